@@ -1,0 +1,60 @@
+"""Train pixel-based actor-critic agents, shape their representations, and measure them.
+
+The names in `__all__` are the public interface. Every submodule is private, and may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from repscope.version import VERSION
+
+if TYPE_CHECKING:
+    from repscope.analysis.information import Estimate, mutual_information
+    from repscope.analysis.metrics import measure
+    from repscope.analysis.transitions import Transitions, collect
+    from repscope.errors import DivergedError, UserError
+    from repscope.runs.run import Run, load_run
+    from repscope.runs.training import train
+    from repscope.runs.worlds import make_env, preview
+
+__version__ = VERSION
+__all__ = [
+    "DivergedError",
+    "Estimate",
+    "Run",
+    "Transitions",
+    "UserError",
+    "collect",
+    "load_run",
+    "make_env",
+    "measure",
+    "mutual_information",
+    "preview",
+    "train",
+]
+
+_HOMES = {
+    "DivergedError": "errors",
+    "Estimate": "analysis.information",
+    "Run": "runs.run",
+    "Transitions": "analysis.transitions",
+    "UserError": "errors",
+    "collect": "analysis.transitions",
+    "load_run": "runs.run",
+    "make_env": "runs.worlds",
+    "measure": "analysis.metrics",
+    "mutual_information": "analysis.information",
+    "preview": "runs.worlds",
+    "train": "runs.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each name when it is first used, so that `import repscope` loads no PyTorch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'repscope' has no attribute '{name}'")
+    return getattr(import_module(f"repscope.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""Learners: they act in an environment and update their networks."""

@@ -1,0 +1,43 @@
+"""The equations of PPO (Schulman et al., 2017), each a pure function of tensors."""
+
+import torch
+from torch import Tensor
+
+
+def generalised_advantages(
+    *,
+    rewards: Tensor,
+    values: Tensor,
+    next_values: Tensor,
+    terminated: Tensor,
+    ended: Tensor,
+    discount: float,
+    gae_lambda: float,
+) -> Tensor:
+    """A_t = δ_t + γλ·(1 − ended_t)·A_{t+1}, with δ_t = r_t + γ·(1 − terminated_t)·V′_t − V_t.
+
+    Every tensor is [members, time]. `next_values` are those of the true next observations, so a
+    time limit bootstraps from the episode's last picture, and cuts the trace.
+    """
+    errors = rewards + discount * torch.where(terminated, 0, next_values) - values
+    decay = discount * gae_lambda * (~ended).to(errors.dtype)
+    advantages = errors.clone()
+    for time in reversed(range(errors.shape[1] - 1)):
+        advantages[:, time] += decay[:, time] * advantages[:, time + 1]
+    return advantages
+
+
+def standardise(x: Tensor) -> Tensor:
+    """x with mean 0 and deviation 1 over all its entries. A constant becomes 0."""
+    return (x - x.mean()) / (x.std(correction=0) + 1e-8)
+
+
+def clipped_policy_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """−mean(min(ρ·Â, clip(ρ, 1 − ε, 1 + ε)·Â)), with ρ = π / π_old. Both tensors are [batch]."""
+    ratio = log_ratio.exp()
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage).mean()
+
+
+def half_squared_error(prediction: Tensor, target: Tensor) -> Tensor:
+    """½·mean((x − y)²). Both tensors are [batch]."""
+    return 0.5 * (prediction - target).square().mean()

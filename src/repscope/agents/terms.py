@@ -1,0 +1,41 @@
+"""Losses as named terms, and the record of them that notices a divergence."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from repscope.errors import DivergedError
+
+
+class Term(NamedTuple):
+    """A scalar, and its weight in the loss. With no weight, it is only logged."""
+
+    value: Tensor
+    weight: float = 0.0
+
+
+Terms = dict[str, Term]
+
+
+class TermRecord:
+    """Every minibatch's terms. They stay on the device until `means`, so no update waits."""
+
+    def __init__(self) -> None:
+        self._names: list[str] = []
+        self._values: list[Tensor] = []
+
+    def add(self, values: dict[str, Tensor]) -> None:
+        self._names += values
+        self._values += values.values()
+
+    def means(self) -> dict[str, float]:
+        """Each term's mean. If any value is not finite, an error names the first that was not."""
+        by_name = defaultdict(list)
+        for name, value in zip(self._names, torch.stack(self._values).tolist(), strict=True):
+            if not np.isfinite(value):
+                raise DivergedError(f"the term {name} became {value}")
+            by_name[name].append(value)
+        return {name: float(np.mean(values)) for name, values in by_name.items()}

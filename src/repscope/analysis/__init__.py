@@ -1,0 +1,1 @@
+"""What representations hold, and whether differences are more than noise."""

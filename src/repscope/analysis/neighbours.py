@@ -1,0 +1,101 @@
+"""The k-nearest-neighbour estimate of Kraskov et al. (2004), Ross (2014) and Frenzel and Pompe
+(2007), in one form that also holds for tied data.
+
+    I(X; Y | W) = mean[ψ(c_XYW) + ψ(c_W) − ψ(c_XW) − ψ(c_YW)]
+
+Each c counts the points nearer to a row than its k-th neighbour in the joint space. With no W,
+c_W is n.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from repscope.analysis.variables import Labels, Variable
+
+_BELOW = (1 - 1e-9) ** 2  # distances are squared
+_ABOVE_ZERO = torch.finfo(torch.float64).tiny
+_BLOCK_ENTRIES = {"cpu": 2**18, "cuda": 2**24}
+_GROUP_ROWS = 192
+
+
+class Average(NamedTuple):
+    """An estimate, and the share of rows whose k-th neighbour is at distance 0."""
+
+    nats: float
+    repeats: float
+
+
+def usable_rows(variables: list[Variable], k: int) -> tuple[Tensor, Tensor]:
+    """The rows that have a neighbour, and which neighbour sets each one's radius.
+
+    A row's neighbours share its label, which is the combination of all the discrete variables.
+    """
+    rows = torch.arange(len(variables[0]), device=variables[0].index.device)
+    discrete = [variable for variable in variables if isinstance(variable, Labels)]
+    if len(discrete) == len(variables):
+        return rows, torch.zeros_like(rows)  # each row is its own 0-th neighbour, at distance 0
+    label = torch.zeros_like(rows)
+    for variable in discrete:
+        label = label * len(rows) + variable.index
+    _, index, counts = label.unique(return_inverse=True, return_counts=True)  # type: ignore[no-untyped-call]
+    others = counts[index] - 1
+    return rows[others > 0], others[others > 0].clamp(max=k)
+
+
+def estimate(x: Variable, y: Variable, w: Variable | None, rows: Tensor, k: Tensor) -> Average:
+    """I(X; Y | W) on `rows` alone, with the radius of `rows[i]` set by its `k[i]`-th neighbour."""
+    blocks = [
+        block
+        for group in _groups(w, rows)
+        for block in _counts(
+            x.take(rows[group]),
+            y.take(rows[group]),
+            None if w is None else w.take(rows[group]),
+            k[group],
+        )
+    ]
+    counts, radii = (torch.cat(parts, dim=-1) for parts in zip(*blocks, strict=True))
+    xyw, alone, xw, yw = counts.double().digamma()
+    return Average(float(((xyw + alone) - (xw + yw)).mean()), float((radii == 0).double().mean()))
+
+
+def _groups(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
+    """Positions in `rows`, cut between labels of a discrete W, across which nothing is counted."""
+    if not isinstance(w, Labels):
+        yield torch.arange(len(rows), device=rows.device)
+        return
+    labels, order = w.index[rows].sort(stable=True)
+    start = 0
+    for stop in labels.bincount().cumsum(0).tolist():
+        if stop - start >= _GROUP_ROWS or start < stop == len(rows):
+            yield order[start:stop]
+            start = stop
+
+
+def _counts(
+    x: Variable, y: Variable, w: Variable | None, k: Tensor
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """For one block of rows after another: c_XYW, c_W, c_XW and c_YW, and the squared radii."""
+    most = int(k.max())
+    height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(x))
+    for start in range(0, len(x), height):
+        rows = slice(start, start + height)
+        xw = x.distances(rows)
+        yw = y.distances(rows)
+        if w is not None:
+            alone = w.distances(rows)
+            xw, yw = torch.maximum(xw, alone), torch.maximum(yw, alone)
+        joint = torch.maximum(xw, yw)
+        radii = joint.topk(most + 1, largest=False).values.gather(1, k[rows, None])
+        bound = (radii * _BELOW).clamp(min=_ABOVE_ZERO)
+        c_xyw, c_xw, c_yw = (_count(each, bound) for each in (joint, xw, yw))
+        c_w = torch.full_like(c_xyw, len(x)) if w is None else _count(alone, bound)
+        yield torch.stack([c_xyw, c_w, c_xw, c_yw]), radii[:, 0]
+
+
+def _count(distances: Tensor, bound: Tensor) -> Tensor:
+    """How many entries of each row lie below its bound. This overwrites `distances`."""
+    return distances.lt_(bound).sum(dim=1)

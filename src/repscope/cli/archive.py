@@ -1,0 +1,33 @@
+"""Reading a user's `.npz` file."""
+
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repscope.analysis.arrays import as_array
+from repscope.errors import UserError, unknown
+
+
+def read_arrays(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
+    """The named arrays. Pickled ones are refused, since loading them could run code."""
+    if not path.is_file():
+        raise UserError(f"{path} is not a file.")
+    if not zipfile.is_zipfile(path):
+        raise UserError(
+            f"{path} is not an .npz file. Write one with numpy.savez(path, x=..., y=...)."
+        )
+    arrays = {}
+    with np.load(path, allow_pickle=False) as archive:
+        for name in names:
+            if name not in archive:
+                raise unknown("array", name, archive.files)
+            try:
+                array = archive[name]
+            except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+                raise UserError(f"cannot read the array {name} in {path}: {error}") from error
+            arrays[name] = as_array(array, f"the array {name}")
+    return arrays

@@ -1,0 +1,60 @@
+"""Trying each part of the installation."""
+
+import platform
+from collections.abc import Callable
+from importlib import import_module
+
+from repscope.cli.printing import print_table
+from repscope.errors import MissingExtraError, UserError
+from repscope.version import VERSION
+
+
+def print_checks() -> bool:
+    """Print a line for each part. False if one that is installed does not work."""
+    checks: dict[str, Callable[[], tuple[str, str]]] = {
+        "repscope": lambda: ("ok", f"{VERSION} on Python {platform.python_version()}"),
+        "PyTorch": _pytorch,
+        "GPU": _gpu,
+        "TensorBoard": lambda: ("ok", import_module("tensorboard").__version__),
+        "assembly": lambda: _world("assembly"),
+        "procgen": lambda: _world("procgen"),
+    }
+    rows = [(name, *_attempt(check)) for name, check in checks.items()]
+    print_table(["part", "state", ""], rows)
+    return all(state != "broken" for _, state, _ in rows)
+
+
+def _attempt(check: Callable[[], tuple[str, str]]) -> tuple[str, str]:
+    try:
+        return check()
+    except MissingExtraError as error:
+        return "missing", str(error)
+    except UserError as error:
+        return "broken", str(error)
+    except Exception as error:
+        return "broken", f"{error}. In repscope's folder, run: pip install --force-reinstall ."
+
+
+def _pytorch() -> tuple[str, str]:
+    import torch
+
+    return "ok", f"{torch.__version__}, with {torch.get_num_threads()} threads"
+
+
+def _gpu() -> tuple[str, str]:
+    import torch
+
+    if not torch.cuda.is_available():
+        built = "sees no GPU" if torch.version.cuda else "is a build without CUDA"
+        return "none", f"PyTorch {built}, so runs use the CPU"
+    torch.ones(1, device="cuda").sum().item()
+    return "ok", f"{torch.cuda.device_count()} × {torch.cuda.get_device_name()}"
+
+
+def _world(preset: str) -> tuple[str, str]:
+    from repscope.runs.worlds import make_env
+
+    with make_env(preset, num_envs=1) as env:
+        env.reset()
+        _, _, height, width = env.step([0]).observation.shape
+        return "ok", ", ".join([f"draws {height} × {width} pictures", *env.provenance().values()])

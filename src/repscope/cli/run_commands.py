@@ -1,0 +1,76 @@
+"""The commands that make or read one run."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repscope.cli.options import Json, Overrides, ScaleName
+from repscope.files import to_json
+from repscope.progress import say
+
+RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+At = Annotated[str, typer.Option(metavar="final|STEP", help="Which weights to use.")]
+Again = Annotated[bool, typer.Option("--again", help="Compute it even if the result is saved.")]
+
+
+def train(
+    source: Annotated[
+        str,
+        typer.Argument(metavar="PRESET_OR_TOML", help="A preset, a TOML file, or a run to resume."),
+    ],
+    overrides: Overrides = None,
+    out: Annotated[Path | None, typer.Option(metavar="RUN", help="The run folder.")] = None,
+    scale: ScaleName = None,
+) -> None:
+    """Train an agent, then evaluate it.
+
+    The same command again resumes the run, or says that it is complete. A larger steps extends it.
+    """
+    from repscope.cli.tables import print_evaluation
+    from repscope.runs import training
+
+    try:
+        run = training.train(source, *overrides or (), out=out, scale=scale)
+    except KeyboardInterrupt:
+        say("stopped. The same command goes on from the last checkpoint.")
+        raise
+    print_evaluation(run.evaluate())
+    say(f"To see what its encoders hold, run: repscope measure {shlex.quote(str(run.path))}")
+
+
+def evaluate(
+    run: RunPath,
+    overrides: Overrides = None,
+    at: At = "final",
+    again: Again = False,
+    json: Json = False,
+) -> None:
+    """A run's returns on training and on unseen levels."""
+    from repscope.cli.tables import print_evaluation
+    from repscope.runs.run import load_run
+
+    result = load_run(run, at=at, device="auto").evaluate(*overrides or (), again=again)
+    if json:
+        print(to_json(result))
+    else:
+        print_evaluation(result)
+
+
+def measure(
+    run: RunPath,
+    overrides: Overrides = None,
+    at: At = "final",
+    again: Again = False,
+    json: Json = False,
+) -> None:
+    """What a run's encoders hold: the level, the value, the action and the next step."""
+    from repscope.cli.tables import print_information
+    from repscope.runs.run import load_run
+
+    result = load_run(run, at=at, device="auto").measure(*overrides or (), again=again)
+    if json:
+        print(to_json(result))
+    else:
+        print_information(result)

@@ -1,0 +1,97 @@
+"""One run's results, for a person to read."""
+
+from dataclasses import asdict
+from typing import Any
+
+from repscope.analysis.information import Estimate
+from repscope.analysis.metrics import METRICS, QUANTITIES
+from repscope.cli.printing import print_table
+from repscope.runs.experiment import describe_scale
+
+_FLAGS = {
+    "no_information": ("~", "no information: within 3 deviations of shuffled data"),
+    "saturated": ("^", "saturated: at the ceiling of these rows"),
+    "mostly_repeats": ("=", "most rows are exact repeats, so all one-to-one encoders score alike"),
+}
+
+
+def print_evaluation(result: dict[str, Any]) -> None:
+    """The contents of `evaluation.json`."""
+    print(f"Returns {_setting(result)}\n")
+    columns = {"mean_return": "mean return", "std_return": "deviation", "score": "score"}
+    shown = [key for key in columns if key in result["splits"]["train"]]
+    print_table(
+        ["levels", "episodes", *(columns[key] for key in shown)],
+        [
+            [name, f"{split['episodes']:,}", *(f"{split[key]:.3f}" for key in shown)]
+            for name, split in result["splits"].items()
+        ],
+        numbers_from=1,
+    )
+
+
+def print_information(result: dict[str, Any]) -> None:
+    """The contents of `information.json`."""
+    print(f"Information in nats {_setting(result)}")
+    print(f"{result['rows']:,} rows, {result['rows_per_episode']:.1f} an episode\n")
+    optimal = {f"optimal {name}": each for name, each in result.get("optimal", {}).items()}
+    encoders = result["encoders"] | optimal
+    print_table(
+        ["encoder", *(f"{metric}\n{QUANTITIES[metric]}" for metric in METRICS)],
+        [[name, *(_cell(each.get(m)) for m in METRICS)] for name, each in encoders.items()],
+    )
+    entries = [entry for each in encoders.values() for entry in each.values()]
+    print()
+    for flag, (mark, meaning) in _FLAGS.items():
+        if any(entry[flag] for entry in entries):
+            print(f"[{mark}] {meaning}")
+
+    print("\nDerived. C is the share of the observation's information that is kept.\n")
+    print_table(
+        ["encoder", *(f"C {m}" for m in METRICS), "Markov", "I(Z;V|L)", "I(Z;Z′|L)"],
+        [
+            [
+                name,
+                *(_number(encoders[name].get(m, {}).get("compression")) for m in METRICS),
+                _number(derived.get("markov")),
+                *(_number(derived.get(f"{m}_given_level", {}).get("nats")) for m in METRICS[1::2]),
+            ]
+            for name, derived in result["derived"].items()
+        ],
+        numbers_from=1,
+    )
+    gap, bound = (_number(result["generalisation"][key]) for key in ("gap", "empirical_bound"))
+    print(f"\nTraining less test return: {gap}. Its empirical bound: {bound}.")
+    for note in result["notes"]:
+        print(note)
+
+
+def print_estimate(name: str, estimate: Estimate) -> None:
+    """One estimate, with what is needed to read it."""
+    print(f"{name} = {estimate.nats:.3f} nats, from {estimate.rows:,} rows")
+    if estimate.shuffled is not None:
+        deviation = estimate.shuffled_deviation
+        spread = "" if deviation is None else f" ± {deviation:.3f}"
+        print(f"shuffled: {estimate.shuffled:.3f}{spread}")
+    if estimate.ceiling is not None:
+        print(f"ceiling: {estimate.ceiling:.3f}")
+    if estimate.dropped:
+        print(f"dropped: {estimate.dropped:,} rows, each the only one with its label")
+    for flag, (_, meaning) in _FLAGS.items():
+        if asdict(estimate)[flag]:
+            print(meaning)
+
+
+def _setting(result: dict[str, Any]) -> str:
+    return f"at step {result['step']:,}; {describe_scale(result['scale'], result['modified'])}"
+
+
+def _cell(entry: dict[str, Any] | None) -> str:
+    if entry is None:
+        return "n/a"
+    marks = "".join(mark for flag, (mark, _) in _FLAGS.items() if entry[flag])
+    return _number(entry["nats"]) + (f" [{marks}]" if marks else "")
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:z.2f}"

@@ -1,0 +1,150 @@
+"""The one step contract that every environment keeps."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from repscope.errors import UserError, unknown
+from repscope.seeding import derive_seed
+from repscope.settings import Count, Settings
+
+Split = Literal["train", "test"]
+SPLITS: tuple[Split, ...] = ("train", "test")
+Pictures = NDArray[np.uint8]
+"""[members, channels, height, width]"""
+
+LEVEL_LIMIT = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """Actions that are the integers from 0 to `size` - 1."""
+
+    size: int
+
+    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.int64]:
+        """A uniformly random action for each member."""
+        return generator.integers(self.size, size=members)
+
+    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.int64]:
+        """The actions as an environment takes them, one for each member."""
+        array = np.asarray(actions)
+        if array.shape != (members,):
+            raise UserError(f"expected {members} actions, one a member, not shape {array.shape}.")
+        if not np.all((array >= 0) & (array < self.size) & (array == np.floor(array))):
+            raise UserError(f"actions must be integers from 0 to {self.size - 1}, not {array}.")
+        return array.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one action of each member led to. Members are on the first axis of every field.
+
+    The arrays are the caller's to keep: no later step writes to them.
+    """
+
+    observation: Pictures
+    """To act on next. Where an episode ended, this is the first picture of the next one."""
+    reward: NDArray[np.float32]
+    terminated: NDArray[np.bool_]
+    """The episode reached an end of its own, so nothing follows it."""
+    truncated: NDArray[np.bool_]
+    """A time limit cut the episode short. Never true together with `terminated`."""
+    last_observation: Pictures
+    """The picture that the action led to. It differs from `observation` where an episode ended."""
+    level: NDArray[np.int64]
+    """The level in which the action was taken."""
+
+    @property
+    def ended(self) -> NDArray[np.bool_]:
+        """Where the episode is over, for either reason."""
+        return self.terminated | self.truncated
+
+
+class Environment(ABC):
+    """A batch of members that step together, with no filler step between episodes."""
+
+    num_envs: int
+    num_levels: int
+    observation_shape: tuple[int, int, int]
+    """Channels, height and width."""
+    actions: Discrete
+
+    @abstractmethod
+    def reset(self) -> Pictures:
+        """Start a new episode in every member."""
+
+    @abstractmethod
+    def step(self, actions: ArrayLike) -> Step:
+        """Take one action in each member, and start a new episode wherever one ends."""
+
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]:
+        """All that is needed to go on exactly from here, as arrays, numbers, lists and dicts."""
+
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go back to a state saved by an environment with the same settings and seed."""
+
+    def score(
+        self, returns: NDArray[np.float64], levels: NDArray[np.int64]
+    ) -> NDArray[np.float64] | None:
+        """Episodes' returns on a scale where 1 is the best, if this world has one."""
+        return None
+
+    def optimal_encoders(self) -> dict[str, Callable[[Any], Any]]:
+        """The optimal representations, of the actor and the critic, if they are known."""
+        return {}
+
+    def provenance(self) -> dict[str, str]:
+        """What decides this world's pictures beyond its settings, for the run's record."""
+        return {}
+
+    def close(self) -> None:  # noqa: B027 (most worlds hold nothing to release)
+        """Release the simulator."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+class EnvSettings(Settings, ABC):
+    """The `env.*` keys. Each world extends them, and builds itself from them."""
+
+    task: str
+    num_envs: Count = 64
+    """Members that step together in training."""
+    num_levels: Count = 200
+    """Training levels, with ids from 0. All later ids are test levels."""
+
+    @abstractmethod
+    def build(self, split: Split, seed: int, num_envs: int) -> Environment:
+        """This world, on one split."""
+
+    def make(self, split: Split, seed: int) -> Environment:
+        """This world as a user asks for it, with `num_envs` members."""
+        if split not in SPLITS:
+            raise unknown("split", split, SPLITS)
+        return self.build(split, seed, self.num_envs)
+
+    def spaces(self) -> tuple[tuple[int, int, int], Discrete]:
+        """The shape of a picture, and the actions."""
+        with self.build("train", 0, 1) as env:
+            return env.observation_shape, env.actions
+
+    def levels(self, split: Split) -> range:
+        """The level ids of a split. The two splits share none."""
+        if self.num_levels >= LEVEL_LIMIT:
+            raise UserError(f"env.num_levels must be below {LEVEL_LIMIT}, to leave test levels.")
+        return range(self.num_levels) if split == "train" else range(self.num_levels, LEVEL_LIMIT)
+
+
+def member_seeds(seed: int, split: Split, num_envs: int) -> list[int]:
+    """A random stream for each member. Other seeds and the other split get unrelated ones."""
+    return [derive_seed(seed, "member", split, member) for member in range(num_envs)]

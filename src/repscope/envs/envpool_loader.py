@@ -1,0 +1,47 @@
+"""Importing EnvPool's Procgen with the Qt that pip installed."""
+
+import ctypes
+import importlib
+import importlib.util
+import sys
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+
+from repscope.errors import MissingExtraError, UserError
+
+_SYSTEM_LIBRARIES = "apt-get install libgl1 libglib2.0-0"
+
+
+@cache
+def load_envpool() -> ModuleType:
+    """The `envpool` module, ready to make Procgen games, or an error that names the fix."""
+    if importlib.util.find_spec("envpool") is None:
+        raise MissingExtraError("Procgen", "procgen")
+    qt_error = _load_qt()
+    try:
+        importlib.import_module("envpool.procgen").ProcgenEnvSpec  # noqa: B018 (raises without Qt)
+    except ImportError as error:
+        if qt_error:
+            fix = f"On Debian or Ubuntu, run: {_SYSTEM_LIBRARIES}"
+            raise UserError(f"Procgen's Qt cannot load: {qt_error}. {fix}") from error
+        if "Qt" in str(error):
+            raise MissingExtraError("Procgen has no Qt, so it", "procgen") from error
+        raise UserError(f"Procgen cannot load: {error}") from error
+    return importlib.import_module("envpool")
+
+
+def _load_qt() -> OSError | None:
+    """EnvPool before 1.2.7 links to Qt 5 without bundling it, so load the PyQt5-Qt5 wheel's."""
+    wheel = importlib.util.find_spec("PyQt5")
+    if sys.platform != "linux" or wheel is None:
+        return None
+    for folder in wheel.submodule_search_locations or ():
+        libraries = Path(folder, "Qt5", "lib")
+        if libraries.is_dir():
+            try:
+                for name in ("libQt5Core.so.5", "libQt5Gui.so.5"):
+                    ctypes.CDLL(str(libraries / name))
+            except OSError as error:
+                return error
+    return None

@@ -1,0 +1,63 @@
+"""Adding up episodes from steps."""
+
+from collections import deque
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from repscope.envs.contract import Environment, Step
+
+
+class Episode(NamedTuple):
+    """A finished episode, with its raw, undiscounted return."""
+
+    member: int
+    level: int
+    length: int
+    total_reward: float
+
+
+class EpisodeTally:
+    """The running return and length of each member, and the episodes that finished last."""
+
+    def __init__(self, num_envs: int, keep: int = 100) -> None:
+        self.recent: deque[Episode] = deque(maxlen=keep)
+        self.count = 0
+        self._returns = np.zeros(num_envs)
+        self._lengths = np.zeros(num_envs, np.int64)
+
+    def add(self, step: Step) -> list[Episode]:
+        """Take in a step, and give the episodes that it ended."""
+        self._returns += step.reward
+        self._lengths += 1
+        members = np.flatnonzero(step.ended)
+        columns = members, step.level[members], self._lengths[members], self._returns[members]
+        finished = [Episode(*row) for row in zip(*(c.tolist() for c in columns), strict=True)]
+        self._returns[members] = self._lengths[members] = 0
+        self.recent.extend(finished)
+        self.count += len(finished)
+        return finished
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "recent": [list(episode) for episode in self.recent],
+            "count": self.count,
+            "returns": self._returns.copy(),
+            "lengths": self._lengths.copy(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.recent = deque((Episode(*row) for row in state["recent"]), self.recent.maxlen)
+        self.count = state["count"]
+        self._returns[:], self._lengths[:] = state["returns"], state["lengths"]
+
+
+def summarise(episodes: list[Episode], env: Environment) -> dict[str, float]:
+    """The mean return and length of some episodes, and their mean score where there is one."""
+    if not episodes:
+        return {}
+    _, levels, lengths, returns = map(np.array, zip(*episodes, strict=True))
+    summary = {"mean_return": float(returns.mean()), "mean_length": float(lengths.mean())}
+    if (scores := env.score(returns, levels)) is not None:
+        summary["score"] = float(scores.mean())
+    return summary

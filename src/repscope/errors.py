@@ -1,0 +1,29 @@
+"""The errors that repscope raises on purpose."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class UserError(ValueError):
+    """A mistake in what was asked for. The message names the cause, and the fix if known."""
+
+
+class MissingExtraError(UserError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, what: str, extra: str) -> None:
+        super().__init__(
+            f'{what} needs the {extra} extra. In repscope\'s folder, run: pip install ".[{extra}]"'
+        )
+
+
+class DivergedError(ArithmeticError):
+    """A term of the loss stopped being finite."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.6)
+    hint = f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
+    return UserError(f"unknown {kind} {name}. {hint}")

@@ -1,0 +1,1 @@
+"""Encoders and heads. Nothing here knows of environments or of losses."""

@@ -1,0 +1,19 @@
+"""Passing many pictures through a network a few at a time, so that the work stays in cache."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+_PIXELS_A_CHUNK = {"cpu": 64 * 64 * 64, "cuda": 4096 * 64 * 64}
+
+
+def default_chunk_size(shape: tuple[int, ...], device: torch.device) -> int:
+    """Rows a chunk for pictures of this shape: at 64 × 64, 64 on a CPU and 4,096 on a GPU."""
+    pixels = _PIXELS_A_CHUNK.get(device.type, _PIXELS_A_CHUNK["cpu"])
+    return max(1, pixels // (shape[-2] * shape[-1]))
+
+
+def in_chunks(network: Callable[[Tensor], Tensor], pictures: Tensor, chunk_size: int) -> Tensor:
+    """`network(pictures)`, computed chunk by chunk."""
+    return torch.cat([network(chunk) for chunk in torch.split(pictures, chunk_size)])

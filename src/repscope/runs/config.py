@@ -1,0 +1,153 @@
+"""The configuration of a run: every component's settings, composed and checked together."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tomli_w
+from pydantic import SerializeAsAny, ValidationError
+from pydantic_core import ErrorDetails
+
+from repscope.agents.on_policy.settings import NetworkSettings, OnPolicySettings
+from repscope.envs.contract import EnvSettings
+from repscope.errors import UserError, unknown
+from repscope.runs.keys import Keys, flatten, nest, show_value
+from repscope.runs.presets import find_preset
+from repscope.runs.runtime import RuntimeSettings
+from repscope.settings import Count, Settings, Whole
+
+
+class EvaluationSettings(Settings):
+    """The `evaluation.*` keys."""
+
+    episodes: Count = 1000
+    """Episodes on each split."""
+    num_envs: Count = 64
+    """Members that share them out."""
+
+
+class MeasurementSettings(Settings):
+    """The `measurement.*` keys."""
+
+    steps: Count = 2**16
+    """Agent steps to collect. More are, if these give too few rows."""
+    num_envs: Count = 64
+    """Members that collect them."""
+    rows: Count = 4096
+    """n, the rows drawn for every metric and encoder."""
+    neighbours: Count = 3
+    """k, of the estimator."""
+    shuffles: Whole = 20
+    """Shuffles behind each estimate's no-information level."""
+    interval: Whole = 0
+    """Also measure, and keep the weights, every so many steps of training. 0 never does."""
+
+
+class Config(Settings):
+    """All that decides a run."""
+
+    preset: str
+    """The kind of world."""
+    seed: Whole = 0
+    """Every random stream derives from it."""
+    steps: Count
+    """Environment steps to train for, rounded up to whole rollouts."""
+    env: SerializeAsAny[EnvSettings]
+    agent: OnPolicySettings = OnPolicySettings()
+    actor: NetworkSettings = NetworkSettings()
+    critic: NetworkSettings = NetworkSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    measurement: MeasurementSettings = MeasurementSettings()
+    runtime: RuntimeSettings = RuntimeSettings()
+
+    @property
+    def total_steps(self) -> int:
+        """`steps`, rounded up to whole rollouts."""
+        rollout = self.env.num_envs * self.agent.rollout_length
+        return -(-self.steps // rollout) * rollout
+
+    def flat(self) -> Keys:
+        """Every key that applies to this run, with its value."""
+        unused = self.agent.unused_keys()
+        return {k: v for k, v in flatten(self.model_dump()).items() if k not in unused}
+
+    def experiment_keys(self) -> Keys:
+        """The keys that decide the results: all but `runtime.*`, with `steps` as trained."""
+        keys = self.flat() | {"steps": self.total_steps}
+        return {key: value for key, value in keys.items() if not key.startswith("runtime.")}
+
+    def to_toml(self) -> str:
+        """The text of `config.toml`."""
+        return tomli_w.dumps(nest(self.flat()))
+
+
+def key_help(preset: str) -> dict[str, str]:
+    """Every key of a preset, with its help line."""
+
+    def walk(settings: type[Settings], prefix: str) -> Iterator[tuple[str, str]]:
+        for name, field in settings.model_fields.items():
+            kind: Any = find_preset(preset).env if prefix + name == "env" else field.annotation
+            if isinstance(kind, type) and issubclass(kind, Settings):
+                yield from walk(kind, f"{prefix}{name}.")
+            else:
+                yield prefix + name, " ".join((field.description or "").split())
+
+    return dict(walk(Config, ""))
+
+
+def build_config(keys: Keys) -> Config:
+    """The configuration with these values. Any other key takes its field's default."""
+    preset = keys.get("preset")
+    if not isinstance(preset, str):
+        raise UserError('no preset is named. Add a line such as: preset = "procgen"')
+    known = key_help(preset)
+    for key in keys:
+        if key not in known:
+            raise _unknown_key(key, known, preset)
+    table, section = nest(keys), "env."
+    try:
+        table["env"] = find_preset(preset).env(**table.get("env", {}))
+        section = ""
+        return Config(**table)
+    except ValidationError as error:
+        raise _invalid(error.errors()[0], section) from None
+
+
+def check_config(config: Config) -> None:
+    """Refuse settings that are each valid but cannot run together."""
+    config.agent.check_sizes(config.env.num_envs)
+    config.env.levels("train")
+    if config.measurement.rows <= config.measurement.neighbours:
+        raise UserError("measurement.rows must be more than measurement.neighbours.")
+
+
+def differences(first: Keys, second: Keys) -> dict[str, tuple[str, str]]:
+    """The keys whose values differ, each with both values as text."""
+    return {
+        key: (show_value(first.get(key, "unset")), show_value(second.get(key, "unset")))
+        for key in first | second
+        if first.get(key) != second.get(key)
+    }
+
+
+def _unknown_key(key: str, known: dict[str, str], preset: str) -> UserError:
+    name = key.rpartition(".")[2]
+    namesakes = [each for each in known if each.rpartition(".")[2] == name]
+    if namesakes and not any(each.startswith(key.partition(".")[0] + ".") for each in namesakes):
+        return UserError(f"unknown key {key}. Did you mean {' or '.join(namesakes)}?")
+    error = unknown("key", key, known)
+    if "Did you mean" in str(error):
+        return error
+    return UserError(f"unknown key {key}. `repscope list {preset}` shows the keys.")
+
+
+def _invalid(detail: ErrorDetails, section: str) -> UserError:
+    if isinstance(cause := detail.get("ctx", {}).get("error"), UserError):
+        return cause
+    key = section + ".".join(map(str, detail["loc"]))
+    if detail["type"] == "missing":
+        return UserError(f"{key} is not set.")
+    rule = (
+        detail["msg"].replace("Input should", "must").replace("a valid integer", "a whole number")
+    )
+    rule = rule.replace("a valid boolean", "true or false").replace("a valid ", "a ")
+    return UserError(f"{key} {rule}, not {show_value(detail['input'])}.")

@@ -1,0 +1,126 @@
+"""The run folder: where each file lies, its record in `run.json`, and its lock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from repscope.errors import UserError
+from repscope.files import PARTIAL, check_is_folder, read_json, write_json, write_text
+from repscope.runs.config import Config, build_config
+from repscope.runs.keys import flatten, read_toml
+
+FORMAT_VERSION = 1
+_LOCK = ".lock"
+_LOCK_WAIT_SECONDS = 1.0  # longer than `is_locked` ever holds the lock
+
+
+class RunFolder:
+    """The files of one run. None of them holds the folder's own path, so it can be moved."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.record_file = self.path / "run.json"
+        self.config_file = self.path / "config.toml"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.weights_file = self.path / "weights.safetensors"
+        self.snapshots = self.path / "snapshots"
+        self.checkpoints = self.path / "checkpoints"
+        self.events = self.path / "tensorboard"
+
+    def snapshot_file(self, step: int) -> Path:
+        """Where the weights of an earlier step are kept."""
+        return self.snapshots / f"step-{step}.safetensors"
+
+    def snapshot_steps(self) -> list[int]:
+        """The earlier steps whose weights are kept."""
+        names = (path.stem.removeprefix("step-") for path in self.snapshots.glob("*.safetensors"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def holds_run(self) -> bool:
+        """Whether a run was started here."""
+        return self.record_file.is_file() and self.config_file.is_file()
+
+    def check_free(self) -> None:
+        """Refuse a path that a new run would share with anything else."""
+        check_is_folder(self.path)
+        names = {entry.name for entry in self.path.glob("*") if not _is_scratch(entry)}
+        if names == {self.record_file.name} and "format_version" in read_json(self.record_file):
+            return  # a run that was killed before it had written its configuration
+        if names:
+            raise UserError(
+                f"{self.path} is not empty, and holds no run. Choose a new or empty --out."
+            )
+
+    def record(self) -> dict[str, Any]:
+        """The contents of `run.json`."""
+        if not self.holds_run():
+            reason = "has no run.json and config.toml" if self.path.exists() else "does not exist"
+            raise UserError(f"{self.path} is not a run folder: it {reason}.")
+        record = read_json(self.record_file)
+        if not isinstance(version := record.get("format_version"), int):
+            raise UserError(f"{self.record_file} is not repscope's: it has no format_version.")
+        if version > FORMAT_VERSION:
+            raise UserError(
+                f"{self.path} has format version {version}, and this repscope reads up to "
+                f"{FORMAT_VERSION}. Upgrade repscope."
+            )
+        return record
+
+    def config(self) -> Config:
+        """The configuration in `config.toml`."""
+        self.record()
+        keys = flatten(read_toml(self.config_file))
+        try:
+            return build_config(keys)
+        except UserError as error:
+            raise UserError(f"{self.config_file}: {error}") from error
+
+    def start(self, config: Config, **entries: Any) -> None:
+        """Write the record and the configuration, as training starts or goes on."""
+        record = self.record() if self.holds_run() else {"created": _now(), "step": 0}
+        record = {"format_version": FORMAT_VERSION} | record | entries
+        write_json(self.record_file, record | {"updated": _now()})
+        write_text(self.config_file, config.to_toml())
+
+    def update_record(self, **entries: Any) -> None:
+        """Change some entries of `run.json`."""
+        write_json(self.record_file, self.record() | entries | {"updated": _now()})
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that trains here. The system frees the lock if the process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / _LOCK).acquire(timeout=_LOCK_WAIT_SECONDS)
+        except Timeout:
+            raise UserError(
+                f"another process is training in {self.path}. Wait for it, or choose another --out."
+            ) from None
+        with held:
+            for leftover in self.checkpoints.glob(f".*{PARTIAL}"):
+                leftover.unlink()
+            yield
+
+    def is_locked(self) -> bool:
+        """Whether a process is training here now."""
+        if not (self.path / _LOCK).exists():
+            return False
+        try:
+            with FileLock(self.path / _LOCK, timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a folder that cannot be written to
+            return False
+
+
+def _is_scratch(entry: Path) -> bool:
+    return entry.name in (_LOCK, ".DS_Store") or entry.name.endswith(PARTIAL)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

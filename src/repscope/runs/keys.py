@@ -1,0 +1,89 @@
+"""Settings as users write them, in TOML or as KEY=VALUE, and as flat tables of dotted keys."""
+
+import codecs
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from repscope.errors import UserError
+
+Keys = dict[str, Any]
+"""Values by dotted key, such as {"actor.learning_rate": 1e-3}."""
+Override = str | Mapping[str, Any]
+"""One KEY=VALUE, or a table whose keys may be dotted or nested."""
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Keys:
+    """Nested tables as dotted keys."""
+    keys: Keys = {}
+    for name, value in table.items():
+        if isinstance(value, Mapping):
+            keys |= flatten(value, f"{prefix}{name}.")
+        else:
+            keys[f"{prefix}{name}"] = value
+    return keys
+
+
+def nest(keys: Keys) -> dict[str, Any]:
+    """Dotted keys as nested tables."""
+    root: dict[str, Any] = {}
+    for key, value in keys.items():
+        *sections, name = key.split(".")
+        table = root
+        for section in sections:
+            table = table.setdefault(section, {})
+        table[name] = value
+    return root
+
+
+def read_overrides(overrides: Iterable[Override]) -> Keys:
+    """Overrides as one table. Of two for the same key, the later holds."""
+    keys: Keys = {}
+    for override in overrides:
+        if isinstance(override, Mapping):
+            for key, value in flatten(override).items():
+                keys[key] = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+            continue
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not (key and equals and text):
+            raise UserError(f"expected KEY=VALUE, such as seed=1, but got '{override}'.")
+        keys |= flatten({key: _read_value(text)})
+    return keys
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A TOML file, as any editor saves it."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}.") from error
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.") from error
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        last_line = f"at its end, line {len(text.rstrip().splitlines())}"
+        reason = str(error).replace("at end of document", last_line)
+        raise UserError(f"{path} is not valid TOML: {reason}.") from error
+
+
+def show_value(value: object) -> str:
+    """A value as it would be typed after KEY=."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _read_value(text: str) -> Any:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(tomllib.TOMLDecodeError):
+        return tomllib.loads(f"value = {text}")["value"]
+    with suppress(ValueError):
+        return float(text)
+    return text

@@ -1,0 +1,55 @@
+"""The training log: `metrics.jsonl`, and the same figures as TensorBoard events."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from repscope.errors import UserError
+from repscope.runs.folder import RunFolder
+
+
+class TrainingLog:
+    """Appends rows after `position`. Rows past it were logged after the last checkpoint, and go."""
+
+    def __init__(self, folder: RunFolder, position: int, step: int, *, tensorboard: bool) -> None:
+        self._file = folder.metrics_file.open("ab")
+        self._file.truncate(min(position, self._file.tell()))
+        self._events: Any = None
+        if tensorboard:
+            from torch.utils.tensorboard import SummaryWriter
+
+            first_new_step = step + 1 if position else 0
+            self._events = SummaryWriter(str(folder.events), purge_step=first_new_step)
+
+    def write(self, step: int, figures: dict[str, float]) -> None:
+        """Add a row."""
+        self._file.write(json.dumps({"step": step, **figures}, allow_nan=False).encode() + b"\n")
+        self._file.flush()
+        if self._events:
+            for name, value in figures.items():
+                self._events.add_scalar(name, value, step)
+
+    def sync(self) -> int:
+        """Put every row on disk, and give the position for a checkpoint to hold."""
+        if self._events:
+            self._events.flush()
+        os.fsync(self._file.fileno())
+        return os.fstat(self._file.fileno()).st_size
+
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+        self._file.close()
+
+
+def read_metrics(path: Path) -> list[dict[str, float]]:
+    """The rows of a log, less a last one that is still being written."""
+    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, 1):
+        try:
+            rows.append(json.loads(line))
+        except ValueError as error:
+            raise UserError(f"{path} is damaged at line {number}.") from error
+    return rows

@@ -1,0 +1,71 @@
+"""Measuring a run's encoders."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from repscope.agents.on_policy.model import ActorCritic, Policy
+from repscope.analysis.metrics import generalisation_bound, measure
+from repscope.analysis.models import Model
+from repscope.analysis.transitions import collect
+from repscope.runs.config import Config
+from repscope.seeding import derive_seed
+
+_OPTIMAL = "optimal_"
+
+
+def measure_model(model: ActorCritic, config: Config) -> dict[str, Any]:
+    """The metrics of the model's encoders, and of all that they are read against."""
+    untrained = ActorCritic(config.agent, *config.env.spaces(), config.seed).acting.encoder
+    encoders = model.encoders() | {"untrained": untrained.to(model.device)}
+    result = _measure(model, config, encoders, references=True)
+    optimal = [name for name in result["encoders"] if name.startswith(_OPTIMAL)]
+    for name in optimal:
+        result.setdefault("optimal", {})[name.removeprefix(_OPTIMAL)] = result["encoders"].pop(name)
+        del result["derived"][name]
+    return result
+
+
+def measure_in_training(model: ActorCritic, config: Config) -> dict[str, float]:
+    """The four metrics of the model's own encoders, without shuffles, as figures to log."""
+    result = _measure(model, config, model.encoders(), references=False)
+    return {
+        f"information/{name}/{metric}": entry["nats"]
+        for name, entries in result["encoders"].items()
+        for metric, entry in entries.items()
+    }
+
+
+def generalisation(
+    information: dict[str, Any], evaluation: dict[str, Any], config: Config
+) -> dict[str, float | None]:
+    """The measured gap between training and test returns, beside its empirical bound."""
+    splits, encoders = evaluation["splits"], information["encoders"]
+    extremes = [
+        abs(split[end]) for split in splits.values() for end in ("min_return", "max_return")
+    ]
+    largest, bound = max(information["largest_return"], *extremes), None
+    if level := (encoders.get("actor") or encoders["shared"]).get("level"):
+        bound = generalisation_bound(level["nats"], largest, config.env.num_levels)
+    gap = splits["train"]["mean_return"] - splits["test"]["mean_return"]
+    return {"gap": gap, "empirical_bound": bound, "largest_return": largest}
+
+
+def _measure(
+    model: ActorCritic, config: Config, encoders: Mapping[str, Model], *, references: bool
+) -> dict[str, Any]:
+    settings, seed = config.measurement, derive_seed(config.seed, "measurement")
+    policy = Policy(model, derive_seed(seed, "actions"))
+    with config.env.build("train", seed, settings.num_envs) as env:
+        transitions = collect(env, policy, steps=settings.steps, min_rows=settings.rows)
+        optimal = env.optimal_encoders() if references else {}
+    return measure(
+        transitions,
+        dict(encoders) | {_OPTIMAL + name: encoder for name, encoder in optimal.items()},
+        discount=config.agent.discount,
+        rows=settings.rows,
+        k=settings.neighbours,
+        shuffles=settings.shuffles if references else 0,
+        seed=derive_seed(seed, "rows"),
+        observation=references,
+        device=model.device,
+    )

@@ -1,0 +1,181 @@
+"""A run, opened from its folder."""
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from repscope.agents.on_policy.model import ActorCritic, Policy
+from repscope.envs.contract import Environment, Split
+from repscope.errors import UserError
+from repscope.files import read_json, write_json
+from repscope.progress import say
+from repscope.runs.config import Config
+from repscope.runs.evaluation import evaluate_model
+from repscope.runs.experiment import Experiment, override
+from repscope.runs.folder import RunFolder
+from repscope.runs.keys import Override, read_overrides
+from repscope.runs.log import read_metrics
+from repscope.runs.measurement import generalisation, measure_model
+from repscope.runs.runtime import RuntimeSettings, check_device
+from repscope.runs.weights import load_weights, weights_step
+from repscope.seeding import derive_seed
+from repscope.settings import whole_number
+from repscope.version import VERSION
+
+
+def load_run(path: str | Path, *, at: int | str = "final", device: str = "cpu") -> "Run":
+    """Open a run folder. Nothing in it is executed.
+
+    Args:
+        path: The folder.
+        at: `"final"` for the newest weights, or the step of a snapshot.
+        device: Where the networks go: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
+    """
+    return Run(RunFolder(path), at=at, runtime=RuntimeSettings(device=check_device(device)))
+
+
+class Run:
+    """A run's configuration, log and networks at one step. Made by `load_run` and `train`."""
+
+    def __init__(
+        self, folder: RunFolder, *, at: int | str = "final", runtime: RuntimeSettings
+    ) -> None:
+        self._folder, self._runtime = folder, runtime
+        self._config = folder.config()
+        self._weights_file = self._find_weights(at)
+
+    def __repr__(self) -> str:
+        return f"<repscope.Run {self.path}>"
+
+    @property
+    def path(self) -> Path:
+        """The run folder."""
+        return self._folder.path
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Every setting, by its dotted key."""
+        return self._config.flat()
+
+    @property
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of the training log."""
+        return read_metrics(self._folder.metrics_file)
+
+    @property
+    def step(self) -> int:
+        """The environment steps that these networks were trained for."""
+        return self._loaded[1]
+
+    @property
+    def encoders(self) -> dict[str, nn.Module]:
+        """`actor` and `critic`, or `shared`. Each maps pictures from 0 to 255 to latents."""
+        return self._loaded[0].encoders()
+
+    @cached_property
+    def policy(self) -> nn.Module:
+        """Maps pictures from 0 to 255 to sampled actions, with a random stream of its own."""
+        return Policy(self._loaded[0], derive_seed(self._config.seed, "loaded policy"))
+
+    def make_env(self, split: Split = "train", *, seed: int = 0) -> Environment:
+        """The world that this run trained in."""
+        return self._config.env.make(split, seed)
+
+    def evaluate(self, *overrides: Override, again: bool = False) -> dict[str, Any]:
+        """The returns on both splits, as in `evaluation.json`.
+
+        A saved result for the same step and settings is reused, unless `again` is set.
+        `overrides` may change `evaluation.*` and `runtime.*`.
+        """
+        return self._result("evaluation.json", "evaluation", evaluate_model, overrides, again)
+
+    def measure(self, *overrides: Override, again: bool = False) -> dict[str, Any]:
+        """What the encoders hold, as in `information.json`.
+
+        A saved result for the same step and settings is reused, unless `again` is set.
+        `overrides` may change `measurement.*` and `runtime.*`.
+        """
+
+        def compute(model: ActorCritic, config: Config) -> dict[str, Any]:
+            evaluation = self._saved("evaluation.json")
+            if evaluation.get("step") != self.step:
+                evaluation = self.evaluate({"runtime": config.runtime.model_dump()})
+            result = measure_model(model, config)
+            return result | {"generalisation": generalisation(result, evaluation, config)}
+
+        return self._result("information.json", "measurement", compute, overrides, again)
+
+    def _result_file(self, name: str) -> Path:
+        if self._weights_file == self._folder.weights_file:
+            return self.path / name
+        return self._weights_file.with_suffix(f".{name}")
+
+    def _saved(self, name: str) -> dict[str, Any]:
+        """A saved result, or nothing if it is missing or damaged: it can be computed again."""
+        try:
+            return read_json(self._result_file(name))
+        except (FileNotFoundError, UserError):
+            return {}
+
+    def _result(
+        self,
+        name: str,
+        section: str,
+        compute: Callable[[ActorCritic, Config], dict[str, Any]],
+        overrides: tuple[Override, ...],
+        again: bool,
+    ) -> dict[str, Any]:
+        keys = read_overrides(overrides)
+        config = override(self._config.model_copy(update={"runtime": self._runtime}), keys)
+        for key in keys:
+            if key.partition(".")[0] not in (section, "runtime"):
+                raise UserError(
+                    f"{key} is fixed by the run. Only {section}.* and runtime.* are not."
+                )
+        model, step = self._loaded
+        record = self._folder.record()
+        stamp = {
+            "step": step,
+            "scale": record["scale"],
+            "modified": Experiment(config, record["scale"]).modified,
+            "settings": getattr(config, section).model_dump(),
+            "version": VERSION,
+        }
+        if not again and stamp.items() <= (saved := self._saved(name)).items():
+            return saved
+        home = model.device
+        try:
+            with config.runtime.applied():
+                result = stamp | compute(model.to(config.runtime.torch_device()), config)
+        finally:
+            model.to(home)
+        try:
+            write_json(path := self._result_file(name), result)
+        except OSError as error:
+            say(
+                f"warning: the result was not saved, as {path} cannot be written: {error.strerror}."
+            )
+        return result
+
+    @cached_property
+    def _loaded(self) -> tuple[ActorCritic, int]:
+        config = self._config
+        if not self._weights_file.exists():
+            raise UserError(
+                f"{self.path} has no weights yet. To train it, run: repscope train {self.path}"
+            )
+        model = ActorCritic(config.agent, *config.env.spaces(), config.seed)
+        step = load_weights(self._weights_file, model)
+        return model.to(self._runtime.torch_device()), step
+
+    def _find_weights(self, at: int | str) -> Path:
+        final, step = self._folder.weights_file, whole_number(at)
+        if at == "final" or (final.exists() and step == weights_step(final)):
+            return final
+        if isinstance(step, int) and step in self._folder.snapshot_steps():
+            return self._folder.snapshot_file(step)
+        kept = ", ".join([*map(str, self._folder.snapshot_steps()), "final"])
+        raise UserError(f"{self.path} kept no weights at {at}. Choose from: {kept}.")

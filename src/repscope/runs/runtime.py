@@ -1,0 +1,75 @@
+"""How a run uses the machine. Nothing here defines the experiment."""
+
+import ctypes
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import AfterValidator
+
+from repscope.errors import UserError
+from repscope.settings import NonNegative, Settings, Whole
+
+if TYPE_CHECKING:
+    import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's numbers for these options
+
+
+def check_device(device: str) -> str:
+    """Refuse a name that is no device's."""
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", device):
+        raise UserError(f"runtime.device must be auto, cpu, cuda or cuda:N, not {device}.")
+    return device
+
+
+class RuntimeSettings(Settings):
+    """The `runtime.*` keys."""
+
+    device: Annotated[str, AfterValidator(check_device)] = "auto"
+    """auto, cpu, cuda or cuda:N. auto takes a GPU if there is one."""
+    threads: Whole = 0
+    """PyTorch's CPU threads. 0 leaves its default."""
+    chunk_size: Whole = 0
+    """Pictures a pass; gradients add up over chunks. 0 picks it by picture size and device."""
+    checkpoint_seconds: NonNegative = 300.0
+    """Time between checkpoints. 0 writes one after every update."""
+    tensorboard: bool = True
+    """Write TensorBoard events."""
+
+    def torch_device(self) -> "torch.device":
+        """The device that `device` means on this machine."""
+        import torch
+
+        if self.device == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = torch.device(self.device)
+        if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+            raise UserError(
+                f"runtime.device is {self.device}, but PyTorch sees {count} GPUs here. "
+                "Set runtime.device=auto."
+            )
+        return device
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Use these threads inside the block, and tune the allocator."""
+        import torch
+
+        keep_freed_memory()
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads or before)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse freed blocks. By default each large tensor faults in fresh pages."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        mallopt(_M_TRIM_THRESHOLD, 2**30)

@@ -1,0 +1,45 @@
+"""A model's weights as a safetensors file that names its step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import nn
+
+from repscope.errors import UserError
+from repscope.files import atomic
+
+
+def save_weights(path: Path, model: nn.Module, step: int) -> None:
+    """Equal weights at the same step give equal bytes."""
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    with atomic(path) as stream:
+        stream.write(safetensors.torch.save(tensors, {"step": str(step)}))
+
+
+def load_weights(path: Path, model: nn.Module) -> int:
+    """Put a file's weights into the model, and give their step."""
+    with _opened(path) as file:
+        try:
+            model.load_state_dict({name: file.get_tensor(name) for name in list(file.keys())})
+        except RuntimeError as error:
+            raise UserError(f"{path} does not fit the networks of its config.toml.") from error
+        return int(file.metadata()["step"])
+
+
+def weights_step(path: Path) -> int:
+    """The step of the weights in a file."""
+    with _opened(path) as file:
+        return int(file.metadata()["step"])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            yield file
+    except safetensors.SafetensorError as error:
+        raise UserError(f"{path} is damaged: {error}") from error

@@ -1,0 +1,21 @@
+"""Independent random streams, each named and derived from a run's one seed."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+def derive_seed(seed: int, *names: str | int) -> int:
+    """A 63-bit seed for the stream called `names`, unrelated to any other stream of any seed."""
+    digest = hashlib.sha256("/".join(map(str, (seed, *names))).encode()).digest()
+    return int.from_bytes(digest[:8], "big") >> 1
+
+
+@contextmanager
+def seeded_torch(seed: int) -> Iterator[None]:
+    """Seed PyTorch's global CPU stream inside the block, and put it back afterwards."""
+    import torch
+
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

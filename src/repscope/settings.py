@@ -1,0 +1,42 @@
+"""The base of every component's settings, and the kinds of number that they hold."""
+
+import re
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+_NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)([kmg]?)")
+_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+
+
+class Settings(BaseModel):
+    """Typed, frozen and validated. The docstring under a field is its help line.
+
+    A run that predates a key takes the field's default, so a new field's default must give the
+    old behaviour. Presets hold the values that new runs should get.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+        strict=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+    )
+
+
+def whole_number(value: object) -> object:
+    """Read `25e6`, `25_000_000` and `25M` as one integer. Leave the rest to be refused."""
+    if isinstance(value, str | float):
+        match = _NUMBER.fullmatch(str(value).strip().replace("_", "").lower())
+        if match and (number := Decimal(match[1]) * _SUFFIXES[match[2]]) == int(number):
+            return int(number)
+    return value
+
+
+Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole_number)]
+Count = Annotated[int, Field(gt=0, lt=2**63), BeforeValidator(whole_number)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
