@@ -121,11 +121,16 @@ def check_config(config: Config) -> None:
 
 
 def differences(first: Keys, second: Keys) -> dict[str, tuple[str, str]]:
-    """The keys whose values differ, each with both values as text."""
+    """The keys whose values differ, each with both values as text.
+
+    A key that only one side has follows from some other difference, so it is left out if there
+    is one. Between two presets, nothing but the preset is worth naming.
+    """
+    changed = [key for key in first | second if first.get(key) != second.get(key)]
+    in_both = [key for key in changed if key in first and key in second]
     return {
         key: (show_value(first.get(key, "unset")), show_value(second.get(key, "unset")))
-        for key in first | second
-        if first.get(key) != second.get(key)
+        for key in (["preset"] if "preset" in changed else in_both or changed)
     }
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repscope.errors import UserError, unknown
-from repscope.runs.config import Config, build_config, check_config, differences
+from repscope.runs.config import Config, build_config, check_config
 from repscope.runs.keys import Keys, flatten, read_toml
 from repscope.runs.presets import PRESETS, find_preset
 
@@ -25,7 +25,7 @@ class Experiment:
         keys = self.config.experiment_keys()
         choices = {key: keys[key] for key in ("preset", *_CHOICES)}
         standard = layered(choices, self.scale, {}).experiment_keys()
-        return [key for key in differences(standard, keys) if key in keys]
+        return [key for key, value in keys.items() if standard.get(key) != value]
 
 
 def describe_scale(scale: str, modified: list[str]) -> str:

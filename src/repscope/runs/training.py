@@ -92,8 +92,7 @@ def is_complete(folder: RunFolder, config: Config) -> bool:
     held = folder.config().experiment_keys()
     changed = differences(held, config.experiment_keys() | {"steps": held["steps"]})
     if changed:
-        shown = {"preset": changed["preset"]} if "preset" in changed else changed
-        lines = [f"  {key}: {old} there, {new} here" for key, (old, new) in shown.items()]
+        lines = [f"  {key}: {old} there, {new} here" for key, (old, new) in changed.items()]
         raise UserError(
             "\n".join([f"{folder.path} holds another experiment. Choose another --out.", *lines])
         )

@@ -1,0 +1,36 @@
+import pytest
+import torch
+from hypothesis import settings
+
+import repscope
+from repscope.cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # most tests' tensors are too small to share out
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process, giving its status, output and error stream."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def smoke_run(tmp_path_factory):
+    """The folder of a finished decoupled run. Copy it before changing it."""
+    out = tmp_path_factory.mktemp("smoke") / "run"
+    repscope.train("assembly", "agent.shared_encoder=false", out=out, scale="smoke")
+    return out

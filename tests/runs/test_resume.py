@@ -1,0 +1,141 @@
+"""A run that is stopped and resumed ends as one that was left alone."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import repscope
+from repscope.agents.on_policy.learner import OnPolicyLearner
+from repscope.runs.checkpoints import load_checkpoint
+from tests.folders import contents
+
+RUNTIME = "runtime.device=cpu", "runtime.threads=1"
+
+
+def weights(folder):
+    return (folder / "weights.safetensors").read_bytes()
+
+
+def untimed_log(folder):
+    return [
+        {name: value for name, value in row.items() if "second" not in name}
+        for row in repscope.load_run(folder).metrics
+    ]
+
+
+def train(out, *overrides, preset="assembly"):
+    return repscope.train(preset, *RUNTIME, *overrides, out=out, scale="smoke")
+
+
+@pytest.mark.parametrize(
+    ("preset", "overrides", "kill_after"),
+    [
+        ("assembly", ["steps=12800", "agent.shared_encoder=false"], 1280),
+        ("procgen", ["steps=1024", "env.num_envs=4", "actor.epochs=1"], 448),
+    ],
+)
+def test_sigkill_in_mid_episode_changes_nothing(tmp_path, capsys, preset, overrides, kill_after):
+    alone, killed = tmp_path / "alone", tmp_path / "killed"
+    train(alone, *overrides, preset=preset)
+    command = [sys.executable, "-m", "repscope", "train", preset, *RUNTIME, *overrides]
+    command += ["runtime.checkpoint_seconds=0", "--scale", "smoke", "--out", killed]
+    with subprocess.Popen(command) as process:
+        while not list(killed.glob(f"checkpoints/step-*{kill_after}.pt")):
+            assert process.poll() is None
+            time.sleep(0.002)
+        process.send_signal(signal.SIGKILL)
+
+    state = load_checkpoint(killed / "checkpoints")["learner"]
+    assert kill_after <= state["step"] < repscope.load_run(alone).step
+    assert state["player"]["episodes"]["count"] > 0
+    assert state["player"]["episodes"]["lengths"].any()
+    repscope.train(killed)
+    assert f"from step {state['step']:,}" in capsys.readouterr().err
+    assert weights(killed) == weights(alone)
+    assert untimed_log(killed) == untimed_log(alone)
+
+
+def test_rows_logged_after_the_checkpoint_are_not_doubled(tmp_path, monkeypatch):
+    train(tmp_path / "alone", "steps=1024")
+    train(tmp_path / "stopped", "steps=256")
+    advance = OnPolicyLearner.advance
+
+    def interrupted(learner, *arguments):
+        if learner.step == 768:
+            raise KeyboardInterrupt
+        return advance(learner, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(OnPolicyLearner, "advance", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "stopped", "steps=1024")
+    assert json.loads((tmp_path / "stopped/run.json").read_text())["status"] == "stopped"
+    with (tmp_path / "stopped/metrics.jsonl").open("a") as log:
+        log.write('{"step": 8')
+    assert untimed_log(tmp_path / "stopped")[-1]["step"] == 768
+
+    repscope.train(tmp_path / "stopped")
+    assert untimed_log(tmp_path / "stopped") == untimed_log(tmp_path / "alone")
+    events = EventAccumulator(str(tmp_path / "stopped/tensorboard")).Reload().Scalars("entropy")
+    assert [event.step for event in events] == list(range(128, 1025, 128))
+
+
+def test_a_moved_run_extends_to_what_a_longer_one_gives(tmp_path):
+    train(tmp_path / "long", "steps=512")
+    short = weights(train(tmp_path / "short", "steps=256").path)
+    moved = shutil.move(tmp_path / "short", tmp_path / "moved here")
+    assert repscope.train(moved, "steps=512").evaluate()["step"] == 512
+    assert weights(moved) == weights(tmp_path / "long")
+    assert (moved / "snapshots/step-256.safetensors").read_bytes() == short
+    assert repscope.load_run(moved, at=256).evaluate()["step"] == 256
+    assert json.loads((moved / "evaluation.json").read_text())["step"] == 512
+
+
+def test_measuring_during_training_does_not_change_it(tmp_path):
+    plain = train(tmp_path / "plain", "steps=640")
+    measured = train(tmp_path / "measured", "steps=640", "measurement.interval=256")
+    assert weights(measured.path) == weights(plain.path)
+    rows = {row["step"]: row for row in measured.metrics if "information/shared/level" in row}
+    assert list(rows) == [0, 256, 512]
+    again = repscope.load_run(measured.path, at=512).measure()["encoders"]["shared"]
+    for metric, entry in again.items():
+        assert rows[512][f"information/shared/{metric}"] == entry["nats"]
+
+
+def damage(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 0xFF
+    path.write_bytes(data)
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, capsys):
+    train(tmp_path / "alone", "steps=512")
+    run = train(tmp_path / "run", "steps=384", "runtime.checkpoint_seconds=0")
+    older, newer = sorted(run.path.glob("checkpoints/*"))
+    damage(newer)
+    shutil.copytree(run.path, tmp_path / "lost")
+    repscope.train(run.path, "steps=512")
+    assert "is damaged" in capsys.readouterr().err
+    assert weights(run.path) == weights(tmp_path / "alone")
+
+    damage(tmp_path / "lost/checkpoints" / older.name)
+    before = contents(tmp_path / "lost")
+    with pytest.raises(repscope.UserError, match="every checkpoint"):
+        repscope.train(tmp_path / "lost", "steps=512")
+    assert contents(tmp_path / "lost") == before
+
+
+@pytest.mark.cuda
+def test_a_run_moves_between_gpu_and_cpu(tmp_path):
+    run = repscope.train("assembly", "runtime.device=cuda", out=tmp_path, scale="smoke")
+    assert next(run.encoders["shared"].parameters()).is_cuda
+    assert run.measure()["rows"] == 128
+    assert repscope.train(tmp_path, "runtime.device=cpu", "steps=512").step == 512
+    assert repscope.train(tmp_path, "runtime.device=cuda", "steps=768").step == 768
+    assert not next(repscope.load_run(tmp_path).encoders["shared"].parameters()).is_cuda
