@@ -13,9 +13,12 @@ if TYPE_CHECKING:
     from repscope.analysis.metrics import measure
     from repscope.analysis.transitions import Transitions, collect
     from repscope.errors import DivergedError, UserError
+    from repscope.report.page import write_report
+    from repscope.report.results import load_runs
     from repscope.runs.run import Run, load_run
     from repscope.runs.training import train
     from repscope.runs.worlds import make_env, preview
+    from repscope.studies.running import run_study
 
 __version__ = VERSION
 __all__ = [
@@ -26,11 +29,14 @@ __all__ = [
     "UserError",
     "collect",
     "load_run",
+    "load_runs",
     "make_env",
     "measure",
     "mutual_information",
     "preview",
+    "run_study",
     "train",
+    "write_report",
 ]
 
 _HOMES = {
@@ -41,11 +47,14 @@ _HOMES = {
     "UserError": "errors",
     "collect": "analysis.transitions",
     "load_run": "runs.run",
+    "load_runs": "report.results",
     "make_env": "runs.worlds",
     "measure": "analysis.metrics",
     "mutual_information": "analysis.information",
     "preview": "runs.worlds",
+    "run_study": "studies.running",
     "train": "runs.training",
+    "write_report": "report.page",
 }
 
 

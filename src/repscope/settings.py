@@ -4,9 +4,18 @@ import re
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from repscope.errors import UserError
 
 _NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)([kmg]?)")
+_WORDING = {
+    "Input should": "must",
+    "a valid integer": "a whole number",
+    "a valid boolean": "true or false",
+    "a valid dictionary": "a table",
+    "a valid ": "a ",
+}
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
 
@@ -24,6 +33,25 @@ class Settings(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
     )
+
+
+def explain(invalid: ValidationError, section: str = "") -> str:
+    """The first thing wrong with some settings, as one sentence. `section` goes before the key."""
+    detail = invalid.errors()[0]
+    if isinstance(cause := detail.get("ctx", {}).get("error"), UserError):
+        return str(cause)
+    key = section + ".".join(part for part in detail["loc"] if isinstance(part, str))
+    if detail["type"] in ("missing", "too_short"):
+        return f"{key} is missing or empty."
+    rule = detail["msg"]
+    for theirs, ours in _WORDING.items():
+        rule = rule.replace(theirs, ours)
+    return f"{key} {rule}, not {show_value(detail['input'])}."
+
+
+def show_value(value: object) -> str:
+    """A value as it would be typed after KEY=."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def whole_number(value: object) -> object:

@@ -143,7 +143,9 @@ def test_invariances(kind, seed):
     assert nats(x + 1e8, y) == expected
     assert nats(np.column_stack([x, np.full((200, 5), 0.1)]), y) == expected
     assert nats(x.astype(np.int64), y) == expected
-    assert nats(torch.tensor(x, dtype=torch.float64, requires_grad=True), torch.tensor(y)) == expected
+    assert (
+        nats(torch.tensor(x, dtype=torch.float64, requires_grad=True), torch.tensor(y)) == expected
+    )
     assert nats(x[::-1], y[::-1]) == expected
 
 

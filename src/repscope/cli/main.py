@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from repscope.cli import run_commands, tool_commands
+from repscope.cli import run_commands, study_commands, tool_commands
 from repscope.errors import DivergedError, UserError
 from repscope.version import VERSION
 
@@ -21,9 +21,13 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
+    study_commands.demo,
     run_commands.train,
     run_commands.evaluate,
     run_commands.measure,
+    study_commands.study,
+    study_commands.status,
+    study_commands.report,
     tool_commands.mi,
     tool_commands.preview,
     tool_commands.list_,

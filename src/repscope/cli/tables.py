@@ -6,13 +6,8 @@ from typing import Any
 from repscope.analysis.information import Estimate
 from repscope.analysis.metrics import METRICS, QUANTITIES
 from repscope.cli.printing import print_table
+from repscope.report.glossary import FLAGS
 from repscope.runs.experiment import describe_scale
-
-_FLAGS = {
-    "no_information": ("~", "no information: within 3 deviations of shuffled data"),
-    "saturated": ("^", "saturated: at the ceiling of these rows"),
-    "mostly_repeats": ("=", "most rows are exact repeats, so all one-to-one encoders score alike"),
-}
 
 
 def print_evaluation(result: dict[str, Any]) -> None:
@@ -42,7 +37,7 @@ def print_information(result: dict[str, Any]) -> None:
     )
     entries = [entry for each in encoders.values() for entry in each.values()]
     print()
-    for flag, (mark, meaning) in _FLAGS.items():
+    for flag, (mark, meaning) in FLAGS.items():
         if any(entry[flag] for entry in entries):
             print(f"[{mark}] {meaning}")
 
@@ -77,7 +72,7 @@ def print_estimate(name: str, estimate: Estimate) -> None:
         print(f"ceiling: {estimate.ceiling:.3f}")
     if estimate.dropped:
         print(f"dropped: {estimate.dropped:,} rows, each the only one with its label")
-    for flag, (_, meaning) in _FLAGS.items():
+    for flag, (_, meaning) in FLAGS.items():
         if asdict(estimate)[flag]:
             print(meaning)
 
@@ -89,7 +84,7 @@ def _setting(result: dict[str, Any]) -> str:
 def _cell(entry: dict[str, Any] | None) -> str:
     if entry is None:
         return "n/a"
-    marks = "".join(mark for flag, (mark, _) in _FLAGS.items() if entry[flag])
+    marks = "".join(mark for flag, (mark, _) in FLAGS.items() if entry[flag])
     return _number(entry["nats"]) + (f" [{marks}]" if marks else "")
 
 

@@ -66,18 +66,18 @@ def preview(
 
 
 def list_(
-    preset: Annotated[
-        str | None, typer.Argument(metavar="[PRESET]", help="Show this preset's keys.")
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="A preset, or a built-in study.")
     ] = None,
     overrides: Overrides = None,
 ) -> None:
-    """The presets, or one preset's keys with their values and help."""
-    from repscope.cli.listing import print_catalogue, print_keys
+    """The presets and studies; or one preset's keys, or one study's file."""
+    from repscope.cli.listing import print_catalogue, print_entry
 
-    if preset is None:
+    if name is None:
         print_catalogue()
     else:
-        print_keys(preset, overrides or [])
+        print_entry(name, overrides or [])
 
 
 def doctor() -> None:

@@ -5,15 +5,14 @@ from typing import Any
 
 import tomli_w
 from pydantic import SerializeAsAny, ValidationError
-from pydantic_core import ErrorDetails
 
 from repscope.agents.on_policy.settings import NetworkSettings, OnPolicySettings
 from repscope.envs.contract import EnvSettings
 from repscope.errors import UserError, unknown
-from repscope.runs.keys import Keys, flatten, nest, show_value
+from repscope.runs.keys import Keys, flatten, nest
 from repscope.runs.presets import find_preset
 from repscope.runs.runtime import RuntimeSettings
-from repscope.settings import Count, Settings, Whole
+from repscope.settings import Count, Settings, Whole, explain, show_value
 
 
 class EvaluationSettings(Settings):
@@ -65,9 +64,18 @@ class Config(Settings):
         rollout = self.env.num_envs * self.agent.rollout_length
         return -(-self.steps // rollout) * rollout
 
+    @property
+    def label(self) -> str:
+        """A name for the method, for a run that no study has named."""
+        return f"{self.agent.algorithm}-{'shared' if self.agent.shared_encoder else 'decoupled'}"
+
+    def unused_keys(self) -> dict[str, str]:
+        """The keys that mean nothing to this run, each with the reason."""
+        return self.agent.unused_keys()
+
     def flat(self) -> Keys:
         """Every key that applies to this run, with its value."""
-        unused = self.agent.unused_keys()
+        unused = self.unused_keys()
         return {k: v for k, v in flatten(self.model_dump()).items() if k not in unused}
 
     def experiment_keys(self) -> Keys:
@@ -109,7 +117,7 @@ def build_config(keys: Keys) -> Config:
         section = ""
         return Config(**table)
     except ValidationError as error:
-        raise _invalid(error.errors()[0], section) from None
+        raise UserError(explain(error, section)) from None
 
 
 def check_config(config: Config) -> None:
@@ -143,16 +151,3 @@ def _unknown_key(key: str, known: dict[str, str], preset: str) -> UserError:
     if "Did you mean" in str(error):
         return error
     return UserError(f"unknown key {key}. `repscope list {preset}` shows the keys.")
-
-
-def _invalid(detail: ErrorDetails, section: str) -> UserError:
-    if isinstance(cause := detail.get("ctx", {}).get("error"), UserError):
-        return cause
-    key = section + ".".join(map(str, detail["loc"]))
-    if detail["type"] == "missing":
-        return UserError(f"{key} is not set.")
-    rule = (
-        detail["msg"].replace("Input should", "must").replace("a valid integer", "a whole number")
-    )
-    rule = rule.replace("a valid boolean", "true or false").replace("a valid ", "a ")
-    return UserError(f"{key} {rule}, not {show_value(detail['input'])}.")

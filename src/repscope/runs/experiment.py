@@ -61,11 +61,6 @@ def override(config: Config, overrides: Keys) -> Config:
     return changed
 
 
-def unused_keys(source: Keys, scale: str, overrides: Keys) -> dict[str, str]:
-    """The keys that would not apply to the agent which these sources choose, with the reasons."""
-    return layered(source, scale, overrides).agent.unused_keys()
-
-
 def layered(source: Keys, scale: str, overrides: Keys) -> Config:
     """The sources laid over each other, with each value checked by itself."""
     if "preset" in overrides:
@@ -79,6 +74,6 @@ def layered(source: Keys, scale: str, overrides: Keys) -> Config:
 
 
 def _refuse_unused(config: Config, given: Keys) -> None:
-    for key, reason in config.agent.unused_keys().items():
+    for key, reason in config.unused_keys().items():
         if key in given:
             raise UserError(f"{key} does not apply here: {reason}.")

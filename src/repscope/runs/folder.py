@@ -14,7 +14,8 @@ from repscope.runs.config import Config, build_config
 from repscope.runs.keys import flatten, read_toml
 
 FORMAT_VERSION = 1
-_LOCK = ".lock"
+LOCK = ".lock"
+_LOG, _FAILURE = "worker.log", "failure.txt"
 _LOCK_WAIT_SECONDS = 1.0  # longer than `is_locked` ever holds the lock
 
 
@@ -30,6 +31,8 @@ class RunFolder:
         self.snapshots = self.path / "snapshots"
         self.checkpoints = self.path / "checkpoints"
         self.events = self.path / "tensorboard"
+        self.log_file = self.path / _LOG
+        self.failure_file = self.path / _FAILURE
 
     def snapshot_file(self, step: int) -> Path:
         """Where the weights of an earlier step are kept."""
@@ -61,13 +64,7 @@ class RunFolder:
             reason = "has no run.json and config.toml" if self.path.exists() else "does not exist"
             raise UserError(f"{self.path} is not a run folder: it {reason}.")
         record = read_json(self.record_file)
-        if not isinstance(version := record.get("format_version"), int):
-            raise UserError(f"{self.record_file} is not repscope's: it has no format_version.")
-        if version > FORMAT_VERSION:
-            raise UserError(
-                f"{self.path} has format version {version}, and this repscope reads up to "
-                f"{FORMAT_VERSION}. Upgrade repscope."
-            )
+        check_format(record, self.record_file)
         return record
 
     def config(self) -> Config:
@@ -95,7 +92,7 @@ class RunFolder:
         """Be the only process that trains here. The system frees the lock if the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            held = FileLock(self.path / _LOCK).acquire(timeout=_LOCK_WAIT_SECONDS)
+            held = FileLock(self.path / LOCK).acquire(timeout=_LOCK_WAIT_SECONDS)
         except Timeout:
             raise UserError(
                 f"another process is training in {self.path}. Wait for it, or choose another --out."
@@ -107,10 +104,10 @@ class RunFolder:
 
     def is_locked(self) -> bool:
         """Whether a process is training here now."""
-        if not (self.path / _LOCK).exists():
+        if not (self.path / LOCK).exists():
             return False
         try:
-            with FileLock(self.path / _LOCK, timeout=0):
+            with FileLock(self.path / LOCK, timeout=0):
                 return False
         except Timeout:
             return True
@@ -118,8 +115,19 @@ class RunFolder:
             return False
 
 
+def check_format(entries: dict[str, Any], file: Path) -> None:
+    """Refuse a record that another program, or a later repscope, wrote."""
+    if not isinstance(version := entries.get("format_version"), int):
+        raise UserError(f"{file} is not repscope's: it has no format_version.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{file} has format version {version}, and this repscope reads up to "
+            f"{FORMAT_VERSION}. Upgrade repscope."
+        )
+
+
 def _is_scratch(entry: Path) -> bool:
-    return entry.name in (_LOCK, ".DS_Store") or entry.name.endswith(PARTIAL)
+    return entry.name in (LOCK, _LOG, _FAILURE, ".DS_Store") or entry.name.endswith(PARTIAL)
 
 
 def _now() -> str:

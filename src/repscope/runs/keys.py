@@ -74,11 +74,6 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not valid TOML: {reason}.") from error
 
 
-def show_value(value: object) -> str:
-    """A value as it would be typed after KEY=."""
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
 def _read_value(text: str) -> Any:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"

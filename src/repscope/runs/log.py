@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from repscope.errors import UserError
 from repscope.runs.folder import RunFolder
+
+_TAIL_BYTES = 2**14
 
 
 class TrainingLog:
@@ -53,3 +56,13 @@ def read_metrics(path: Path) -> list[dict[str, float]]:
         except ValueError as error:
             raise UserError(f"{path} is damaged at line {number}.") from error
     return rows
+
+
+def last_logged_step(path: Path) -> int:
+    """The step of a log's last whole row, read from its end alone."""
+    if not path.exists():
+        return 0
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+        steps = re.findall(rb'^\{"step": (\d+),', file.read(), re.MULTILINE)
+    return int(steps[-1]) if steps else 0

@@ -29,7 +29,8 @@ _SMOKE = {
 class Preset:
     """A world and the settings to train on it. Keys that it leaves out take their defaults."""
 
-    summary: str
+    description: str
+    """For `repscope list`, and for a report's reader."""
     env: type[EnvSettings]
     tasks: tuple[str, ...]
     settings: Keys
@@ -48,7 +49,8 @@ class Preset:
 
 PRESETS = {
     "assembly": Preset(
-        summary="Inspect parts on an assembly line. Tiny, with known optimal representations.",
+        description="On the assembly line, the agent accepts or rejects parts one by one. A part "
+        "is defective if its colour differs from the specification above it.",
         env=AssemblySettings,
         tasks=("assembly",),
         settings={
@@ -61,7 +63,8 @@ PRESETS = {
         },
     ),
     "procgen": Preset(
-        summary="Procgen's 16 games, with 200 levels to train on and the rest held out.",
+        description="Procgen is 16 arcade games with generated levels. The agent trains on a fixed "
+        "set of levels, and is tested on the rest.",
         env=ProcgenSettings,
         tasks=GAMES,
         settings={"steps": 25_000_000},

@@ -1,0 +1,119 @@
+"""The commands that make or read many runs."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from repscope.cli.options import Overrides, ScaleName
+from repscope.errors import UserError, unknown
+from repscope.progress import say
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")]
+Names = Annotated[
+    str | None, typer.Option(metavar="A,B,...", help="These, in place of the study's own.")
+]
+
+
+def demo(out: Out = Path("runs/demo")) -> None:
+    """Run the specialisation study, which takes minutes on a laptop."""
+    study("specialisation", out)
+
+
+def study(
+    source: Annotated[
+        str, typer.Argument(metavar="NAME_OR_TOML", help="A built-in study, or a study file.")
+    ],
+    out: Out,
+    overrides: Overrides = None,
+    scale: ScaleName = None,
+    tasks: Names = None,
+    methods: Names = None,
+    seeds: Names = None,
+    on: Annotated[str, typer.Option(metavar="local", help="Where the runs go.")] = "local",
+    workers: Annotated[
+        int | None, typer.Option(help="Runs at a time. By default one a GPU, or one a core.")
+    ] = None,
+    keep_checkpoints: Annotated[
+        bool, typer.Option("--keep-checkpoints", help="So that finished runs can be extended.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="List the runs and what they need, and stop.")
+    ] = False,
+) -> None:
+    """Train, evaluate and measure methods × tasks × seeds, and write the report.
+
+    The same command again skips finished runs and resumes the others.
+    """
+    from repscope.cli.study_tables import print_failures, print_plan
+    from repscope.runs.keys import read_overrides
+    from repscope.studies.plan import make_plan
+    from repscope.studies.running import carry_out
+
+    if on != "local":
+        raise unknown("launcher", on, ["local"])
+    plan = make_plan(
+        source,
+        out,
+        read_overrides(overrides or ()),
+        scale=scale or "paper",
+        tasks=_split(tasks),
+        methods=_split(methods),
+        seeds=_seeds(seeds),
+    )
+    if dry_run:
+        print_plan(plan, workers)
+        return
+    try:
+        carry_out(plan, workers=workers, keep_checkpoints=keep_checkpoints)
+    except KeyboardInterrupt:
+        say("stopped. The same command goes on from each run's last checkpoint.")
+        raise
+    report([out])
+    if print_failures(plan):
+        raise typer.Exit(1)
+
+
+def status(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study, or any folder of runs.")],
+) -> None:
+    """Each run's state, progress and error."""
+    from repscope.cli.study_tables import print_status
+
+    print_status(folder)
+
+
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Studies or runs.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default, report.html in the first DIR.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="METHOD", help="Compare with this method.")
+    ] = None,
+    normalise: Annotated[
+        str | None,
+        typer.Option(metavar="range|baseline", help="Score by each task's range, or the baseline."),
+    ] = None,
+) -> None:
+    """Write one HTML page, with PDF figures and CSV and LaTeX tables beside it."""
+    from repscope.cli.study_tables import print_summary
+    from repscope.report.comparison import compare
+    from repscope.report.page import write_page
+
+    comparison = compare(folders, baseline=baseline, normalise=normalise)
+    page = write_page(comparison, out)
+    print_summary(comparison)
+    print(f"\nReport: {page}")
+
+
+def _split(names: str | None) -> list[str] | None:
+    return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _seeds(text: str | None) -> list[int] | None:
+    if (names := _split(text)) is None:
+        return None
+    if not all(name.isdecimal() for name in names):
+        raise UserError(f"--seeds takes whole numbers and commas, such as 0,1,2, not {text}.")
+    return [int(name) for name in names]

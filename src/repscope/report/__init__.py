@@ -1,0 +1,1 @@
+"""From run folders to one page: results, statistics, wording, tables and figures."""

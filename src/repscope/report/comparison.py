@@ -1,0 +1,211 @@
+"""The runs of a report, as samples of seeds × tasks, and their contrasts with the baseline."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repscope.analysis.statistics import SIGNIFICANCE, Sample, holm, mean, welch_test
+from repscope.errors import UserError, unknown
+from repscope.report.pooling import pool
+from repscope.report.results import quantities
+from repscope.runs.experiment import describe_scale
+from repscope.runs.keys import Keys
+from repscope.runs.log import read_metrics
+from repscope.runs.manifest import Manifest, RunName, read_manifest
+from repscope.runs.survey import Survey, survey
+
+ROLES = ("actor", "critic")
+_NORMALISATIONS = ("range", "baseline")
+_CURVE_POINTS = 150
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """One quantity in two samples, with Welch's p after Holm's correction across methods."""
+
+    sample: Sample
+    other: Sample
+    p: float | None
+
+    @property
+    def significant(self) -> bool:
+        return self.p is not None and self.p < SIGNIFICANCE
+
+    @property
+    def higher(self) -> bool:
+        return bool(mean(self.sample) > mean(self.other))
+
+
+class Curve(NamedTuple):
+    """A logged figure over training."""
+
+    steps: NDArray[np.int64]
+    values: Sample
+    """[points, seeds, tasks]"""
+
+
+class Comparison:
+    """Methods side by side. A seed counts across tasks only if it has a result on every one."""
+
+    def __init__(self, home: Path, manifest: Manifest, runs: list[Survey]) -> None:
+        self.home, self.manifest, self.runs = home, manifest, runs
+        self.scored = {run.name: run for run in runs if run.evaluation}
+        self.methods = list(dict.fromkeys(name.method for name in self.scored))
+        self.tasks = list(dict.fromkeys(name.task for name in self.scored))
+        self.baseline = manifest.baseline or runs[0].name.method
+        self._numbers = {name: quantities(run) for name, run in self.scored.items()}
+        self._seeds = sorted({name.seed for name in self.scored})
+        self.normalisation = self._choose_normalisation()
+
+    def keys(self, method: str) -> Keys:
+        """A method's experiment keys, but for the seed and the task."""
+        keys = next(r for r in self.scored.values() if r.name.method == method).experiment_keys()
+        return {key: value for key, value in keys.items() if key not in ("seed", "env.task")}
+
+    @cached_property
+    def scale(self) -> str:
+        """The scale, and the modifications that all methods have. The others define the methods."""
+        runs = list(self.scored.values()) or [run for run in self.runs if run.record]
+        if not runs:
+            return "no run has started"
+        changed = [
+            dict.fromkeys([*run.record["modified"], *run.information.get("modified", [])])
+            for run in runs
+        ]
+        common = [key for key in changed[0] if all(key in each for each in changed)]
+        scale = " and ".join(sorted({run.record["scale"] for run in runs}))
+        if not common and any(changed):
+            return f"{scale} scale, modified only by the methods' own settings"
+        return describe_scale(scale, common)
+
+    def encoders(self, method: str) -> Sequence[str]:
+        """The names of a method's own encoders."""
+        return ["shared"] if self.keys(method)["agent.shared_encoder"] else ROLES
+
+    def encoder(self, method: str, role: str) -> str:
+        """The encoder that plays the actor's or the critic's part in a method."""
+        return role if role in self.encoders(method) else "shared"
+
+    def sample(self, method: str, quantity: str, task: str | None = None) -> Sample | None:
+        """A quantity over seeds × tasks, or on one task alone. None if no seed has it."""
+        grid = self._grid(method, task, quantity)
+        return (
+            np.array([[self._numbers[n][quantity] for n in row] for row in grid]) if grid else None
+        )
+
+    def flagged(self, method: str, quantity: str, flag: str) -> bool:
+        """Whether an estimate has a flag in most runs."""
+        flags = self.sample(method, f"{quantity}/{flag}")
+        return flags is not None and bool(mean(flags) > 0.5)
+
+    def scores(self, method: str, split: str) -> Sample | None:
+        """Returns, on the one scale that `normalisation` names."""
+        sample = self.sample(
+            method, f"{split}_{'score' if self.normalisation == 'range' else 'return'}"
+        )
+        return None if sample is None else sample / self._divisors(split)
+
+    def learning_curve(self, method: str) -> Curve | None:
+        """Training returns on that same scale."""
+        curve = self.curve(method, "score" if self.normalisation == "range" else "mean_return")
+        return curve and Curve(curve.steps, curve.values / self._divisors("train"))
+
+    def curve(self, method: str, figure: str, task: str | None = None) -> Curve | None:
+        """A logged figure, at the steps at which every run has it."""
+        logs = [
+            [{r["step"]: r[figure] for r in self._logs[name] if figure in r} for name in row]
+            for row in self._grid(method, task, "test_return")
+        ]
+        shared = [set(log) for row in logs for log in row]
+        if not shared or not (steps := sorted(set.intersection(*shared))):
+            return None
+        kept = np.unique(np.linspace(0, len(steps) - 1, _CURVE_POINTS).round().astype(int))
+        values = [[[log[steps[i]] for log in row] for row in logs] for i in kept]
+        return Curve(np.array(steps)[kept], np.array(values))
+
+    def score_contrasts(self, split: str) -> dict[str, Contrast]:
+        """Each method's scores against the baseline's."""
+        base = self.scores(self.baseline, split)
+        return _contrasts((m, self.scores(m, split), base) for m in self._others())
+
+    def metric_contrasts(self, role: str, metric: str) -> dict[str, Contrast]:
+        """Each method's actor or critic against the baseline's."""
+
+        def of(method: str) -> Sample | None:
+            return self.sample(method, f"{self.encoder(method, role)}_{metric}")
+
+        return _contrasts((method, of(method), of(self.baseline)) for method in self._others())
+
+    def role_contrasts(self, metric: str) -> dict[str, Contrast]:
+        """Each decoupled method's actor against its own critic."""
+        return _contrasts(
+            (
+                method,
+                self.sample(method, f"actor_{metric}"),
+                self.sample(method, f"critic_{metric}"),
+            )
+            for method in self.methods
+        )
+
+    @cached_property
+    def reference_method(self) -> str | None:
+        """Whose rows the untrained, raw and optimal references are shown on."""
+        methods = [self.baseline, *self.methods]
+        return next((m for m in methods if self.sample(m, "rows/drawn") is not None), None)
+
+    @cached_property
+    def _logs(self) -> dict[RunName, list[dict[str, float]]]:
+        return {name: read_metrics(run.folder.metrics_file) for name, run in self.scored.items()}
+
+    def _others(self) -> list[str]:
+        has_baseline = self.baseline in self.methods
+        return [method for method in self.methods if has_baseline and method != self.baseline]
+
+    def _grid(self, method: str, task: str | None, quantity: str) -> list[list[RunName]]:
+        tasks = self.tasks if task is None else [task]
+        rows = ([RunName(method, each, seed) for each in tasks] for seed in self._seeds)
+        return [row for row in rows if all(quantity in self._numbers.get(n, ()) for n in row)]
+
+    def _baseline_means(self, split: str) -> Sample:
+        samples = (self.sample(self.baseline, f"{split}_return", task) for task in self.tasks)
+        return np.array([np.nan if each is None else mean(each) for each in samples])
+
+    def _divisors(self, split: str) -> Sample:
+        return self._baseline_means(split) if self.normalisation == "baseline" else np.ones(1)
+
+    def _choose_normalisation(self) -> str:
+        """What was asked for if the runs allow it, else the first that they do, else raw returns."""
+        possible = {
+            "range": all("test_score" in numbers for numbers in self._numbers.values()),
+            "baseline": all((self._baseline_means(s) > 0).all() for s in ("train", "test")),
+        }
+        wanted = [self.manifest.normalise, "range", "baseline" if len(self.tasks) > 1 else None]
+        return next((each for each in wanted if each and possible[each]), "raw")
+
+
+def compare(
+    folders: Sequence[str | Path], *, baseline: str | None = None, normalise: str | None = None
+) -> Comparison:
+    """Read the runs under some folders. The first study among them gives the title and defaults."""
+    if not folders:
+        raise UserError("name at least one folder of runs.")
+    paths = [Path(folder) for folder in folders]
+    runs = pool([run for path in paths for run in survey(path)])
+    study = next(filter(None, map(read_manifest, paths)), Manifest(paths[0].resolve().name))
+    if baseline not in (None, *(methods := {run.name.method for run in runs})):
+        raise unknown("baseline method", str(baseline), methods)
+    if (normalise := normalise or study.normalise) not in (None, *_NORMALISATIONS):
+        raise unknown("normalisation", str(normalise), _NORMALISATIONS)
+    manifest = Manifest(study.name, study.description, baseline or study.baseline, normalise)
+    return Comparison(paths[0], manifest, runs)
+
+
+def _contrasts(pairs: Iterable[tuple[str, Sample | None, Sample | None]]) -> dict[str, Contrast]:
+    whole = {method: (a, b) for method, a, b in pairs if a is not None and b is not None}
+    adjusted = holm([welch_test(*pair) for pair in whole.values()])
+    return {m: Contrast(*pair, p) for (m, pair), p in zip(whole.items(), adjusted, strict=True)}

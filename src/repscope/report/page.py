@@ -1,0 +1,147 @@
+"""Putting the page together, and writing it with its files."""
+
+import base64
+import io
+from pathlib import Path
+
+import jinja2
+
+from repscope.analysis.metrics import QUANTITIES
+from repscope.analysis.statistics import RESAMPLES, mean
+from repscope.envs.contact_sheet import contact_sheet
+from repscope.errors import UserError
+from repscope.files import atomic, check_is_folder, write_text
+from repscope.report import tables
+from repscope.report.comparison import Comparison, compare
+from repscope.report.exports import to_csv, to_latex
+from repscope.report.figures import FIGURES, draw_all
+from repscope.report.findings import caveats, findings
+from repscope.report.glossary import MEANINGS
+from repscope.runs.presets import find_preset
+from repscope.version import VERSION
+
+_TABLES = (
+    tables.returns_table,
+    tables.changes_table,
+    tables.information_table,
+    tables.compression_table,
+    tables.derived_table,
+    tables.tasks_table,
+    tables.task_information_table,
+    tables.unfinished_table,
+    tables.settings_table,
+)
+
+
+def write_report(
+    *folders: str | Path,
+    out: str | Path | None = None,
+    baseline: str | None = None,
+    normalise: str | None = None,
+) -> Path:
+    """Write one self-contained HTML page on the runs under some folders, and give its path.
+
+    Its figures go as PDF, and its tables as CSV and LaTeX, into `NAME_files` beside it.
+
+    Args:
+        folders: Studies, runs, or folders of runs.
+        out: The page. By default, `report.html` in the first folder.
+        baseline: The method that the others are compared with. By default, the study's.
+        normalise: `"range"`, for each task's own scale, or `"baseline"`, for its mean.
+    """
+    return write_page(compare(folders, baseline=baseline, normalise=normalise), out)
+
+
+def write_page(comparison: Comparison, out: str | Path | None) -> Path:
+    """`write_report`, for runs that are already read."""
+    page = comparison.home / "report.html" if out is None else Path(out)
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise UserError(f"--out must name an .html file, not {page}.")
+    files = page.with_name(f"{page.stem}_files")
+    check_is_folder(files)
+
+    made = {table.name: table for table in (make(comparison) for make in _TABLES)}
+    pictures = draw_all(comparison)
+    html = _template().render(
+        comparison=comparison,
+        findings=findings(comparison),
+        caveats=caveats(comparison),
+        tables=made,
+        pictures=pictures,
+        meanings=MEANINGS,
+        quantities=QUANTITIES,
+        worlds=_worlds(comparison),
+        sheets=_sheets(comparison),
+        rows=_rows(comparison),
+        software=_software(comparison),
+        resamples=RESAMPLES,
+        files=files.name,
+        version=VERSION,
+    )
+
+    for name, table in made.items():
+        for suffix, export in {"csv": to_csv, "tex": to_latex}.items():
+            text = export(table, comparison.scale).encode() if table.rows else None
+            _replace(files / f"{name}.{suffix}", text)
+    for name in FIGURES:
+        _replace(files / f"{name}.pdf", pictures[name].pdf if name in pictures else None)
+    write_text(page, html)
+    return page
+
+
+def _replace(path: Path, data: bytes | None) -> None:
+    """Write a file, or remove what an earlier report left under its name."""
+    if data is None:
+        path.unlink(missing_ok=True)
+        return
+    with atomic(path) as stream:
+        stream.write(data)
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("repscope.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
+    return environment.get_template("page.html")
+
+
+def _worlds(comparison: Comparison) -> list[str]:
+    presets = dict.fromkeys(run.config.preset for run in comparison.runs if run.config)
+    return [find_preset(preset).description for preset in presets]
+
+
+def _sheets(comparison: Comparison) -> dict[str, bytes | None]:
+    """A PNG of each task's observations, or None where its simulator is not at hand."""
+    sheets: dict[str, bytes | None] = {}
+    for run in comparison.scored.values():
+        if run.config and run.name.task not in sheets:
+            stream = io.BytesIO()
+            try:
+                contact_sheet(run.config.env, seed=0, rows=1).save(stream, "PNG")
+            except UserError:
+                sheets[run.name.task] = None
+            else:
+                sheets[run.name.task] = stream.getvalue()
+    return sheets
+
+
+def _rows(comparison: Comparison) -> dict[str, float]:
+    samples = {
+        name: comparison.sample(comparison.reference_method or "", f"rows/{name}")
+        for name in ("drawn", "per_episode")
+    }
+    return {name: float(mean(sample)) for name, sample in samples.items() if sample is not None}
+
+
+def _software(comparison: Comparison) -> list[str]:
+    records = (run.record for run in comparison.scored.values())
+    lines = (
+        ", ".join([*(" ".join(pair) for pair in each["versions"].items()), f"on {each['device']}"])
+        for each in records
+    )
+    return sorted(set(lines))

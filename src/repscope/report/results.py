@@ -1,0 +1,46 @@
+"""Each run's results as named numbers."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from repscope.runs.survey import Survey, survey
+
+_COLUMNS = ["method", "task", "seed", "state", "step", "scale", "modified", "error", "path"]
+
+
+def load_runs(path: str | Path) -> pd.DataFrame:
+    """A table of the runs under a folder, one row a run, whether finished or not.
+
+    Its columns are `method`, `task`, `seed`, `state`, `step`, `scale`, `modified`, `error` and
+    `path`; then `SPLIT_return`, `SPLIT_score`, `gap`, `empirical_bound`, and `ENCODER_METRIC` in
+    nats, such as `actor_inverse`. A result that a run does not have is NaN.
+    """
+    rows = []
+    for run in survey(Path(path)):
+        modified = ", ".join(run.record.get("modified", []))
+        about = (*run.name, run.state, run.step, run.record.get("scale"), modified, run.error)
+        described = dict(zip(_COLUMNS, (*about, str(run.folder.path)), strict=True))
+        rows.append(described | {k: v for k, v in quantities(run).items() if "/" not in k})
+    return pd.DataFrame(rows)
+
+
+def quantities(run: Survey) -> dict[str, float]:
+    """Every number that a run has. Each estimate's other fields follow its name and a slash."""
+    found: dict[str, Any] = {}
+    for name, split in run.evaluation.get("splits", {}).items():
+        found |= {f"{name}_return": split["mean_return"], f"{name}_score": split.get("score")}
+    if information := run.information:
+        found |= {key: information["generalisation"][key] for key in ("gap", "empirical_bound")}
+        found["rows/per_episode"] = information["rows_per_episode"]
+        found["rows/drawn"] = information["rows"]
+        optimal = {f"optimal_{name}": each for name, each in information.get("optimal", {}).items()}
+        for encoder, entries in (information["encoders"] | optimal).items():
+            derived = information["derived"].get(encoder, {})
+            found[f"{encoder}_markov"] = derived.get("markov")
+            for metric, entry in (entries | derived).items():
+                if isinstance(entry, dict):
+                    found[f"{encoder}_{metric}"] = entry["nats"]
+                    found |= {f"{encoder}_{metric}/{key}": value for key, value in entry.items()}
+    return {name: float(value) for name, value in found.items() if value is not None}

@@ -1,0 +1,86 @@
+"""A study's folder: where each run lies, and `study.json`, which lists the runs asked for."""
+
+import unicodedata
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from filelock import FileLock
+
+from repscope.errors import UserError
+from repscope.files import read_json, write_json
+from repscope.runs.folder import FORMAT_VERSION, LOCK, check_format
+
+MANIFEST = "study.json"
+_RESERVED = (MANIFEST, "report.html", "report_files")
+_LONGEST_NAME = 255  # bytes, on common file systems
+
+
+class RunName(NamedTuple):
+    """Which run of a study."""
+
+    method: str
+    task: str
+    seed: int
+
+    def __str__(self) -> str:
+        return f"{self.method} / {self.task} / seed {self.seed}"
+
+    def path(self, study: Path) -> Path:
+        """DIR/METHOD/TASK/seed-N."""
+        return study / folder_name(self.method) / folder_name(self.task) / f"seed-{self.seed}"
+
+
+def folder_name(name: str) -> str:
+    """A user's name as one harmless part of a path, percent-encoded where it has to be."""
+    if not name.strip() or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise UserError(f"{name!r} cannot be a name: it is blank, or has a control character.")
+    parts = [c if c.isalnum() or c in " +,=()@" else quote(c, safe="") for c in name]
+    if name[0] in ". " or name.casefold() in _RESERVED:
+        parts[0] = f"%{ord(name[0]):02X}"
+    if name[-1] in ". ":
+        parts[-1] = f"%{ord(name[-1]):02X}"
+    if len((encoded := "".join(parts)).encode()) > _LONGEST_NAME:
+        raise UserError(f"the name {name[:30]}… is too long for a folder. Shorten it.")
+    return encoded
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a study asked for, so that a report can tell which runs are missing."""
+
+    name: str
+    description: str = ""
+    baseline: str | None = None
+    normalise: str | None = None
+    runs: list[RunName] = field(default_factory=list)
+
+
+def read_manifest(study: Path) -> Manifest | None:
+    """The manifest of a folder, if it is a study's."""
+    if not (path := study / MANIFEST).is_file():
+        return None
+    entries = read_json(path)
+    check_format(entries, path)
+    try:
+        runs = [RunName(*run) for run in entries["runs"]]
+        keys = ("name", "description", "baseline", "normalise")
+        return Manifest(**{key: entries[key] for key in keys}, runs=runs)
+    except (KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged. Delete it, and run the study again.") from error
+
+
+def write_manifest(study: Path, manifest: Manifest) -> None:
+    """Record a study. Runs of earlier commands stay listed, if they were started."""
+    study.mkdir(parents=True, exist_ok=True)
+    with FileLock(study / LOCK):
+        earlier = read_manifest(study)
+        kept = [
+            run
+            for run in (earlier.runs if earlier else [])
+            if run in manifest.runs or run.path(study).exists()
+        ]
+        runs = list(dict.fromkeys([*kept, *manifest.runs]))
+        entries = {"format_version": FORMAT_VERSION} | asdict(manifest) | {"runs": runs}
+        write_json(study / MANIFEST, entries)

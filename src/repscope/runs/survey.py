@@ -1,0 +1,111 @@
+"""Finding the runs under a folder, each with its state and its current results."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from repscope.errors import UserError
+from repscope.files import read_json
+from repscope.runs.config import Config
+from repscope.runs.folder import RunFolder
+from repscope.runs.keys import Keys, flatten
+from repscope.runs.log import last_logged_step
+from repscope.runs.manifest import RunName, read_manifest
+
+State = Literal["pending", "running", "stopped", "failed", "unmeasured", "finished"]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One run, as its files stand. Results are given only if they are of its last step."""
+
+    name: RunName
+    folder: RunFolder
+    state: State
+    step: int = 0
+    error: str = ""
+    config: Config | None = None
+    record: dict[str, Any] = field(default_factory=dict)
+    evaluation: dict[str, Any] = field(default_factory=dict)
+    information: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def progress(self) -> str:
+        """Steps done, of how many."""
+        return f"{self.step:,} of {self.config.total_steps:,}" if self.config else ""
+
+    def experiment_keys(self) -> Keys:
+        """The run's keys, with the settings that its results were in fact made with."""
+        used = {"evaluation": self.evaluation, "measurement": self.information}
+        settings = flatten({name: result.get("settings", {}) for name, result in used.items()})
+        return (self.config.experiment_keys() if self.config else {}) | settings
+
+
+def survey(path: Path) -> list[Survey]:
+    """Every run of a study, started or not; or every run under any other folder."""
+    if not path.is_dir():
+        raise UserError(f"{path} is not a folder.")
+    manifest = read_manifest(path)
+    named = {name.path(path): name for name in (manifest.runs if manifest else [])}
+    surveys = [survey_run(RunFolder(each), named.get(each)) for each in named | _found(path)]
+    if not surveys:
+        raise UserError(f"{path} holds no runs.")
+    methods = list(dict.fromkeys(each.name.method for each in surveys))
+    return sorted(surveys, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
+
+
+def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
+    """One run. A damaged one is given as failed, so that it does not hide the others."""
+    error = folder.failure_file.read_text("utf-8") if folder.failure_file.is_file() else ""
+    name_if_unread = name or _name_from_path(folder.path) or RunName(folder.path.name, "", 0)
+    if not folder.holds_run():
+        return Survey(name_if_unread, folder, "failed" if error else "pending", error=error)
+    try:
+        record, config = folder.record(), folder.config()
+        trained = record["status"] == "complete"
+        evaluation, information = (
+            _current(folder.path / file, record["step"]) if trained else {}
+            for file in ("evaluation.json", "information.json")
+        )
+    except UserError as damage:
+        return Survey(name_if_unread, folder, "failed", error=str(damage))
+
+    error = record.get("error") or error
+    state: State = "failed" if error else "unmeasured" if trained else "stopped"
+    if evaluation and information:
+        state = "finished"
+    elif folder.is_locked():
+        state = "running"
+    step = last_logged_step(folder.metrics_file) if state == "running" else record["step"]
+    if name is None:
+        in_path = _name_from_path(folder.path)
+        name = RunName(in_path.method if in_path else config.label, config.env.task, config.seed)
+    error = error if state == "failed" else ""
+    return Survey(name, folder, state, step, error, config, record, evaluation, information)
+
+
+def _found(path: Path) -> dict[Path, None]:
+    def walk() -> Iterator[Path]:
+        for parent, children, _ in os.walk(path):
+            if RunFolder(parent).holds_run():
+                children.clear()
+                yield Path(parent)
+
+    return dict.fromkeys(sorted(walk()))
+
+
+def _name_from_path(path: Path) -> RunName | None:
+    """The name of a run that lies in METHOD/TASK/seed-N."""
+    *parents, last = path.resolve().parts
+    if len(parents) > 2 and (seed := re.fullmatch(r"seed-(\d+)", last)):
+        return RunName(unquote(parents[-2]), unquote(parents[-1]), int(seed[1]))
+    return None
+
+
+def _current(path: Path, step: int) -> dict[str, Any]:
+    result = read_json(path) if path.exists() else {}
+    return result if result.get("step") == step else {}

@@ -1,0 +1,1 @@
+"""Methods × tasks × seeds: the study file, its plan, and running it."""

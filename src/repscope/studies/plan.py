@@ -1,0 +1,116 @@
+"""From a study to its runs, each fully resolved before any starts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from repscope.errors import UserError, unknown
+from repscope.files import check_is_folder
+from repscope.runs.experiment import Experiment, layered, resolve
+from repscope.runs.folder import RunFolder
+from repscope.runs.keys import Keys, flatten
+from repscope.runs.manifest import Manifest, RunName
+from repscope.runs.survey import Survey, survey_run
+from repscope.runs.training import is_complete
+from repscope.studies.study import Study, check_distinct, read_study
+
+_GRID_KEYS = {"seed": "seeds", "env.task": "tasks", "preset": "preset"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One run of a study."""
+
+    name: RunName
+    experiment: Experiment
+    folder: RunFolder
+
+    def survey(self) -> Survey:
+        return survey_run(self.folder, self.name)
+
+    def is_done(self) -> bool:
+        """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
+        if not is_complete(self.folder, self.experiment.config):
+            return False
+        found = self.survey()
+        as_asked = found.config and found.experiment_keys() == found.config.experiment_keys()
+        return found.state == "finished" and bool(as_asked)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every run that one command asks for."""
+
+    manifest: Manifest
+    out: Path
+    jobs: list[Job]
+
+
+def make_plan(
+    source: str | Path,
+    out: Path,
+    overrides: Keys,
+    *,
+    scale: str = "paper",
+    tasks: Sequence[str] | None = None,
+    methods: Sequence[str] | None = None,
+    seeds: Sequence[int] | None = None,
+) -> Plan:
+    """The runs, seed by seed, so that a study stopped early has whole seeds to report."""
+    name, study = read_study(source)
+    check_is_folder(out)
+    if RunFolder(out).holds_run():
+        raise UserError(f"{out} holds a single run. Choose another --out for the study.")
+    default_task = layered({"preset": study.preset}, scale, {}).env.task
+    tasks = (study.tasks or [default_task]) if tasks is None else tasks
+    methods = list(study.methods) if methods is None else methods
+    seeds = study.seeds if seeds is None else seeds
+    for kind, chosen in {"tasks": tasks, "methods": methods, "seeds": seeds}.items():
+        if not len(chosen):
+            raise UserError(f"no {kind} are named.")
+        check_distinct(kind, chosen)
+    for method in methods:
+        if method not in study.methods:
+            raise unknown("method", method, study.methods)
+
+    sources, jobs = _sources(study, scale, overrides, tasks[0]), []
+    for seed, task, method in product(seeds, tasks, methods):
+        keys, own_overrides = sources[method]
+        try:
+            experiment = resolve(keys | {"env.task": task, "seed": seed}, scale, own_overrides)
+        except UserError as error:
+            raise UserError(f"method {method}: {error}") from None
+        run = RunName(method, task, experiment.config.seed)
+        jobs.append(Job(run, experiment, RunFolder(run.path(out))))
+    baseline = study.baseline or next(iter(study.methods))
+    runs = [job.name for job in jobs]
+    return Plan(Manifest(name, study.description, baseline, study.normalise, runs), out, jobs)
+
+
+def _sources(study: Study, scale: str, overrides: Keys, task: str) -> dict[str, tuple[Keys, Keys]]:
+    """Each method's source and overrides, without the common keys that do not apply to it."""
+    common, sources = flatten(study.settings), {}
+    unused_by_all: dict[str, str] | None = None
+    for method, table in study.methods.items():
+        own = flatten(table)
+        for key, home in _GRID_KEYS.items():
+            if key in common | own | overrides:
+                raise UserError(f"a study sets {key} itself. Use its {home} instead.")
+        grid = {"preset": study.preset, "env.task": task}
+        try:
+            unused = layered(grid | common | own, scale, overrides).unused_keys()
+        except UserError as error:
+            raise UserError(f"method {method}: {error}") from None
+        used, used_overrides = (
+            {key: value for key, value in keys.items() if key not in unused}
+            for keys in (common, overrides)
+        )
+        sources[method] = grid | used | own, used_overrides
+        unused_by_all = {
+            k: v for k, v in unused.items() if unused_by_all is None or k in unused_by_all
+        }
+    for key, reason in (unused_by_all or {}).items():
+        if key in common | overrides:
+            raise UserError(f"{key} applies to no method of this study: {reason}.")
+    return sources

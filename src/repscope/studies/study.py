@@ -1,0 +1,64 @@
+"""The study file."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from unicodedata import normalize
+
+from pydantic import Field, ValidationError
+
+from repscope.errors import UserError, unknown
+from repscope.runs.keys import read_toml
+from repscope.runs.manifest import folder_name
+from repscope.settings import Settings, Whole, explain
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("builtin/*.toml"))}
+
+
+class Study(Settings):
+    """The contents of a study file."""
+
+    preset: str
+    description: str = ""
+    """The question that it asks."""
+    tasks: Annotated[list[str], Field(min_length=1)] | None = None
+    """By default, the preset's own task."""
+    seeds: Annotated[list[Whole], Field(min_length=1)] = [0, 1, 2, 3, 4]  # noqa: RUF012
+    baseline: str | None = None
+    """The method that the others are compared with. By default, the first."""
+    normalise: Literal["range", "baseline"] | None = None
+    """How returns are put on one scale across tasks."""
+    settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """For every method to which a key applies."""
+    methods: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
+
+
+def read_study(source: str | Path) -> tuple[str, Study]:
+    """A built-in study or a TOML file, with its name."""
+    path = BUILT_IN.get(source) if isinstance(source, str) else None
+    path = path or Path(source)
+    if not (path.exists() or path.suffix or len(path.parts) > 1):
+        raise unknown("study", str(source), BUILT_IN)
+    table = read_toml(path)
+    try:
+        for key in table:
+            if key not in Study.model_fields:
+                error = unknown("key", key, Study.model_fields)
+                raise UserError(f"{error} A run's keys go under [settings].")
+        study = Study(**table)
+        if study.baseline is not None and study.baseline not in study.methods:
+            raise unknown("baseline method", study.baseline, study.methods)
+        check_distinct("methods", [folder_name(method) for method in study.methods])
+    except ValidationError as invalid:
+        raise UserError(f"{path}: {explain(invalid)}") from None
+    except UserError as error:
+        raise UserError(f"{path}: {error}") from None
+    return path.stem, study
+
+
+def check_distinct(kind: str, names: Iterable[object]) -> None:
+    """Refuse names that would share a folder, on a system that ignores case."""
+    for name, count in Counter(normalize("NFC", str(each)).casefold() for each in names).items():
+        if count > 1:
+            raise UserError(f"the {kind} name {name} twice. Upper and lower case count as one.")
