@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from repscope.envs.contract import Discrete, Environment, Step
+from repscope.envs.actions import Discrete
+from repscope.envs.contract import Environment, Step
 
 MEMBER, EPISODE, TIME = range(3)
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from repscope.analysis.metrics import measure
     from repscope.analysis.transitions import Transitions, collect
     from repscope.errors import DivergedError, UserError
+    from repscope.objectives.interface import Batch, Host, Objective
     from repscope.report.page import write_report
     from repscope.report.results import load_runs
     from repscope.runs.run import Run, load_run
@@ -22,8 +23,11 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Batch",
     "DivergedError",
     "Estimate",
+    "Host",
+    "Objective",
     "Run",
     "Transitions",
     "UserError",
@@ -40,8 +44,11 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Batch": "objectives.interface",
     "DivergedError": "errors",
     "Estimate": "analysis.information",
+    "Host": "objectives.interface",
+    "Objective": "objectives.interface",
     "Run": "runs.run",
     "Transitions": "analysis.transitions",
     "UserError": "errors",

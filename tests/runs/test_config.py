@@ -56,7 +56,8 @@ def test_sources_rise_from_preset_to_file_to_scale_to_command_line(tmp_path):
     file = tmp_path / "mine.toml"
     file.write_text(
         'preset = "procgen"\nsteps = "1M"\nseed = 4\nenv.num_envs = 4\n'
-        "[agent]\nshared_encoder = false\nrollout_length = 64\nminibatches = 4\n[critic]\nepochs = 5\n"
+        "[agent]\nshared_encoder = false\nrollout_length = 64\nminibatches = 4\n"
+        "[critic]\nepochs = 5\n"
     )
     assert (keys(file)["actor.epochs"], keys(file)["critic.epochs"]) == (1, 5)
     expected = {"steps": 256, "seed": 4, "env.num_envs": 4, "agent.rollout_length": 100}

@@ -122,7 +122,7 @@ def test_a_checkpoint_cannot_run_code(tmp_path):
 def test_a_divergence_names_its_term_and_keeps_the_good_weights(folder, monkeypatch):
     before = (folder / "weights.safetensors").read_bytes()
     monkeypatch.setattr(
-        "repscope.agents.on_policy.learner.half_squared_error", lambda x, y: x.mean() * torch.inf
+        "repscope.agents.on_policy.losses.half_squared_error", lambda x, y: x.mean() * torch.inf
     )
     with pytest.raises(repscope.DivergedError, match="value_loss became"):
         repscope.train(folder, "steps=512")

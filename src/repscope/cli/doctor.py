@@ -18,6 +18,7 @@ def print_checks() -> bool:
         "TensorBoard": lambda: ("ok", import_module("tensorboard").__version__),
         "assembly": lambda: _world("assembly"),
         "procgen": lambda: _world("procgen"),
+        "gymnasium": lambda: _world("gymnasium"),
     }
     rows = [(name, *_attempt(check)) for name, check in checks.items()]
     print_table(["part", "state", ""], rows)

@@ -4,42 +4,59 @@ from pathlib import Path
 
 from repscope.cli.printing import print_table
 from repscope.errors import unknown
+from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
 from repscope.runs.config import key_help
 from repscope.runs.experiment import layered, read_source
-from repscope.runs.keys import flatten, read_overrides
+from repscope.runs.keys import read_overrides
+from repscope.runs.objective_keys import loadable
 from repscope.runs.presets import PRESETS, find_preset
 from repscope.settings import show_value
-from repscope.studies.study import BUILT_IN, read_study
+from repscope.studies.study import BUILT_IN as STUDIES
+from repscope.studies.study import read_study
 
 
 def print_catalogue() -> None:
     """Everything that can be named."""
-    print_table(["preset", ""], [[name, preset.description] for name, preset in PRESETS.items()])
-    print()
-    print_table(["study", ""], [[name, read_study(name)[1].description] for name in BUILT_IN])
-    print("\nFor a preset's keys, or a study's file to copy, run: repscope list NAME")
+    catalogue = {
+        "preset": {name: preset.description for name, preset in PRESETS.items()},
+        "study": {name: read_study(name)[1].description for name in STUDIES},
+        "objective": {name: kind.__doc__ or "" for name, kind in OBJECTIVES.items()},
+    }
+    for kind, entries in catalogue.items():
+        print_table([kind, ""], entries.items())
+        print()
+    print("For a preset's or an objective's keys, or a study's file, run: repscope list NAME")
 
 
 def print_entry(name: str, overrides: list[str]) -> None:
-    """A built-in study's file, or a preset's keys."""
-    if name in BUILT_IN:
-        print(BUILT_IN[name].read_text("utf-8"), end="")
+    """A built-in study's file, or an objective's or a preset's keys."""
+    if name in STUDIES:
+        print(STUDIES[name].read_text("utf-8"), end="")
+    elif name in OBJECTIVES:
+        fields = OBJECTIVES[name].Settings.model_fields
+        rows = [[f"{name}.{key}", str(f.default), f.description or ""] for key, f in fields.items()]
+        print_table(["key", "on Procgen", "help"], rows)
+        print("\nEach goes after actor.objectives. or critic.objectives.")
     elif name in PRESETS or Path(name).exists():
         _print_keys(name, overrides)
     else:
-        raise unknown("preset or study", name, [*PRESETS, *BUILT_IN])
+        raise unknown("name", name, [*PRESETS, *STUDIES, *OBJECTIVES])
 
 
 def _print_keys(source: str, overrides: list[str]) -> None:
     """Every key of a preset, with the value that `train` would give it."""
     config = layered(read_source(source), "paper", read_overrides(overrides))
-    values, used = flatten(config.model_dump()), config.flat()
-    print_table(
-        ["key", "value", "help"],
-        [
-            [key, show_value(values[key]) if key in used else "(unused)", text]
-            for key, text in key_help(config.preset).items()
-        ],
-    )
-    print(f"\nTasks: {', '.join(find_preset(config.preset).tasks)}")
-    print("Values follow the agent: add agent.shared_encoder=false to see a decoupled one's.")
+    values, unused, rows = config.flat(), config.unused_keys(), []
+    helps = key_help(config.preset)
+    for key, kind, _ in loadable(values):
+        helps |= {f"{key}.{n}": f.description or "" for n, f in kind.Settings.model_fields.items()}
+    for key in key_help(config.preset):
+        rows.append(
+            [key, "(unused)" if key in unused else show_value(values.get(key, "")), helps[key]]
+        )
+        inner = (each for each in values if each.startswith(f"{key}."))
+        rows += [[each, show_value(values[each]), helps.get(each, "")] for each in inner]
+    print_table(["key", "value", "help"], rows)
+    if tasks := find_preset(config.preset).tasks:
+        print(f"\nTasks: {', '.join(tasks)}")
+    print("\nValues follow the agent. To see another's, add keys such as agent.algorithm=ppg.")

@@ -12,6 +12,9 @@ from repscope.progress import say
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 At = Annotated[str, typer.Option(metavar="final|STEP", help="Which weights to use.")]
+TrustCode = Annotated[
+    bool, typer.Option("--trust-code", help="Run the user's code that the run folder names.")
+]
 Again = Annotated[bool, typer.Option("--again", help="Compute it even if the result is saved.")]
 
 
@@ -23,6 +26,7 @@ def train(
     overrides: Overrides = None,
     out: Annotated[Path | None, typer.Option(metavar="RUN", help="The run folder.")] = None,
     scale: ScaleName = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Train an agent, then evaluate it.
 
@@ -32,7 +36,7 @@ def train(
     from repscope.runs import training
 
     try:
-        run = training.train(source, *overrides or (), out=out, scale=scale)
+        run = training.train(source, *overrides or (), out=out, scale=scale, trust_code=trust_code)
     except KeyboardInterrupt:
         say("stopped. The same command goes on from the last checkpoint.")
         raise
@@ -45,13 +49,15 @@ def evaluate(
     overrides: Overrides = None,
     at: At = "final",
     again: Again = False,
+    trust_code: TrustCode = False,
     json: Json = False,
 ) -> None:
     """A run's returns on training and on unseen levels."""
     from repscope.cli.tables import print_evaluation
     from repscope.runs.run import load_run
 
-    result = load_run(run, at=at, device="auto").evaluate(*overrides or (), again=again)
+    loaded = load_run(run, at=at, device="auto", trust_code=trust_code)
+    result = loaded.evaluate(*overrides or (), again=again)
     if json:
         print(to_json(result))
     else:
@@ -63,13 +69,15 @@ def measure(
     overrides: Overrides = None,
     at: At = "final",
     again: Again = False,
+    trust_code: TrustCode = False,
     json: Json = False,
 ) -> None:
     """What a run's encoders hold: the level, the value, the action and the next step."""
     from repscope.cli.tables import print_information
     from repscope.runs.run import load_run
 
-    result = load_run(run, at=at, device="auto").measure(*overrides or (), again=again)
+    loaded = load_run(run, at=at, device="auto", trust_code=trust_code)
+    result = loaded.measure(*overrides or (), again=again)
     if json:
         print(to_json(result))
     else:

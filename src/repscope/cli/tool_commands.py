@@ -67,11 +67,11 @@ def preview(
 
 def list_(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="A preset, or a built-in study.")
+        str | None, typer.Argument(metavar="[NAME]", help="A preset, study or objective.")
     ] = None,
     overrides: Overrides = None,
 ) -> None:
-    """The presets and studies; or one preset's keys, or one study's file."""
+    """The presets, studies and objectives; or one's keys or file."""
     from repscope.cli.listing import print_catalogue, print_entry
 
     if name is None:

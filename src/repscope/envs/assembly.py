@@ -10,8 +10,8 @@ from typing import Any, Literal, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.envs.actions import Discrete
 from repscope.envs.contract import (
-    Discrete,
     Environment,
     EnvSettings,
     Pictures,

@@ -27,7 +27,8 @@ def contact_sheet(settings: EnvSettings, seed: int, rows: int = 2) -> Image.Imag
         for index, (picture, level) in enumerate(zip(pictures, levels, strict=True)):
             row, column = divmod(index, _COLUMNS)
             left, upper = _GAP + column * across, top + _TEXT + _GAP // 2 + row * down
-            tile = Image.fromarray(picture[-3:].transpose(1, 2, 0))
+            frame = picture[-env.frame_channels :]
+            tile = Image.fromarray(frame[:3].transpose(1, 2, 0) if len(frame) >= 3 else frame[-1])
             sheet.paste(tile.resize(size, Image.Resampling.NEAREST), (left, upper))
             draw.rectangle((left - 1, upper - 1, left + size[0], upper + size[1]), outline="gray")
             draw.text((left, upper + size[1] + 3), f"level {level}", "dimgray", small)

@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.envs.actions import Actions
 from repscope.errors import UserError, unknown
 from repscope.seeding import derive_seed
 from repscope.settings import Count, Settings
@@ -18,26 +19,6 @@ Pictures = NDArray[np.uint8]
 """[members, channels, height, width]"""
 
 LEVEL_LIMIT = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Discrete:
-    """Actions that are the integers from 0 to `size` - 1."""
-
-    size: int
-
-    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.int64]:
-        """A uniformly random action for each member."""
-        return generator.integers(self.size, size=members)
-
-    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.int64]:
-        """The actions as an environment takes them, one for each member."""
-        array = np.asarray(actions)
-        if array.shape != (members,):
-            raise UserError(f"expected {members} actions, one a member, not shape {array.shape}.")
-        if not np.all((array >= 0) & (array < self.size) & (array == np.floor(array))):
-            raise UserError(f"actions must be integers from 0 to {self.size - 1}, not {array}.")
-        return array.astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -65,6 +46,14 @@ class Step:
         return self.terminated | self.truncated
 
 
+class Restart(NamedTuple):
+    """The members that could not be restored, and so began their episodes again."""
+
+    members: NDArray[np.bool_]
+    observation: Pictures
+    """Every member's."""
+
+
 class Environment(ABC):
     """A batch of members that step together, with no filler step between episodes."""
 
@@ -72,7 +61,11 @@ class Environment(ABC):
     num_levels: int
     observation_shape: tuple[int, int, int]
     """Channels, height and width."""
-    actions: Discrete
+    actions: Actions
+    frame_channels: int = 3
+    """Of one frame. An observation may stack several, oldest first."""
+    steps_per_action: int = 1
+    """The action repeat."""
 
     @abstractmethod
     def reset(self) -> Pictures:
@@ -87,8 +80,11 @@ class Environment(ABC):
         """All that is needed to go on exactly from here, as arrays, numbers, lists and dicts."""
 
     @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go back to a state saved by an environment with the same settings and seed."""
+    def load_state_dict(self, state: dict[str, Any]) -> Restart | None:
+        """Go back to a state saved by an environment with the same settings and seed.
+
+        Only a world that does not repeat itself from a seed can fail to, and then it says where.
+        """
 
     def score(
         self, returns: NDArray[np.float64], levels: NDArray[np.int64]
@@ -123,6 +119,11 @@ class EnvSettings(Settings, ABC):
     num_levels: Count = 200
     """Training levels, with ids from 0. All later ids are test levels."""
 
+    @property
+    def steps_per_action(self) -> int:
+        """The action repeat."""
+        return 1
+
     @abstractmethod
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
         """This world, on one split."""
@@ -133,7 +134,7 @@ class EnvSettings(Settings, ABC):
             raise unknown("split", split, SPLITS)
         return self.build(split, seed, self.num_envs)
 
-    def spaces(self) -> tuple[tuple[int, int, int], Discrete]:
+    def spaces(self) -> tuple[tuple[int, int, int], Actions]:
         """The shape of a picture, and the actions."""
         with self.build("train", 0, 1) as env:
             return env.observation_shape, env.actions

@@ -4,6 +4,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from repscope.envs.contract import Environment, Step
 
@@ -33,10 +34,14 @@ class EpisodeTally:
         members = np.flatnonzero(step.ended)
         columns = members, step.level[members], self._lengths[members], self._returns[members]
         finished = [Episode(*row) for row in zip(*(c.tolist() for c in columns), strict=True)]
-        self._returns[members] = self._lengths[members] = 0
+        self.forget(step.ended)
         self.recent.extend(finished)
         self.count += len(finished)
         return finished
+
+    def forget(self, members: NDArray[np.bool_]) -> None:
+        """Start these members' sums again."""
+        self._returns[members] = self._lengths[members] = 0
 
     def state_dict(self) -> dict[str, Any]:
         return {

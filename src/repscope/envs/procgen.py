@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import field_validator
 
+from repscope.envs.actions import Discrete
 from repscope.envs.contract import (
-    Discrete,
     Environment,
     EnvSettings,
     Pictures,

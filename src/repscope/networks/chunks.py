@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 _PIXELS_A_CHUNK = {"cpu": 64 * 64 * 64, "cuda": 4096 * 64 * 64}
 
@@ -15,5 +16,13 @@ def default_chunk_size(shape: tuple[int, ...], device: torch.device) -> int:
 
 
 def in_chunks(network: Callable[[Tensor], Tensor], pictures: Tensor, chunk_size: int) -> Tensor:
-    """`network(pictures)`, computed chunk by chunk."""
-    return torch.cat([network(chunk) for chunk in torch.split(pictures, chunk_size)])
+    """`network(pictures)`, with the same gradient, but only one chunk's activations at a time.
+
+    The backward pass computes each chunk again, and takes it back with its slice of the gradient.
+    """
+    if len(pictures) <= chunk_size:
+        return network(pictures)
+    chunks = torch.split(pictures, chunk_size)
+    if torch.is_grad_enabled():
+        return torch.cat([checkpoint(network, chunk, use_reentrant=False) for chunk in chunks])
+    return torch.cat([network(chunk) for chunk in chunks])

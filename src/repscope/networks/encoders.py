@@ -6,28 +6,33 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
-from repscope.networks.initialisation import lecun_normal, orthogonal
+from repscope import user_code
+from repscope.errors import UserError
+from repscope.networks.initialisation import Initialisation, orthogonal
 
 Shape = tuple[int, int, int]
+
+_IMPALA_SIZES = {1: ((16, 32, 32), 256), 2: ((24, 44, 44), 360), 4: ((32, 64, 64), 512)}
+"""Each stage's channels and the size of Z, by width. Width multiplies the parameters."""
 
 
 @final
 class ConvolutionalEncoder(nn.Module):
     """Convolutions, ReLU, a linear layer and ReLU. Channels come last in memory, for speed."""
 
-    def __init__(self, shape: Shape, convolutions: list[nn.Module], latent_size: int) -> None:
+    def __init__(
+        self, shape: Shape, convolutions: list[nn.Module], latent_size: int, start: Initialisation
+    ) -> None:
         super().__init__()
         self.latent_size = latent_size
         self.convolutions = nn.Sequential(*convolutions)
         with torch.no_grad():
             features = self.convolutions(torch.zeros(1, *shape)).numel()
-        self.linear = orthogonal(nn.Linear(features, latent_size), math.sqrt(2))
+        self.linear = start.latent(nn.Linear(features, latent_size))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pictures: Tensor) -> Tensor:
-        weight = self.linear.weight
-        pictures = torch.as_tensor(pictures, device=weight.device)
-        scaled = pictures.to(weight.dtype, memory_format=torch.channels_last) / 255
+        scaled = _like(pictures, self.linear.weight, torch.channels_last) / 255
         features = self.convolutions(scaled).relu().permute(0, 2, 3, 1).flatten(1)
         latent: Tensor = self.linear(features).relu_()
         return latent
@@ -37,39 +42,79 @@ class ConvolutionalEncoder(nn.Module):
 class ResidualBlock(nn.Module):
     """x + conv(relu(conv(relu(x))))."""
 
-    def __init__(self, channels: int) -> None:
+    def __init__(self, channels: int, start: Initialisation) -> None:
         super().__init__()
-        self.first = lecun_normal(nn.Conv2d(channels, channels, 3, padding=1))
-        self.second = lecun_normal(nn.Conv2d(channels, channels, 3, padding=1))
+        self.first = start.residual(nn.Conv2d(channels, channels, 3, padding=1))
+        self.second = start.residual(nn.Conv2d(channels, channels, 3, padding=1))
 
     def forward(self, x: Tensor) -> Tensor:
         residual: Tensor = self.second(self.first(x.relu()).relu_())
         return residual.add_(x)
 
 
-def impala_encoder(shape: Shape) -> ConvolutionalEncoder:
+@final
+class UserEncoder(nn.Module):
+    """A user's module. It is made from the picture's shape, and is given floats from 0 to 255."""
+
+    def __init__(self, reference: str, shape: Shape) -> None:
+        super().__init__()
+        kind = user_code.load(reference)
+        try:
+            self.module = kind(shape)
+            with torch.no_grad():
+                latents = self.module.eval()(torch.zeros(2, *shape))
+        except (TypeError, RuntimeError, AttributeError) as error:
+            raise UserError(
+                f"the encoder {reference} must be a module that is made from the shape {shape} "
+                f"and takes a batch of such pictures, but: {error}"
+            ) from error
+        if not isinstance(latents, Tensor) or latents.ndim != 2 or len(latents) != 2:
+            raise UserError(f"the encoder {reference} must give one tensor, [batch, features].")
+        self.latent_size = latents.shape[1]
+        self.register_buffer("_model", torch.empty(0), persistent=False)
+        self.train()
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        latent: Tensor = self.module(_like(pictures, self.get_buffer("_model")))
+        return latent
+
+
+Encoder = ConvolutionalEncoder | UserEncoder
+
+
+def make_encoder(name: str, shape: Shape, width: int, start: Initialisation) -> Encoder:
+    """`impala`, `small`, or the user's own class."""
+    if name == "impala":
+        return _impala(shape, width, start)
+    return _small(shape, start) if name == "small" else UserEncoder(name, shape)
+
+
+def _impala(shape: Shape, width: int, start: Initialisation) -> ConvolutionalEncoder:
     """The residual network of Espeholt et al. (2018): three stages, each halving the picture."""
+    stages, latent_size = _IMPALA_SIZES[width]
     layers: list[nn.Module] = []
-    inputs = shape[0]
-    for channels in (16, 32, 32):
+    for inputs, channels in zip((shape[0], *stages), stages, strict=False):
         layers += [
-            lecun_normal(nn.Conv2d(inputs, channels, 3, padding=1)),
+            start.stage(nn.Conv2d(inputs, channels, 3, padding=1)),
             nn.MaxPool2d(3, stride=2, padding=1),
-            ResidualBlock(channels),
-            ResidualBlock(channels),
+            ResidualBlock(channels, start),
+            ResidualBlock(channels, start),
         ]
-        inputs = channels
-    return ConvolutionalEncoder(shape, layers, latent_size=256)
+    return ConvolutionalEncoder(shape, layers, latent_size, start)
 
 
-def small_encoder(shape: Shape) -> ConvolutionalEncoder:
+def _small(shape: Shape, start: Initialisation) -> ConvolutionalEncoder:
     """Two convolutions, for pictures of a few hundred pixels."""
     layers: list[nn.Module] = [
         orthogonal(nn.Conv2d(shape[0], 16, 3, stride=2, padding=1), math.sqrt(2)),
         nn.ReLU(inplace=True),
         orthogonal(nn.Conv2d(16, 16, 3, padding=1), math.sqrt(2)),
     ]
-    return ConvolutionalEncoder(shape, layers, latent_size=64)
+    return ConvolutionalEncoder(shape, layers, 64, start)
 
 
-ENCODERS = {"impala": impala_encoder, "small": small_encoder}
+def _like(
+    pictures: Tensor, model: Tensor, layout: torch.memory_format = torch.contiguous_format
+) -> Tensor:
+    """Pictures on a tensor's device and of its type. They travel before they are widened."""
+    return torch.as_tensor(pictures, device=model.device).to(model.dtype, memory_format=layout)

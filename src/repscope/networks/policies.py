@@ -1,31 +1,81 @@
-"""Distributions over actions.
+"""Distributions over actions, each made from the output of a linear head.
 
 Noise is drawn on the CPU from a generator that the caller owns. A run's random state is then the
 same on every device, and nothing else in the process can disturb it.
 """
 
-from dataclasses import dataclass
+import math
+from typing import final
 
 import torch
 from torch import Tensor
+from torch.nn.functional import softplus
 
 
-@dataclass(frozen=True)
+@final
 class Categorical:
-    """A distribution over discrete actions for each row."""
+    """A distribution over discrete actions for each row of `logits`, [batch, actions]."""
 
-    log_probabilities: Tensor
-    """[batch, actions], normalised."""
+    def __init__(self, logits: Tensor) -> None:
+        self.log_probabilities = logits.log_softmax(dim=1)
 
     def sample(self, generator: torch.Generator) -> Tensor:
         """One action a row, by the Gumbel-max trick."""
         noise = torch.empty(self.log_probabilities.shape).exponential_(generator=generator)
+        noise = noise.clamp(min=torch.finfo(noise.dtype).tiny)
         return (self.log_probabilities - noise.log().to(self.log_probabilities)).argmax(dim=1)
+
+    def evaluation_action(self, generator: torch.Generator) -> Tensor:
+        """A discrete policy is evaluated by sampling."""
+        return self.sample(generator)
 
     def log_probability(self, actions: Tensor) -> Tensor:
         """log π(a), [batch]."""
         return self.log_probabilities.gather(1, actions[:, None]).squeeze(1)
 
     def entropy(self) -> Tensor:
-        """-Σ π log π, [batch]."""
+        """−Σ π log π, [batch]."""
         return -(self.log_probabilities.exp() * self.log_probabilities).sum(dim=1)
+
+    def divergence_to(self, other: "Distribution") -> Tensor:
+        """KL(self ‖ other), [batch]."""
+        assert isinstance(other, Categorical)
+        difference = self.log_probabilities - other.log_probabilities
+        return (self.log_probabilities.exp() * difference).sum(dim=1)
+
+
+@final
+class Gaussian:
+    """Independent normal actions, from `outputs`, [batch, 2 × action size]. Nothing is squashed."""
+
+    def __init__(self, outputs: Tensor) -> None:
+        raw_mean, raw_scale = outputs.chunk(2, dim=1)
+        self.mean = raw_mean.tanh()
+        self.scale = softplus(raw_scale.clamp(-10, 2)) + 0.001
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        """One action a row, without gradient."""
+        noise = torch.randn(self.mean.shape, generator=generator).to(self.mean)
+        return (self.mean + self.scale * noise).detach()
+
+    def evaluation_action(self, generator: torch.Generator) -> Tensor:
+        """A continuous policy is evaluated by its mean."""
+        return self.mean
+
+    def log_probability(self, actions: Tensor) -> Tensor:
+        """log π(a), summed over the action's dimensions, [batch]."""
+        squares = ((actions - self.mean) / self.scale).square()
+        return (-0.5 * (squares + math.log(2 * math.pi)) - self.scale.log()).sum(dim=1)
+
+    def entropy(self) -> Tensor:
+        """The entropy, averaged over the action's dimensions, [batch]."""
+        return (0.5 * math.log(2 * math.pi * math.e) + self.scale.log()).mean(dim=1)
+
+    def divergence_to(self, other: "Distribution") -> Tensor:
+        """KL(self ‖ other), summed over the action's dimensions, [batch]."""
+        assert isinstance(other, Gaussian)
+        ratio, shift = self.scale / other.scale, (self.mean - other.mean) / other.scale
+        return (0.5 * (ratio.square() + shift.square() - 1) - ratio.log()).sum(dim=1)
+
+
+Distribution = Categorical | Gaussian

@@ -179,7 +179,7 @@ class Comparison:
         return self._baseline_means(split) if self.normalisation == "baseline" else np.ones(1)
 
     def _choose_normalisation(self) -> str:
-        """What was asked for if the runs allow it, else the first that they do, else raw returns."""
+        """The one asked for, or else the first, that the runs allow. With none, raw returns."""
         possible = {
             "range": all("test_score" in numbers for numbers in self._numbers.values()),
             "baseline": all((self._baseline_means(s) > 0).all() for s in ("train", "test")),

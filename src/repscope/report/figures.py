@@ -102,6 +102,7 @@ def _information(comparison: Comparison) -> Figure | None:
     key: dict[str, Style] = {}
     panels = figure.subplots(1, len(METRICS), sharey=True)
     for axes, metric in zip(panels, METRICS, strict=True):
+        axes.use_sticky_edges = False  # so that a line at 0 stands clear of the axis
         for row, (method, encoder) in enumerate(pairs):
             if (sample := comparison.sample(method, f"{encoder}_{metric}")) is None:
                 continue
@@ -117,7 +118,6 @@ def _information(comparison: Comparison) -> Figure | None:
         axes.set(xlabel="nats")
         axes.grid(axis="x")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-        axes.use_sticky_edges = False
     labels = [e if e in REFERENCES else f"{_short(m)}: {e}" for m, e in pairs]
     panels[0].set(yticks=range(len(pairs)), yticklabels=labels, ylim=(len(pairs) - 0.4, -0.6))
     return _with_legend(figure, {"one seed": _SEED_STYLE} | key)
@@ -137,7 +137,8 @@ def _information_in_training(comparison: Comparison) -> Figure | None:
         }
     figure = _figure(0.7 + 2.1 * len(lines), len(styles))
     panels = figure.subplots(len(lines), len(METRICS), sharex=True, sharey="col", squeeze=False)
-    drawn, key = {}, {}
+    drawn: dict[str, Style] = {}
+    key: dict[str, Style] = {}
     for row, (label, own) in zip(panels, lines.items(), strict=True):
         row[0].set(ylabel=label)
         for axes, metric in zip(row, METRICS, strict=True):
@@ -199,7 +200,7 @@ def _with_legend(figure: Figure, entries: dict[str, Style]) -> Figure | None:
     if not entries:
         return None
     labels = [_short(name) for name in entries]
-    columns = max(1, 125 // (max(map(len, labels)) + 6))
+    columns = max(1, 140 // (max(map(len, labels)) + 7))
     handles = [Line2D([], [], **style) for style in entries.values()]
     figure.legend(handles, labels, loc="outside upper center", ncols=columns)
     return figure

@@ -128,10 +128,11 @@ def _changes(comparison: Comparison) -> Iterator[str]:
                 parts.append(f"{word} about {MEANINGS[metric].subject}{size}")
         if parts:
             sentences.append(
-                f"Against {comparison.baseline}, the {label} encoder of {method} holds {_join(parts)}."
+                f"Against {comparison.baseline}, the {label} encoder of {method} "
+                f"holds {_join(parts)}."
             )
     if len(sentences) > 2 * _MOST_SPELT_OUT:
-        yield f"{len(sentences)} encoders differ significantly from the baseline's, as marked below."
+        yield f"{len(sentences)} encoders differ significantly from the baseline's: see below."
     elif sentences:
         yield from sentences
     elif tested:

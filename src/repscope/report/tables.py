@@ -66,9 +66,10 @@ def changes_table(comparison: Comparison) -> Table:
         if any(method in contrasts[role, metric] for metric in METRICS):
             rows.append([Cell(method), Cell(label), *cells])
     note = (
-        f"The change in each encoder's information against that of {comparison.baseline}, with "
-        "its 95% interval. Bold with * is significant. It is n/a where the baseline shows no "
-        "information."
+        "Level, value, inverse and forward are what an encoder holds about the level, the return "
+        "to come, the action taken and the next step. Each is given as a change from "
+        f"{comparison.baseline}, with its 95% interval. Only bold with * is significant, as few "
+        "seeds make intervals too narrow. It is n/a where the baseline shows no information."
     )
     return Table("changes", "Change in information", ["method", "encoder", *METRICS], rows, note)
 
@@ -169,8 +170,9 @@ def tasks_table(comparison: Comparison) -> Table:
     ]
     header = ["task", "method", "seeds", *(name.replace("_", " ") for name in names)]
     note = (
-        f"Raw returns. {_ERRORS} The gap is the training return less the test return. Its bound "
-        "grows with the actor's level information, and rests on the largest return seen."
+        f"Raw returns. {_ERRORS} The gap is the training return less the test return, so it "
+        "also reflects how rewarding the training levels happen to be. Its bound grows with the "
+        "actor's level information, and rests on the largest return seen."
     )
     return Table("tasks", "Returns by task", header, rows, note)
 

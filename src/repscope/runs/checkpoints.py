@@ -1,60 +1,96 @@
-"""Checkpoints: all that a run needs to go on exactly, in files that cannot execute code."""
+"""Checkpoints: all that a run needs to go on exactly, in files that cannot execute code.
+
+A buffer is gigabytes, so each of its blocks is a file of its own, written once.
+"""
 
 import pickle
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from repscope.agents.blocks import Block
 from repscope.errors import UserError
 from repscope.files import atomic
 from repscope.progress import say
 
 _KEPT = 2
-_ARRAY = "numpy.ndarray"
+_ARRAY, _BLOCK = "numpy.ndarray", "repscope.Block"
+_DAMAGE = (
+    zipfile.BadZipFile,
+    pickle.UnpicklingError,
+    RuntimeError,
+    EOFError,
+    ValueError,
+    KeyError,
+    FileNotFoundError,
+)
 
 
 def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
-    """Write a checkpoint, and drop all but it and the one before."""
+    """Write a checkpoint, and drop all that neither it nor the one before needs."""
+    blocks = []
+
+    def pack(node: Any) -> Any:
+        if isinstance(node, Block):
+            blocks.append(node.name)
+            if not (file := _block_file(folder, node.name)).exists():
+                _write(file, _map_tree(pack, node.data))
+            return {_BLOCK: node.name}
+        # PyTorch's restricted loader reads tensors but not arrays.
+        return {_ARRAY: torch.from_numpy(node.copy())} if isinstance(node, np.ndarray) else node
+
     path = folder / f"step-{step:012d}.pt"
-    with atomic(path) as stream:
-        torch.save(_map_tree(_pack, state), stream)
-    for other in [each for each in _newest_first(folder) if each <= path][_KEPT:]:
-        other.unlink()
+    _write(path, {"state": _map_tree(pack, state), "blocks": blocks})
+    kept = [each for each in _newest_first(folder) if each <= path][:_KEPT]
+    for earlier in kept[1:] if any(folder.glob("block-*.pt")) else []:
+        with suppress(*_DAMAGE):
+            blocks += _read(earlier)["blocks"]
+    for file in set(folder.glob("*.pt")) - {*kept, *(_block_file(folder, b) for b in blocks)}:
+        file.unlink()
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any] | None:
     """The newest checkpoint that is whole, on the CPU, or None if none was written."""
+
+    def unpack(node: Any) -> Any:
+        if isinstance(node, dict) and _BLOCK in node:
+            return Block(_map_tree(unpack, _read(_block_file(folder, node[_BLOCK]))), node[_BLOCK])
+        return node[_ARRAY].numpy() if isinstance(node, dict) and _ARRAY in node else node
+
     paths = _newest_first(folder)
     for path in paths:
         try:
-            with zipfile.ZipFile(path) as archive:
-                if archive.testzip():
-                    raise zipfile.BadZipFile("a checksum is wrong")
-            state = torch.load(path, map_location="cpu", weights_only=True)
-        except (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, ValueError):
+            return dict(_map_tree(unpack, _read(path)["state"]))
+        except _DAMAGE:
             say(f"warning: the checkpoint {path} is damaged, and is passed over.")
-        else:
-            return dict(_map_tree(_unpack, state))
     if paths:
         raise UserError(f"every checkpoint in {folder} is damaged. Train again with another --out.")
     return None
 
 
+def _write(path: Path, contents: Any) -> None:
+    with atomic(path) as stream:
+        torch.save(contents, stream)
+
+
+def _read(path: Path) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip():
+            raise zipfile.BadZipFile("a checksum is wrong")
+    return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _block_file(folder: Path, name: str) -> Path:
+    return folder / f"block-{int(name, 16):032x}.pt"
+
+
 def _newest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob("step-*.pt"), reverse=True)
-
-
-def _pack(node: Any) -> Any:
-    """PyTorch's restricted loader reads tensors but not arrays, so arrays travel as tensors."""
-    return {_ARRAY: torch.from_numpy(node.copy())} if isinstance(node, np.ndarray) else node
-
-
-def _unpack(node: Any) -> Any:
-    return node[_ARRAY].numpy() if isinstance(node, dict) and _ARRAY in node else node
 
 
 def _map_tree(change: Callable[[Any], Any], node: Any) -> Any:

@@ -10,9 +10,13 @@ from repscope.agents.on_policy.settings import NetworkSettings, OnPolicySettings
 from repscope.envs.contract import EnvSettings
 from repscope.errors import UserError, unknown
 from repscope.runs.keys import Keys, flatten, nest
+from repscope.runs.objective_keys import with_defaults
 from repscope.runs.presets import find_preset
 from repscope.runs.runtime import RuntimeSettings
 from repscope.settings import Count, Settings, Whole, explain, show_value
+
+_OPEN_TABLES = (".objectives", "kwargs")
+"""Keys whose own keys are not known beforehand."""
 
 
 class EvaluationSettings(Settings):
@@ -59,15 +63,21 @@ class Config(Settings):
     runtime: RuntimeSettings = RuntimeSettings()
 
     @property
+    def steps_per_rollout(self) -> int:
+        return self.env.num_envs * self.agent.rollout_length * self.env.steps_per_action
+
+    @property
     def total_steps(self) -> int:
         """`steps`, rounded up to whole rollouts."""
-        rollout = self.env.num_envs * self.agent.rollout_length
-        return -(-self.steps // rollout) * rollout
+        return -(-self.steps // self.steps_per_rollout) * self.steps_per_rollout
 
     @property
     def label(self) -> str:
         """A name for the method, for a run that no study has named."""
-        return f"{self.agent.algorithm}-{'shared' if self.agent.shared_encoder else 'decoupled'}"
+        parts = [self.agent.algorithm, "shared" if self.agent.shared_encoder else "decoupled"]
+        for network, letter in ((self.actor, "A"), (self.critic, "C")):
+            parts += [f"{name}({letter})" for name in sorted(network.objectives)]
+        return "-".join(parts)
 
     def unused_keys(self) -> dict[str, str]:
         """The keys that mean nothing to this run, each with the reason."""
@@ -75,8 +85,8 @@ class Config(Settings):
 
     def flat(self) -> Keys:
         """Every key that applies to this run, with its value."""
-        unused = self.unused_keys()
-        return {k: v for k, v in flatten(self.model_dump()).items() if k not in unused}
+        unused, keys = self.unused_keys(), flatten(self.model_dump())
+        return {key: value for key, value in keys.items() if key not in unused and value != {}}
 
     def experiment_keys(self) -> Keys:
         """The keys that decide the results: all but `runtime.*`, with `steps` as trained."""
@@ -108,10 +118,12 @@ def build_config(keys: Keys) -> Config:
     if not isinstance(preset, str):
         raise UserError('no preset is named. Add a line such as: preset = "procgen"')
     known = key_help(preset)
-    for key in keys:
-        if key not in known:
+    tables = tuple(f"{key}." for key in known if key.endswith(_OPEN_TABLES))
+    for key, value in keys.items():
+        empty_section = value == {} and any(each.startswith(f"{key}.") for each in known)
+        if not (key in known or key.startswith(tables) or empty_section):
             raise _unknown_key(key, known, preset)
-    table, section = nest(keys), "env."
+    table, section = nest(with_defaults(keys)), "env."
     try:
         table["env"] = find_preset(preset).env(**table.get("env", {}))
         section = ""
@@ -147,7 +159,7 @@ def _unknown_key(key: str, known: dict[str, str], preset: str) -> UserError:
     namesakes = [each for each in known if each.rpartition(".")[2] == name]
     if namesakes and not any(each.startswith(key.partition(".")[0] + ".") for each in namesakes):
         return UserError(f"unknown key {key}. Did you mean {' or '.join(namesakes)}?")
-    error = unknown("key", key, known)
-    if "Did you mean" in str(error):
-        return error
+    for attempt in (key, ".".join(key.split(".")[:2])):  # the second, for a slip in an open table
+        if "Did you mean" in str(error := unknown("key", attempt, known)):
+            return error
     return UserError(f"unknown key {key}. `repscope list {preset}` shows the keys.")

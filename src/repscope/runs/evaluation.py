@@ -18,7 +18,7 @@ def evaluate_model(model: ActorCritic, config: Config) -> dict[str, Any]:
     settings, seed = config.evaluation, derive_seed(config.seed, "evaluation")
     splits = {}
     for split in SPLITS:
-        policy = Policy(model, derive_seed(seed, "actions", split))
+        policy = Policy(model, derive_seed(seed, "actions", split), evaluating=True)
         with config.env.build(split, seed, min(settings.num_envs, settings.episodes)) as env:
             episodes = play_episodes(env, policy, settings.episodes, f"{split} levels")
             returns = np.array([episode.total_reward for episode in episodes])
@@ -39,7 +39,10 @@ def play_episodes(env: Environment, policy: Model, count: int, label: str) -> li
     """
     owed = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
     tally, episodes = EpisodeTally(env.num_envs), []
-    observation, actions = env.reset(), np.zeros(env.num_envs, np.int64)
+    observation = env.reset()
+    actions = env.actions.random(
+        env.num_envs, np.random.default_rng(0)
+    )  # idle members repeat theirs
     with (
         inference(policy, "the policy") as act,
         progress(f"evaluating on {label}", count, "episodes") as task,

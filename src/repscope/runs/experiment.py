@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from repscope.errors import UserError, unknown
+from repscope.runs import code, objective_keys
 from repscope.runs.config import Config, build_config, check_config
+from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Keys, flatten, read_toml
+from repscope.runs.objective_keys import merge
 from repscope.runs.presets import PRESETS, find_preset
+from repscope.settings import show_value
 
-_CHOICES = ("seed", "env.task", "agent.algorithm", "agent.shared_encoder")
-"""These pick one of the published experiments. Any other key departs from it."""
+_CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.shared_encoder")
+"""With the list of objectives, these pick an experiment. Any other key departs from it."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,14 @@ class Experiment:
     def modified(self) -> list[str]:
         """The keys that differ from what the preset and the scale alone would give."""
         keys = self.config.experiment_keys()
-        choices = {key: keys[key] for key in ("preset", *_CHOICES)}
+        tables = objective_keys.tables(keys)
+        own = tuple(f"{key}." for key, table in tables.items() if "class" in table)
+        choices = {key: keys[key] for key in _CHOICES}
+        choices |= {key: {} for key, table in tables.items() if "class" not in table}
         standard = layered(choices, self.scale, {}).experiment_keys()
-        return [key for key, value in keys.items() if standard.get(key) != value]
+        return [
+            k for k, value in keys.items() if standard.get(k) != value and not k.startswith(own)
+        ]
 
 
 def describe_scale(scale: str, modified: list[str]) -> str:
@@ -33,47 +42,63 @@ def describe_scale(scale: str, modified: list[str]) -> str:
     return f"{scale} scale, " + (f"modified ({', '.join(modified)})" if modified else "unmodified")
 
 
-def read_source(source: str | Path) -> Keys:
+def read_source(source: str | Path, *, trust_code: bool = False) -> Keys:
     """The keys that a preset's name, or a TOML file, stands for."""
     if isinstance(source, str) and source in PRESETS:
         return {"preset": source}
     path = Path(source)
     if path.is_dir():
         raise UserError(f"{path} is a folder but holds no run. Name a preset or a TOML file.")
-    if path.exists() or path.suffix or len(path.parts) > 1:
-        return flatten(read_toml(path))
-    raise unknown("preset", str(source), PRESETS)
+    if not (path.exists() or path.suffix or len(path.parts) > 1):
+        raise unknown("preset", str(source), PRESETS)
+    keys = flatten(read_toml(path))
+    if not RunFolder(path.parent).holds_run():
+        return code.pinned(keys, path.parent)
+    if trust_code:
+        code.trust_copies(keys, path.parent)
+    return keys
 
 
 def resolve(source: Keys, scale: str, overrides: Keys) -> Experiment:
     """In rising order: the preset, its algorithm's defaults, `source`, the scale, `overrides`."""
-    config = layered(source, scale, overrides)
-    _refuse_unused(config, source | overrides)
-    check_config(config)
-    return Experiment(config, scale)
+    return Experiment(_checked(layered(source, scale, overrides), source | overrides), scale)
 
 
 def override(config: Config, overrides: Keys) -> Config:
     """A resolved configuration with some values replaced."""
-    changed = build_config(config.flat() | overrides)
-    _refuse_unused(changed, overrides)
-    check_config(changed)
-    return changed
+    return _checked(build_config(merge(config.flat(), overrides)), overrides)
 
 
 def layered(source: Keys, scale: str, overrides: Keys) -> Config:
     """The sources laid over each other, with each value checked by itself."""
     if "preset" in overrides:
         raise UserError("the preset cannot be overridden. Name it first, or in the TOML file.")
-    chosen = build_config({"steps": 1} | source | overrides)
-    preset = find_preset(chosen.preset)
-    defaults = preset.settings | ({} if chosen.agent.shared_encoder else preset.decoupled)
-    keys = flatten(build_config(defaults | source).model_dump())
-    capped = {key: min(keys[key], cap) for key, cap in preset.caps(scale).items()}
-    return build_config(keys | capped | overrides)
+    given = merge(source, overrides)
+    chosen = build_config({"steps": 1} | given)
+    preset, required = find_preset(chosen.preset), _requirements(given)
+    defaults = chosen.agent.algorithm_defaults() | preset.defaults(chosen.flat())
+    for key, table in objective_keys.tables(given).items():
+        if "class" not in table:
+            defaults |= flatten(preset.objectives.get(key.rpartition(".")[2], {}), f"{key}.")
+    uncapped = flatten(build_config(merge(defaults, required, given)).model_dump())
+    capped = {key: min(uncapped[key], cap) for key, cap in preset.caps(scale).items()}
+    explicit = {key: uncapped[key] for key in overrides if key in capped}
+    return build_config(uncapped | capped | explicit)
 
 
-def _refuse_unused(config: Config, given: Keys) -> None:
+def _requirements(keys: Keys) -> Keys:
+    return merge(*(dict(kind.requires) for _, kind, _ in objective_keys.loadable(keys)))
+
+
+def _checked(config: Config, given: Keys) -> Config:
     for key, reason in config.unused_keys().items():
         if key in given:
             raise UserError(f"{key} does not apply here: {reason}.")
+    keys = config.flat()
+    for name, kind, _ in objective_keys.loadable(keys):
+        for key, value in kind.requires.items():
+            if keys.get(key) != value:
+                found = show_value(keys.get(key, "unused"))
+                raise UserError(f"{name} requires {key}={show_value(value)}, but it is {found}.")
+    check_config(config)
+    return config

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from repscope.errors import UserError
+from repscope.runs import code
 
 Keys = dict[str, Any]
 """Values by dotted key, such as {"actor.learning_rate": 1e-3}."""
@@ -16,10 +17,10 @@ Override = str | Mapping[str, Any]
 
 
 def flatten(table: Mapping[str, Any], prefix: str = "") -> Keys:
-    """Nested tables as dotted keys."""
+    """Nested tables as dotted keys. An empty table stays, as it may name an objective."""
     keys: Keys = {}
     for name, value in table.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, Mapping) and value:
             keys |= flatten(value, f"{prefix}{name}.")
         else:
             keys[f"{prefix}{name}"] = value
@@ -30,11 +31,13 @@ def nest(keys: Keys) -> dict[str, Any]:
     """Dotted keys as nested tables."""
     root: dict[str, Any] = {}
     for key, value in keys.items():
-        *sections, name = key.split(".")
-        table = root
-        for section in sections:
+        table, path = root, key.split(".")
+        for section in path if value == {} else path[:-1]:
             table = table.setdefault(section, {})
-        table[name] = value
+            if not isinstance(table, dict):
+                raise UserError(f"{key} treats {section} as a table, but it also has a value.")
+        if value != {}:
+            table[path[-1]] = value
     return root
 
 
@@ -44,13 +47,13 @@ def read_overrides(overrides: Iterable[Override]) -> Keys:
     for override in overrides:
         if isinstance(override, Mapping):
             for key, value in flatten(override).items():
-                keys[key] = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+                keys[key] = value.tolist() if hasattr(value, "tolist") else value  # from NumPy
             continue
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals and text):
             raise UserError(f"expected KEY=VALUE, such as seed=1, but got '{override}'.")
         keys |= flatten({key: _read_value(text)})
-    return keys
+    return code.pinned(keys, Path())
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import time
 from contextlib import closing
 from typing import Any
 
+import torch
+
 from repscope.agents.on_policy.learner import OnPolicyLearner
 from repscope.errors import DivergedError
 from repscope.progress import progress
@@ -26,6 +28,7 @@ class TrainingLoop:
         if checkpoint:
             learner.load_state_dict(checkpoint["learner"])
             self._seconds, self._log_position = checkpoint["seconds"], checkpoint["log_position"]
+            torch.set_rng_state(checkpoint["global_random_state"])
 
     def run(self, folder: RunFolder) -> None:
         """Train until the last step, and leave a checkpoint and the weights there."""
@@ -70,6 +73,7 @@ class TrainingLoop:
         state = {
             "learner": learner.state_dict(),
             "seconds": self._seconds,
+            "global_random_state": torch.get_rng_state(),  # which users' own code may draw from
             "log_position": log.sync(),
         }
         save_checkpoint(folder.checkpoints, learner.step, state)

@@ -1,6 +1,7 @@
 """Measuring a run's encoders."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from repscope.agents.on_policy.model import ActorCritic, Policy
@@ -10,24 +11,22 @@ from repscope.analysis.transitions import collect
 from repscope.runs.config import Config
 from repscope.seeding import derive_seed
 
-_OPTIMAL = "optimal_"
-
 
 def measure_model(model: ActorCritic, config: Config) -> dict[str, Any]:
     """The metrics of the model's encoders, and of all that they are read against."""
     untrained = ActorCritic(config.agent, *config.env.spaces(), config.seed).acting.encoder
+    measure_on_rows, optimal = _collected(model, config)
     encoders = model.encoders() | {"untrained": untrained.to(model.device)}
-    result = _measure(model, config, encoders, references=True)
-    optimal = [name for name in result["encoders"] if name.startswith(_OPTIMAL)]
-    for name in optimal:
-        result.setdefault("optimal", {})[name.removeprefix(_OPTIMAL)] = result["encoders"].pop(name)
-        del result["derived"][name]
+    result = measure_on_rows(encoders, shuffles=config.measurement.shuffles)
+    if optimal:
+        result["optimal"] = measure_on_rows(optimal, shuffles=0, observation=False)["encoders"]
     return result
 
 
 def measure_in_training(model: ActorCritic, config: Config) -> dict[str, float]:
     """The four metrics of the model's own encoders, without shuffles, as figures to log."""
-    result = _measure(model, config, model.encoders(), references=False)
+    measure_on_rows, _ = _collected(model, config)
+    result = measure_on_rows(model.encoders(), shuffles=0, observation=False)
     return {
         f"information/{name}/{metric}": entry["nats"]
         for name, entries in result["encoders"].items()
@@ -50,22 +49,21 @@ def generalisation(
     return {"gap": gap, "empirical_bound": bound, "largest_return": largest}
 
 
-def _measure(
-    model: ActorCritic, config: Config, encoders: Mapping[str, Model], *, references: bool
-) -> dict[str, Any]:
+def _collected(
+    model: ActorCritic, config: Config
+) -> tuple[Callable[..., dict[str, Any]], dict[str, Model]]:
+    """`measure`, fixed to one set of the policy's rows; and the world's optimal encoders."""
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")
     policy = Policy(model, derive_seed(seed, "actions"))
     with config.env.build("train", seed, settings.num_envs) as env:
         transitions = collect(env, policy, steps=settings.steps, min_rows=settings.rows)
-        optimal = env.optimal_encoders() if references else {}
-    return measure(
+        optimal = env.optimal_encoders()
+    return partial(
+        measure,
         transitions,
-        dict(encoders) | {_OPTIMAL + name: encoder for name, encoder in optimal.items()},
         discount=config.agent.discount,
         rows=settings.rows,
         k=settings.neighbours,
-        shuffles=settings.shuffles if references else 0,
         seed=derive_seed(seed, "rows"),
-        observation=references,
         device=model.device,
-    )
+    ), optimal

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from repscope.envs.assembly import AssemblySettings
 from repscope.envs.contract import EnvSettings
+from repscope.envs.gymnasium import GymnasiumSettings
 from repscope.envs.procgen import GAMES, ProcgenSettings
 from repscope.errors import unknown
 from repscope.runs.keys import Keys
@@ -13,6 +14,10 @@ _SMOKE = {
     "env.num_envs": 8,
     "agent.rollout_length": 16,
     "agent.minibatches": 2,
+    "agent.auxiliary_period": 2,
+    "agent.auxiliary_rollouts": 2,
+    "agent.auxiliary_epochs": 1,
+    "agent.auxiliary_minibatch_rollouts": 4,
     "actor.epochs": 2,
     "critic.epochs": 2,
     "evaluation.episodes": 4,
@@ -34,10 +39,17 @@ class Preset:
     env: type[EnvSettings]
     tasks: tuple[str, ...]
     settings: Keys
-    decoupled: Keys = field(default_factory=dict)
-    """Further settings, for an agent with two encoders."""
+    variants: tuple[tuple[Keys, Keys], ...] = ()
+    """Conditions, each with the further settings of a run that meets it."""
+    objectives: dict[str, Keys] = field(default_factory=dict)
+    """Objectives' settings, where they differ from Procgen's."""
     small: Keys = field(default_factory=dict)
     """The caps that end a run within about an hour on a CPU."""
+
+    def defaults(self, chosen: Keys) -> Keys:
+        """The settings for a run that has made these choices."""
+        met = (keys for condition, keys in self.variants if condition.items() <= chosen.items())
+        return self.settings | {key: value for keys in met for key, value in keys.items()}
 
     def caps(self, scale: str) -> Keys:
         """The most that each size may be at a scale."""
@@ -60,7 +72,12 @@ PRESETS = {
             "agent.discount": 0.99,
             "actor.learning_rate": 2e-3,
             "critic.learning_rate": 2e-3,
+            "agent.auxiliary_period": 4,
+            "agent.auxiliary_rollouts": 4,
+            "agent.auxiliary_epochs": 3,
+            "agent.auxiliary_minibatch_rollouts": 8,
         },
+        objectives={"mico": {"weight": 0.05, "target_rate": 0.05}, "drac": {"padding": 1}},
     ),
     "procgen": Preset(
         description="Procgen is 16 arcade games with generated levels. The agent trains on a fixed "
@@ -68,13 +85,41 @@ PRESETS = {
         env=ProcgenSettings,
         tasks=GAMES,
         settings={"steps": 25_000_000},
-        decoupled={"actor.epochs": 1, "critic.epochs": 9},
+        variants=(
+            (
+                {"agent.algorithm": "ppo", "agent.shared_encoder": False},
+                {"actor.epochs": 1, "critic.epochs": 9},
+            ),
+            ({"agent.algorithm": "ppg"}, {"agent.initialisation": "fixed_norm"}),
+            ({"agent.algorithm": "dcpg"}, {"agent.initialisation": "fixed_norm"}),
+        ),
         small={
             "steps": 131_072,
+            "agent.auxiliary_period": 4,
+            "agent.auxiliary_rollouts": 4,
             "evaluation.episodes": 128,
             "measurement.steps": 2**15,
             "measurement.rows": 2048,
         },
+    ),
+    "gymnasium": Preset(
+        description="The world is a Gymnasium environment, seen through pictures. Its levels are "
+        "its reset seeds.",
+        env=GymnasiumSettings,
+        tasks=(),
+        settings={
+            "steps": 1_000_000,
+            "env.num_envs": 16,
+            "agent.rollout_length": 128,
+            "agent.discount": 0.99,
+            "agent.auxiliary_period": 8,
+            "agent.auxiliary_rollouts": 8,
+            "evaluation.episodes": 100,
+            "evaluation.num_envs": 16,
+            "measurement.steps": 2**15,
+            "measurement.num_envs": 32,
+        },
+        small={"steps": 100_000, "measurement.steps": 2**14, "measurement.rows": 2048},
     ),
 }
 

@@ -12,10 +12,12 @@ from repscope.envs.contract import Environment, Split
 from repscope.errors import UserError
 from repscope.files import read_json, write_json
 from repscope.progress import say
+from repscope.runs import code
 from repscope.runs.config import Config
 from repscope.runs.evaluation import evaluate_model
 from repscope.runs.experiment import Experiment, override
 from repscope.runs.folder import RunFolder
+from repscope.runs.footprint import check_fits
 from repscope.runs.keys import Override, read_overrides
 from repscope.runs.log import read_metrics
 from repscope.runs.measurement import generalisation, measure_model
@@ -26,15 +28,21 @@ from repscope.settings import whole_number
 from repscope.version import VERSION
 
 
-def load_run(path: str | Path, *, at: int | str = "final", device: str = "cpu") -> "Run":
-    """Open a run folder. Nothing in it is executed.
+def load_run(
+    path: str | Path, *, at: int | str = "final", device: str = "cpu", trust_code: bool = False
+) -> "Run":
+    """Open a run folder. Nothing in it is executed, unless `trust_code` is set.
 
     Args:
         path: The folder.
         at: `"final"` for the newest weights, or the step of a snapshot.
         device: Where the networks go: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
+        trust_code: Load the user's encoder or environment that the run names, from its copies.
     """
-    return Run(RunFolder(path), at=at, runtime=RuntimeSettings(device=check_device(device)))
+    folder = RunFolder(path)
+    if trust_code:
+        code.trust_copies(folder.config().flat(), folder.path)
+    return Run(folder, at=at, runtime=RuntimeSettings(device=check_device(device)))
 
 
 class Run:
@@ -100,6 +108,7 @@ class Run:
         """
 
         def compute(model: ActorCritic, config: Config) -> dict[str, Any]:
+            check_fits(config, training=False, measuring=True)
             evaluation = self._saved("evaluation.json")
             if evaluation.get("step") != self.step:
                 evaluation = self.evaluate({"runtime": config.runtime.model_dump()})
@@ -169,7 +178,7 @@ class Run:
             )
         model = ActorCritic(config.agent, *config.env.spaces(), config.seed)
         step = load_weights(self._weights_file, model)
-        return model.to(self._runtime.torch_device()), step
+        return model.eval().to(self._runtime.torch_device()), step
 
     def _find_weights(self, at: int | str) -> Path:
         final, step = self._folder.weights_file, whole_number(at)

@@ -8,16 +8,19 @@ from repscope.envs.contract import Environment
 from repscope.errors import UserError
 from repscope.networks.chunks import default_chunk_size
 from repscope.progress import say
+from repscope.runs import code
 from repscope.runs.checkpoints import load_checkpoint
 from repscope.runs.config import Config, differences
 from repscope.runs.experiment import Experiment, override, read_source, resolve
 from repscope.runs.folder import RunFolder
+from repscope.runs.footprint import check_fits
 from repscope.runs.keys import Override, read_overrides
 from repscope.runs.loop import TrainingLoop
 from repscope.runs.presets import PRESETS
 from repscope.runs.provenance import provenance
 from repscope.runs.run import Run
 from repscope.runs.weights import save_weights
+from repscope.seeding import derive_seed, seeded_torch
 
 
 def train(
@@ -25,6 +28,7 @@ def train(
     *overrides: Override,
     out: str | Path | None = None,
     scale: str | None = None,
+    trust_code: bool = False,
 ) -> Run:
     """Train an agent, then evaluate it. The same call again resumes; a larger `steps` extends.
 
@@ -33,6 +37,7 @@ def train(
         overrides: Settings, each as `"KEY=VALUE"` or as a dictionary.
         out: The run folder.
         scale: `"paper"` (the default), `"small"` or `"smoke"`.
+        trust_code: Run the user's code that only the run folder names, from its copies.
     """
     keys, folder = read_overrides(overrides), RunFolder(source)
     if folder.holds_run() and not (out is not None and source in PRESETS):
@@ -43,9 +48,11 @@ def train(
             )
         if scale not in (None, own_scale := folder.record()["scale"]):
             raise UserError(f"{source} is at {own_scale} scale. For {scale}, start another run.")
+        if trust_code:
+            code.trust_copies(folder.config().flat(), folder.path)
         experiment = Experiment(override(folder.config(), keys), own_scale)
     else:
-        experiment = resolve(read_source(source), scale or "paper", keys)
+        experiment = resolve(read_source(source, trust_code=trust_code), scale or "paper", keys)
         if out is None:
             raise UserError("a new run needs a folder. Add --out, such as --out runs/first.")
         folder = RunFolder(out)
@@ -60,7 +67,9 @@ def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
         say(f"{folder.path} is complete, at step {folder.record()['step']:,}.")
         return
     device = config.runtime.torch_device()
+    check_fits(config, measuring=bool(config.measurement.interval))
     with (
+        seeded_torch(derive_seed(config.seed, "global")),
         config.runtime.applied(),
         config.env.build("train", config.seed, config.env.num_envs) as env,
         folder.locked(),
@@ -71,8 +80,14 @@ def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
         if folder.holds_run():
             experiment = Experiment(config, folder.record()["scale"])
         entries = {"scale": experiment.scale, "modified": experiment.modified}
+        if restarted := loop.learner.player.restarted:
+            say(f"warning: {restarted} members did not replay exactly, and restart their episodes.")
         folder.start(config, status="running", error=None, **entries, **provenance(env, device))
         try:
+            folder.update_record(code=code.keep_copies(config.flat(), folder.path))
+            if restarted:
+                earlier = folder.record().get("inexact_resumes", [])
+                folder.update_record(inexact_resumes=[*earlier, loop.learner.step])
             loop.run(folder)
             Run(folder, runtime=config.runtime).evaluate()
         except KeyboardInterrupt:
@@ -93,6 +108,8 @@ def is_complete(folder: RunFolder, config: Config) -> bool:
     changed = differences(held, config.experiment_keys() | {"steps": held["steps"]})
     if changed:
         lines = [f"  {key}: {old} there, {new} here" for key, (old, new) in changed.items()]
+        if code.references(config.flat()).keys() & changed.keys():
+            lines.append("What follows an @ changes whenever the file is edited.")
         raise UserError(
             "\n".join([f"{folder.path} holds another experiment. Choose another --out.", *lines])
         )

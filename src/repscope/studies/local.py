@@ -9,8 +9,10 @@ import time
 from collections import deque
 from contextlib import suppress
 
+from repscope import user_code
 from repscope.files import write_text
 from repscope.progress import progress, say
+from repscope.runs import code
 from repscope.runs.log import last_logged_step
 from repscope.studies.plan import Job
 from repscope.studies.slots import Slot
@@ -55,6 +57,12 @@ def _start(job: Job, slot: Slot, keep_checkpoints: bool) -> subprocess.Popen[byt
         "scale": job.experiment.scale,
         "folder": str(folder.path),
         "keep_checkpoints": keep_checkpoints,
+        "code": {  # as it was when the study began, whatever is edited while it runs
+            reference: [str(source.path), source.data.hex()]
+            for reference in code.references(config.flat()).values()
+            for source in [user_code.source_of(reference)]
+        },
+        "path": sys.path,
     }
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "PYTHONUTF8": "1"}
     if slot.gpu is not None:
@@ -64,7 +72,6 @@ def _start(job: Job, slot: Slot, keep_checkpoints: bool) -> subprocess.Popen[byt
     with folder.log_file.open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "repscope.studies.worker"],
-            bufsize=0,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -74,6 +81,7 @@ def _start(job: Job, slot: Slot, keep_checkpoints: bool) -> subprocess.Popen[byt
     assert process.stdin
     with suppress(BrokenPipeError):  # it died at once, which `_outcome` will report
         process.stdin.write(json.dumps(request).encode() + b"\n")
+        process.stdin.flush()
     return process
 
 
@@ -95,7 +103,8 @@ def _outcome(job: Job, process: subprocess.Popen[bytes]) -> str:
 def _stop(processes: list[subprocess.Popen[bytes]]) -> None:
     for process in processes:
         assert process.stdin
-        process.stdin.close()
+        with suppress(BrokenPipeError):
+            process.stdin.close()
     for process in processes:
         try:
             process.wait(_STOP_SECONDS)

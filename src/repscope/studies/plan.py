@@ -7,10 +7,12 @@ from pathlib import Path
 
 from repscope.errors import UserError, unknown
 from repscope.files import check_is_folder
+from repscope.runs import code
 from repscope.runs.experiment import Experiment, layered, resolve
 from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Keys, flatten
 from repscope.runs.manifest import Manifest, RunName
+from repscope.runs.objective_keys import merge
 from repscope.runs.survey import Survey, survey_run
 from repscope.runs.training import is_complete
 from repscope.studies.study import Study, check_distinct, read_study
@@ -58,7 +60,7 @@ def make_plan(
     seeds: Sequence[int] | None = None,
 ) -> Plan:
     """The runs, seed by seed, so that a study stopped early has whole seeds to report."""
-    name, study = read_study(source)
+    path, study = read_study(source)
     check_is_folder(out)
     if RunFolder(out).holds_run():
         raise UserError(f"{out} holds a single run. Choose another --out for the study.")
@@ -74,39 +76,42 @@ def make_plan(
         if method not in study.methods:
             raise unknown("method", method, study.methods)
 
-    sources, jobs = _sources(study, scale, overrides, tasks[0]), []
+    pinned = {task: code.pinned({"env.task": task}, path.parent) for task in tasks}
+    sources, jobs = _sources(study, path.parent, scale, overrides, pinned[tasks[0]]), []
     for seed, task, method in product(seeds, tasks, methods):
         keys, own_overrides = sources[method]
         try:
-            experiment = resolve(keys | {"env.task": task, "seed": seed}, scale, own_overrides)
+            experiment = resolve(keys | pinned[task] | {"seed": seed}, scale, own_overrides)
         except UserError as error:
             raise UserError(f"method {method}: {error}") from None
         run = RunName(method, task, experiment.config.seed)
         jobs.append(Job(run, experiment, RunFolder(run.path(out))))
     baseline = study.baseline or next(iter(study.methods))
     runs = [job.name for job in jobs]
-    return Plan(Manifest(name, study.description, baseline, study.normalise, runs), out, jobs)
+    return Plan(Manifest(path.stem, study.description, baseline, study.normalise, runs), out, jobs)
 
 
-def _sources(study: Study, scale: str, overrides: Keys, task: str) -> dict[str, tuple[Keys, Keys]]:
+def _sources(
+    study: Study, home: Path, scale: str, overrides: Keys, task: Keys
+) -> dict[str, tuple[Keys, Keys]]:
     """Each method's source and overrides, without the common keys that do not apply to it."""
-    common, sources = flatten(study.settings), {}
+    common, sources = code.pinned(flatten(study.settings), home), {}
     unused_by_all: dict[str, str] | None = None
     for method, table in study.methods.items():
-        own = flatten(table)
-        for key, home in _GRID_KEYS.items():
+        own = code.pinned(flatten(table), home)
+        for key, instead in _GRID_KEYS.items():
             if key in common | own | overrides:
-                raise UserError(f"a study sets {key} itself. Use its {home} instead.")
-        grid = {"preset": study.preset, "env.task": task}
+                raise UserError(f"a study sets {key} itself. Use its {instead} instead.")
+        grid = {"preset": study.preset} | task
         try:
-            unused = layered(grid | common | own, scale, overrides).unused_keys()
+            unused = layered(merge(grid, common, own), scale, overrides).unused_keys()
         except UserError as error:
             raise UserError(f"method {method}: {error}") from None
         used, used_overrides = (
             {key: value for key, value in keys.items() if key not in unused}
             for keys in (common, overrides)
         )
-        sources[method] = grid | used | own, used_overrides
+        sources[method] = merge(grid, used, own), used_overrides
         unused_by_all = {
             k: v for k, v in unused.items() if unused_by_all is None or k in unused_by_all
         }

@@ -7,7 +7,7 @@ from repscope.analysis.information import check_settings
 from repscope.errors import UserError
 from repscope.progress import say
 from repscope.report.page import write_report
-from repscope.runs.footprint import Footprint, footprint, machine_memory
+from repscope.runs.footprint import Footprint, check_fits, footprint, machine_memory
 from repscope.runs.keys import Override, read_overrides
 from repscope.runs.manifest import write_manifest
 from repscope.studies.local import run_locally
@@ -52,9 +52,9 @@ def carry_out(plan: Plan, *, workers: int | None, keep_checkpoints: bool) -> Non
     jobs = jobs_left(plan)
     if jobs:
         slots = slots_for(plan, workers)
-        config = jobs[0].experiment.config
-        config.runtime.torch_device()
-        config.env.build("train", 0, 1).close()
+        for job in {job.name.method: job for job in jobs}.values():
+            check_fits(job.experiment.config, measuring=True)
+        jobs[0].experiment.config.env.build("train", 0, 1).close()
     write_manifest(plan.out, plan.manifest)
     if not jobs:
         say(f"all {len(plan.jobs)} runs are finished.")

@@ -34,8 +34,8 @@ class Study(Settings):
     methods: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
 
 
-def read_study(source: str | Path) -> tuple[str, Study]:
-    """A built-in study or a TOML file, with its name."""
+def read_study(source: str | Path) -> tuple[Path, Study]:
+    """A built-in study or a TOML file, with its path."""
     path = BUILT_IN.get(source) if isinstance(source, str) else None
     path = path or Path(source)
     if not (path.exists() or path.suffix or len(path.parts) > 1):
@@ -54,7 +54,7 @@ def read_study(source: str | Path) -> tuple[str, Study]:
         raise UserError(f"{path}: {explain(invalid)}") from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None
-    return path.stem, study
+    return path, study
 
 
 def check_distinct(kind: str, names: Iterable[object]) -> None:

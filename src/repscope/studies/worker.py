@@ -12,8 +12,10 @@ import signal
 import sys
 import threading
 import traceback
+from pathlib import Path
 from typing import Any
 
+from repscope import user_code
 from repscope.errors import DivergedError, UserError
 from repscope.files import write_text
 from repscope.runs.config import build_config
@@ -36,7 +38,10 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
 
 def _work(job: dict[str, Any]) -> int:
     folder = RunFolder(job["folder"])
+    sys.path += [entry for entry in job["path"] if entry not in sys.path]
     try:
+        for reference, (path, data) in job["code"].items():
+            user_code.trust(reference, user_code.Source(Path(path), bytes.fromhex(data)))
         experiment = Experiment(build_config(job["keys"]), job["scale"])
         complete_run(experiment, folder, keep_checkpoints=job["keep_checkpoints"])
     except KeyboardInterrupt:

@@ -1,5 +1,6 @@
-"""PPO, shared or decoupled."""
+"""The one on-policy learner. PPG is PPO with an auxiliary phase, and DCPG delays PPG's value."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -7,25 +8,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repscope.agents.on_policy.equations import (
-    clipped_policy_loss,
-    generalised_advantages,
-    half_squared_error,
-    standardise,
-)
-from repscope.agents.on_policy.model import ActorCritic
-from repscope.agents.on_policy.optimiser import Optimiser
-from repscope.agents.on_policy.rollout import Player, Rollout
+from repscope.agents.objectives import Objectives, Role
+from repscope.agents.on_policy.auxiliary import auxiliary_phase
+from repscope.agents.on_policy.buffer import AuxiliaryBuffer, storage_device
+from repscope.agents.on_policy.equations import generalised_advantages, standardise
+from repscope.agents.on_policy.experience import Experience
+from repscope.agents.on_policy.losses import policy_phase_terms
+from repscope.agents.on_policy.model import ActorCritic, Network
+from repscope.agents.on_policy.player import Player
 from repscope.agents.on_policy.settings import NetworkSettings, OnPolicySettings
-from repscope.agents.terms import Term, TermRecord, Terms
+from repscope.agents.on_policy.trainer import Trainer
+from repscope.agents.terms import TermRecord
 from repscope.envs.contract import Environment
 from repscope.envs.episodes import summarise
 from repscope.networks.chunks import in_chunks
+from repscope.networks.targets import frozen_copy
 from repscope.seeding import derive_seed
 
 
 class OnPolicyLearner:
-    """Plays a rollout, estimates advantages, and takes each network through its epochs."""
+    """Plays a rollout, trains each network on it, and now and then on the buffer."""
 
     def __init__(
         self,
@@ -40,104 +42,133 @@ class OnPolicyLearner:
     ) -> None:
         self.model = model
         self.step = 0
+        self.player = Player(env, agent, derive_seed(seed, "actions"))
         self._agent, self._chunk_size = agent, chunk_size
-        self._player = Player(env, agent, derive_seed(seed, "actions"))
         self._generator = torch.Generator().manual_seed(derive_seed(seed, "minibatches"))
-        self._settings = {name: critic if name == "critic" else actor for name in model.networks}
-        self._optimisers = {
-            name: Optimiser(name, network, self._settings[name], chunk_size)
+        self.trainers = {
+            name: self._trainer(network, {"actor": actor, "critic": critic}, seed)
             for name, network in model.networks.items()
         }
+        self._frozen = frozen_copy(model.acting) if agent.algorithm == "dcpg" else None
+        self._buffer = None
+        if agent.has_auxiliary_phase:
+            size = agent.buffer_rows(env.num_envs) * math.prod(env.observation_shape)
+            device = storage_device(size, model.device)
+            self._buffer = AuxiliaryBuffer(agent.auxiliary_rollouts, agent.auxiliary_period, device)
 
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
-        """One rollout and its update, giving the figures to log. A checkpoint may follow.
+        """One rollout and all the updates that follow it. Gives the figures to log.
 
-        `on_progress` is told how far the work has come, in environment steps.
+        `on_progress` is told how far the policy phase has come, in environment steps.
         """
-        passes = 1 + 3 * sum(settings.epochs for settings in self._settings.values())
-        position = float(self.step)
+        agent, env, position = self._agent, self.player.env, float(self.step)
+        passes = 1 + 3 * sum(trainer.settings.epochs for trainer in self.trainers.values())
 
         def tick(pictures: int) -> None:  # a backward pass counts as two forward ones
             nonlocal position
-            position += pictures / passes
+            position += env.steps_per_action * pictures / passes
             on_progress(position)
 
-        rollout = self._player.play(self.model, self._chunk_size, tick)
-        advantages, returns = self.targets(rollout)
-        record = TermRecord()
-        for name, optimiser in self._optimisers.items():
-            loss = partial(self.terms, name, rollout, standardise(advantages), returns)
-            for rows in self._minibatches(name, rollout):
-                record.add(optimiser.step(loss, rows))
+        rollout = self.with_targets(self.player.play(self.model, self._chunk_size, tick))
+        loss, record = partial(policy_phase_terms, agent), TermRecord()
+        for trainer in self.trainers.values():
+            for rows in self._minibatches(trainer, rollout):
+                record.add(trainer.step(loss, rollout, rows, with_objectives=not self._buffer))
                 tick(3 * len(rows))
-        figures = record.means()
-        self.step += len(rollout)
-        episodes = self._player.episodes
-        summary = summarise(list(episodes.recent), self._player.env)
-        return {"episodes": episodes.count, **summary, **figures}
+        figures = record.means() | self._after_policy_phase(rollout)
+        self.step += env.steps_per_action * len(rollout)
+        episodes = self.player.episodes
+        return {"episodes": episodes.count, **summarise(list(episodes.recent), env), **figures}
 
     @torch.no_grad()
-    def targets(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
-        """Each row's raw advantage A, and its value target R = A + V."""
-        network = self.model.valuing
+    def with_targets(self, rollout: Experience) -> Experience:
+        """A rollout with its advantages, and each value head's target."""
+        acting, valuing = self.model.acting, self.model.valuing
+        advantages, returns = self._advantages_and_returns(valuing, rollout)
+        columns = {"advantages": advantages, "returns": returns}
+        if self._frozen:
+            latents = in_chunks(self._frozen.encoder, rollout.observations, self._chunk_size)
+            columns["frozen_values"] = self._frozen.value(latents)
+        if self._buffer and acting is not valuing:
+            own = self._advantages_and_returns(acting, rollout)[1] if self._frozen else returns
+            columns["actor_returns"] = own
+        return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: part.state_dict() for name, part in self._parts().items()}
+        return {"step": self.step, "generator": self._generator.get_state(), **parts}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.step = state["step"]
+        self._generator.set_state(state["generator"])
+        for name, part in self._parts().items():
+            part.load_state_dict(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        parts = {"model": self.model, "player": self.player, **self.trainers}
+        return parts | {k: v for k, v in [("frozen", self._frozen), ("buffer", self._buffer)] if v}
+
+    def _trainer(
+        self, network: Network, settings: dict[Role, NetworkSettings], seed: int
+    ) -> Trainer:
+        """A shared network takes both roles' objectives, and the actor's optimiser settings."""
+        own = {role: each for role, each in settings.items() if network.name in (role, "shared")}
+        objectives = Objectives(
+            {role: each.objectives for role, each in own.items()},
+            seed,
+            encoder=network.encoder,
+            latent_size=network.encoder.latent_size,
+            actions=self.player.env.actions,
+            discount=self._agent.discount,
+        )
+        objectives.to(next(network.parameters()))
+        return Trainer(network, objectives, own.get("actor") or own["critic"], self._chunk_size)
+
+    def _advantages_and_returns(
+        self, network: Network, rollout: Experience
+    ) -> tuple[Tensor, Tensor]:
+        """A and R = A + V, from one network's value head."""
         encode = partial(in_chunks, network.encoder, chunk_size=self._chunk_size)
-        latents = rollout.latents if network is self.model.acting else encode(rollout.observations)
+        acted = network is self.model.acting
+        latents = rollout["latents"] if acted else encode(rollout.observations)
         all_values = network.value(torch.cat([latents, encode(rollout.last_observations)]))
         values, by_member = all_values[: len(rollout)], (-1, rollout.length)
         advantages = generalised_advantages(
-            rewards=rollout.rewards.view(by_member),
+            rewards=rollout["rewards"].view(by_member),
             values=values.view(by_member),
             next_values=all_values[rollout.successors].view(by_member),
-            terminated=rollout.terminated.view(by_member),
-            ended=rollout.ended.view(by_member),
+            terminated=rollout["terminated"].view(by_member),
+            ended=rollout["ended"].view(by_member),
             discount=self._agent.discount,
             gae_lambda=self._agent.gae_lambda,
         ).flatten()
         return advantages, advantages + values
 
-    def terms(
-        self, name: str, rollout: Rollout, advantages: Tensor, returns: Tensor, rows: Tensor
-    ) -> Terms:
-        """The loss of the network called `name` on some rows. A shared one takes both parts."""
-        network, agent = self.model.networks[name], self._agent
-        latent = network.encoder(rollout.observations[rows])
-        terms = {}
-        if network is self.model.acting:
-            policy = network.policy(latent)
-            log_ratio = (
-                policy.log_probability(rollout.actions[rows]) - rollout.log_probabilities[rows]
-            )
-            surrogate = clipped_policy_loss(log_ratio, advantages[rows], agent.clip_range)
-            change = log_ratio.detach().expm1()
-            terms["policy_loss"] = Term(surrogate, 1.0)
-            terms["entropy"] = Term(policy.entropy().mean(), -agent.entropy_weight)
-            terms["approximate_kl"] = Term((change - log_ratio.detach()).mean())
-            terms["clip_fraction"] = Term((change.abs() > agent.clip_range).float().mean())
-        if network is self.model.valuing:
-            error = half_squared_error(network.value(latent), returns[rows])
-            terms["value_loss"] = Term(error, agent.value_weight)
-        return terms
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "step": self.step,
-            "model": self.model.state_dict(),
-            "optimisers": {name: each.adam.state_dict() for name, each in self._optimisers.items()},
-            "generator": self._generator.get_state(),
-            "player": self._player.state_dict(),
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.step = state["step"]
-        self.model.load_state_dict(state["model"])
-        for name, optimiser in self._optimisers.items():
-            optimiser.adam.load_state_dict(state["optimisers"][name])
-        self._generator.set_state(state["generator"])
-        self._player.load_state_dict(state["player"])
-
-    def _minibatches(self, name: str, rollout: Rollout) -> Iterator[Tensor]:
+    def _minibatches(self, trainer: Trainer, rollout: Experience) -> Iterator[Tensor]:
         """Row numbers for all of a network's epochs. A critic takes members' rollouts whole."""
-        pieces = torch.arange(len(rollout)).view(-1, rollout.length if name == "critic" else 1)
-        for _ in range(self._settings[name].epochs):
+        whole = trainer.network.name == "critic"
+        pieces = torch.arange(len(rollout)).view(-1, rollout.length if whole else 1)
+        for _ in range(trainer.settings.epochs):
             shuffled = pieces[torch.randperm(len(pieces), generator=self._generator)]
-            yield from shuffled.view(self._agent.minibatches, -1).to(self.model.device)
+            yield from shuffled.view(self._agent.minibatches, -1)
+
+    def _after_policy_phase(self, rollout: Experience) -> dict[str, float]:
+        """Keep the rollout, run the auxiliary phase if it is due, and renew the frozen copy."""
+        if not (buffer := self._buffer):
+            return {}
+        buffer.add(rollout)
+        figures = {}
+        if due := buffer.phase_is_due:
+            trainers = list(self.trainers.values())
+            figures = auxiliary_phase(
+                buffer.rollouts(),
+                self.model,
+                trainers,
+                self._agent,
+                self._generator,
+                self._chunk_size,
+            )
+            buffer.end_phase()
+        if self._frozen and (due or self._agent.delay_refresh == "rollout"):
+            self._frozen.load_state_dict(self.model.acting.state_dict())
+        return figures

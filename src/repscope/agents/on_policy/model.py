@@ -6,34 +6,49 @@ import torch
 from torch import Tensor, nn
 
 from repscope.agents.on_policy.settings import OnPolicySettings
-from repscope.envs.contract import Discrete
-from repscope.networks.encoders import ENCODERS, Shape
-from repscope.networks.initialisation import orthogonal
-from repscope.networks.policies import Categorical
+from repscope.envs.actions import Actions, Discrete
+from repscope.errors import UserError
+from repscope.networks.encoders import Shape, make_encoder
+from repscope.networks.initialisation import INITIALISATIONS
+from repscope.networks.policies import Categorical, Distribution, Gaussian
 from repscope.seeding import derive_seed, seeded_torch
 
 
 @final
 class Network(nn.Module):
-    """An encoder and the linear heads on its latent: what one optimiser trains."""
+    """An encoder and the linear heads on its latent: what one optimiser trains.
+
+    Where there is an auxiliary phase, a decoupled actor also has a value head, v_aux.
+    """
 
     def __init__(
-        self, settings: OnPolicySettings, shape: Shape, actions: Discrete | None, *, value: bool
+        self, name: str, settings: OnPolicySettings, shape: Shape, actions: Actions
     ) -> None:
         super().__init__()
-        self.encoder = ENCODERS[settings.encoder](shape)
+        self.name, self._discrete = name, isinstance(actions, Discrete)
+        start = INITIALISATIONS[settings.initialisation]
+        self.encoder = make_encoder(settings.encoder, shape, settings.width, start)
         size = self.encoder.latent_size
-        if actions:
-            self.policy_head = orthogonal(nn.Linear(size, actions.size), 0.01)
-        if value:
-            self.value_head = orthogonal(nn.Linear(size, 1), 1.0)
+        if name != "critic":
+            outputs = actions.size if self._discrete else 2 * actions.size
+            self.policy_head = start.policy(nn.Linear(size, outputs))
+        if name != "actor" or settings.has_auxiliary_phase:
+            self.value_head = start.value(nn.Linear(size, 1))
 
-    def policy(self, latent: Tensor) -> Categorical:
+    def distribution(self, outputs: Tensor) -> Distribution:
+        """The policy that some outputs of the policy head stand for."""
+        return Categorical(outputs) if self._discrete else Gaussian(outputs)
+
+    def policy(self, latent: Tensor) -> Distribution:
         """π(· | z)."""
-        return Categorical(self.policy_head(latent).log_softmax(dim=1))
+        if self.name == "critic":
+            raise UserError("a decoupled critic has no policy. Put this objective on the actor.")
+        return self.distribution(self.policy_head(latent))
 
     def value(self, latent: Tensor) -> Tensor:
         """V(z), [batch]."""
+        if not hasattr(self, "value_head"):
+            raise UserError("a decoupled PPO actor has no value. Put this objective on the critic.")
         value: Tensor = self.value_head(latent).squeeze(1)
         return value
 
@@ -43,14 +58,13 @@ class ActorCritic(nn.Module):
     """One network called `shared`, or two called `actor` and `critic`."""
 
     def __init__(
-        self, settings: OnPolicySettings, shape: Shape, actions: Discrete, seed: int
+        self, settings: OnPolicySettings, shape: Shape, actions: Actions, seed: int
     ) -> None:
         super().__init__()
         self.networks: dict[str, Network] = {}
         for name in ["shared"] if settings.shared_encoder else ["actor", "critic"]:
             with seeded_torch(derive_seed(seed, "weights", name)):
-                acts = None if name == "critic" else actions
-                self.networks[name] = Network(settings, shape, acts, value=name != "actor")
+                self.networks[name] = Network(name, settings, shape, actions)
             self.add_module(name, self.networks[name])
 
     @property
@@ -74,14 +88,14 @@ class ActorCritic(nn.Module):
 
 @final
 class Policy(nn.Module):
-    """A model as a function from pictures to sampled actions, with a random stream of its own."""
+    """A model as a function from pictures to actions, with a random stream of its own."""
 
-    def __init__(self, model: ActorCritic, seed: int) -> None:
+    def __init__(self, model: ActorCritic, seed: int, *, evaluating: bool = False) -> None:
         super().__init__()
-        self.network = model.acting
+        self.network, self._evaluating = model.acting, evaluating
         self._generator = torch.Generator().manual_seed(seed)
 
     @torch.no_grad()
     def forward(self, pictures: Tensor) -> Tensor:
-        latent = self.network.encoder(pictures)
-        return self.network.policy(latent).sample(self._generator)
+        policy = self.network.policy(self.network.encoder(pictures))
+        return (policy.evaluation_action if self._evaluating else policy.sample)(self._generator)

@@ -20,9 +20,13 @@ class RewardScaler:
         """Take in one step of every member, and give its scaled rewards."""
         self._returns = self._discount * self._returns + rewards
         self._take_in(self._returns)
-        self._returns[ended] = 0
+        self.forget(ended)
         scaled = rewards / np.sqrt(self._variance + 1e-8)
         return np.asarray(scaled.clip(-self._clip, self._clip), np.float32)
+
+    def forget(self, members: NDArray[np.bool_]) -> None:
+        """G ← 0, where an episode is over."""
+        self._returns[members] = 0
 
     def state_dict(self) -> dict[str, Any]:
         moments = [self._mean, self._variance, self._count]

@@ -1,13 +1,19 @@
 """The `agent.*`, `actor.*` and `critic.*` keys of on-policy agents. Defaults are Procgen's."""
 
-from typing import Literal
+import math
+from typing import Any, Literal
 
-from repscope.errors import UserError
+from pydantic import field_validator
+
+from repscope import user_code
+from repscope.errors import UserError, unknown
 from repscope.settings import Count, Fraction, NonNegative, Positive, Settings
+
+_ENCODERS = ("impala", "small")
 
 
 class NetworkSettings(Settings):
-    """How one network is optimised. A shared agent has one network, and uses the actor's keys."""
+    """How one network is trained. A shared agent takes the actor's keys, and both objectives."""
 
     learning_rate: Positive = 5e-4
     """Adam's constant rate."""
@@ -17,23 +23,29 @@ class NetworkSettings(Settings):
     """Adam's ε."""
     max_gradient_norm: Positive = 0.5
     """The network's gradient is scaled down to this norm."""
+    objectives: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Objectives, such as mico,dynamics. Each has keys of its own, such as mico.weight."""
 
 
 class OnPolicySettings(Settings):
     """The algorithm and its architecture."""
 
-    algorithm: Literal["ppo"] = "ppo"
-    """The learning algorithm."""
+    algorithm: Literal["ppo", "ppg", "dcpg"] = "ppo"
+    """ppo, ppg or dcpg."""
     shared_encoder: bool = True
     """One encoder for actor and critic, or one each."""
-    encoder: Literal["impala", "small"] = "impala"
-    """impala, or small for pictures of a few hundred pixels."""
+    encoder: str = "impala"
+    """impala; small, for a few hundred pixels; or your own, as FILE.py:NAME."""
+    width: Literal[1, 2, 4] = 1
+    """IMPALA's size: 1, 2 or 4 times the parameters."""
+    initialisation: Literal["orthogonal", "fixed_norm"] = "orthogonal"
+    """orthogonal, as published for PPO, or fixed_norm, as for PPG and DCPG on Procgen."""
     rollout_length: Count = 256
     """Steps of each member between updates."""
     minibatches: Count = 8
     """Minibatches an epoch."""
     discount: Fraction = 0.999
-    """γ, for advantages, reward scaling and the value metric."""
+    """γ, for advantages, reward scaling, objectives and the value metric."""
     gae_lambda: Fraction = 0.95
     """λ of the advantage estimate."""
     clip_range: Positive = 0.2
@@ -41,27 +53,84 @@ class OnPolicySettings(Settings):
     entropy_weight: NonNegative = 0.01
     """Weight of the entropy bonus."""
     value_weight: NonNegative = 0.5
-    """Weight of the value loss, ½·mean((V − R)²)."""
+    """Weight of the value loss, ½·mean((V − R)²), on each new rollout."""
     scale_rewards: bool = True
     """Divide rewards by the running deviation of the discounted return."""
     reward_clip: Positive = 10.0
     """Scaled rewards are held within ± this."""
 
+    auxiliary_period: Count = 32
+    """Rollouts between auxiliary phases."""
+    auxiliary_rollouts: Count = 32
+    """How many of the newest rollouts a phase trains on."""
+    auxiliary_epochs: Count = 6
+    """Passes over them."""
+    auxiliary_minibatch_rollouts: Count = 4
+    """Single members' rollouts in each of its minibatches."""
+    auxiliary_value_weight: NonNegative = 1.0
+    """Weight of the value loss in the auxiliary phase."""
+    distillation_weight: NonNegative = 1.0
+    """Weight of a decoupled actor's own value loss in the auxiliary phase."""
+    clone_weight: NonNegative = 1.0
+    """β_c, the weight of the KL that holds the policy still in the auxiliary phase."""
+
+    delay_weight: NonNegative = 1.0
+    """Weight of the term that holds DCPG's value to a frozen copy between phases."""
+    delay_refresh: Literal["phase", "rollout"] = "phase"
+    """Take that copy after each auxiliary phase, or before every rollout."""
+
+    @field_validator("encoder")
+    @classmethod
+    def _is_an_encoder(cls, encoder: str) -> str:
+        if encoder not in _ENCODERS and not user_code.is_reference(encoder):
+            error = unknown("encoder", encoder, _ENCODERS)
+            raise UserError(f"{error} For your own, write FILE.py:NAME.")
+        return encoder
+
+    @property
+    def has_auxiliary_phase(self) -> bool:
+        return self.algorithm != "ppo"
+
+    def buffer_rows(self, num_envs: int) -> int:
+        """The most rows that wait for an auxiliary phase."""
+        return self.has_auxiliary_phase * self.auxiliary_rollouts * num_envs * self.rollout_length
+
+    def algorithm_defaults(self) -> dict[str, Any]:
+        """The published settings of this algorithm, where they differ from PPO's."""
+        defaults = {"actor.epochs": 1, "critic.epochs": 1} if self.has_auxiliary_phase else {}
+        return defaults | ({"agent.value_weight": 1.0} if self.algorithm == "dcpg" else {})
+
     def unused_keys(self) -> dict[str, str]:
         """The keys that mean nothing to this agent, each with the reason."""
         unused = {}
-        if self.shared_encoder:
-            for name in NetworkSettings.model_fields:
+
+        def add(condition: bool, reason: str, *names: str) -> None:
+            unused.update({f"agent.{name}": reason for name in names if condition})
+
+        shared, delayed = self.shared_encoder, self.algorithm == "dcpg"
+        auxiliary = [name for name in type(self).model_fields if name.startswith("auxiliary_")]
+        add(self.encoder != "impala", "only the impala encoder has a width", "width")
+        add(not self.scale_rewards, "agent.scale_rewards is false", "reward_clip")
+        add(not delayed, "only dcpg delays its value", "delay_weight", "delay_refresh")
+        add(shared and delayed, "shared dcpg learns values in its auxiliary phase", "value_weight")
+        add(shared, "only a decoupled actor has a value head of its own", "distillation_weight")
+        add(
+            not self.has_auxiliary_phase,
+            "ppo has no auxiliary phase. Set agent.algorithm=ppg or dcpg",
+            *auxiliary,
+            "distillation_weight",
+            "clone_weight",
+        )
+        for name in NetworkSettings.model_fields:
+            if shared and name != "objectives":
                 unused[f"critic.{name}"] = (
                     f"a shared agent has one optimiser. Set actor.{name}, "
                     "or agent.shared_encoder=false"
                 )
-        if not self.scale_rewards:
-            unused["agent.reward_clip"] = "agent.scale_rewards is false"
         return unused
 
     def check_sizes(self, num_envs: int) -> None:
-        """Refuse a rollout that cannot be cut into equal minibatches."""
+        """Refuse a rollout or a buffer that cannot be cut into equal minibatches."""
         rows = num_envs * self.rollout_length
         if rows % self.minibatches:
             raise UserError(
@@ -73,4 +142,11 @@ class OnPolicySettings(Settings):
                 f"env.num_envs = {num_envs} does not divide into {self.minibatches} minibatches, "
                 "and a decoupled critic's are made of whole members' rollouts. "
                 "Change it, or agent.minibatches."
+            )
+        kept = self.auxiliary_rollouts
+        members = num_envs * math.gcd(kept, min(kept, self.auxiliary_period))
+        if self.has_auxiliary_phase and members % self.auxiliary_minibatch_rollouts:
+            raise UserError(
+                f"env.num_envs × the rollouts in the auxiliary buffer = {members} does not divide "
+                f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."
             )

@@ -1,0 +1,61 @@
+"""The rollouts that wait for the auxiliary phase."""
+
+from collections import deque
+from dataclasses import fields, replace
+from typing import Any
+
+import torch
+
+from repscope.agents.blocks import Block
+from repscope.agents.on_policy.experience import Experience
+
+_COLUMNS = ("actions", "rewards", "terminated", "advantages", "returns", "actor_returns")
+_SHARE_OF_GPU = 0.6
+
+
+def storage_device(size: int, device: torch.device) -> torch.device:
+    """Where a buffer of this many bytes goes: on the device if it fits, else on the host."""
+    if device.type == "cuda" and size > _SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]:
+        return torch.device("cpu")
+    return device
+
+
+class AuxiliaryBuffer:
+    """The newest `kept` rollouts at each phase. One that no phase would see is not stored."""
+
+    def __init__(self, kept: int, period: int, device: torch.device) -> None:
+        self._kept, self._period, self._device = kept, period, device
+        self._blocks: deque[Block] = deque(maxlen=kept)
+        self._until_phase = period
+
+    @property
+    def phase_is_due(self) -> bool:
+        return self._until_phase == 0
+
+    def add(self, rollout: Experience) -> None:
+        self._until_phase -= 1
+        if self._until_phase < self._kept:
+            columns = {name: rollout[name] for name in _COLUMNS if name in rollout.columns}
+            self._blocks.append(Block(self._stored(replace(rollout, columns=columns))))
+
+    def rollouts(self) -> list[Experience]:
+        return [Experience(**block.data) for block in self._blocks]
+
+    def end_phase(self) -> None:
+        """Free the rollouts that will be too old by the next phase."""
+        self._until_phase = self._period
+        while self._blocks and len(self._blocks) + self._period > self._kept:
+            self._blocks.popleft()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"blocks": list(self._blocks), "until_phase": self._until_phase}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._until_phase = state["until_phase"]
+        self._blocks.clear()
+        for block in state["blocks"]:
+            self._blocks.append(Block(self._stored(Experience(**block.data)), block.name))
+
+    def _stored(self, rollout: Experience) -> dict[str, Any]:
+        moved = rollout.to(self._device)
+        return {field.name: getattr(moved, field.name) for field in fields(moved)}

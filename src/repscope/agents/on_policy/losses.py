@@ -1,0 +1,60 @@
+"""What each network minimises in each phase. This is where PPO, PPG and DCPG differ.
+
+H(x, y) = ½·mean((x − y)²), and L_π is the clipped surrogate less the entropy bonus.
+
+| policy phase | shared                  | actor                     | critic      |
+| ------------ | ----------------------- | ------------------------- | ----------- |
+| PPO          | L_π + H(V, R)           | L_π                       | H(V, R)     |
+| PPG          | L_π + H(v(sg z), R)     | L_π                       | H(V, R)     |
+| DCPG         | L_π + H(V, V_frozen)    | L_π + H(v_aux, v_frozen)  | H(V, R)     |
+
+| auxiliary    | H(V, R) + KL(π_old ‖ π) | H(v_aux, R) + KL          | H(V, R)     |
+"""
+
+from repscope.agents.on_policy.batch import RolloutBatch
+from repscope.agents.on_policy.equations import clipped_policy_loss, half_squared_error
+from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.agents.terms import Term, Terms
+
+
+def policy_phase_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
+    """The loss on the newest rollout."""
+    network, latents = batch.network, batch.latents
+    terms = {} if network.name == "critic" else _policy_terms(agent, batch)
+    if agent.algorithm == "dcpg" and network.name != "critic":
+        held = half_squared_error(network.value(latents), batch["frozen_values"])
+        terms["delay_loss"] = Term(held, agent.delay_weight)
+    elif network.name != "actor":
+        if agent.algorithm == "ppg" and network.name == "shared":
+            latents = latents.detach()
+        error = half_squared_error(network.value(latents), batch["returns"])
+        terms["value_loss"] = Term(error, agent.value_weight)
+    return terms
+
+
+def auxiliary_phase_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
+    """The loss on the buffer."""
+    network, terms = batch.network, {}
+    values = network.value(batch.latents)
+    if network.name == "actor":
+        error = half_squared_error(values, batch["actor_returns"])
+        terms["auxiliary/distillation_loss"] = Term(error, agent.distillation_weight)
+    else:
+        error = half_squared_error(values, batch["returns"])
+        terms["auxiliary/value_loss"] = Term(error, agent.auxiliary_value_weight)
+    if network.name != "critic":
+        old, new = network.distribution(batch["old_policy"]), network.policy(batch.latents)
+        terms["auxiliary/clone_loss"] = Term(old.divergence_to(new).mean(), agent.clone_weight)
+    return terms
+
+
+def _policy_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
+    policy = batch.policy(batch.latents)
+    log_ratio = policy.log_probability(batch.actions) - batch["log_probabilities"]
+    change = log_ratio.detach().expm1()
+    return {
+        "policy_loss": Term(clipped_policy_loss(log_ratio, batch.advantages, agent.clip_range), 1),
+        "entropy": Term(policy.entropy().mean(), -agent.entropy_weight),
+        "approximate_kl": Term((change - log_ratio.detach()).mean()),
+        "clip_fraction": Term((change.abs() > agent.clip_range).float().mean()),
+    }

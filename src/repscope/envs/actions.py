@@ -1,0 +1,62 @@
+"""The two kinds of action."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from repscope.errors import UserError
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """Actions that are the integers from 0 to `size` - 1."""
+
+    size: int
+
+    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.int64]:
+        """A uniformly random action for each member."""
+        return generator.integers(self.size, size=members)
+
+    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.int64]:
+        """The actions as an environment takes them, one for each member."""
+        array = _with_shape(actions, (members,))
+        if not np.all((array >= 0) & (array < self.size) & (array == np.floor(array))):
+            raise UserError(f"actions must be integers from 0 to {self.size - 1}, not {array}.")
+        return array.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Box:
+    """Actions that are vectors of `size` numbers, each within its own range."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.float32]:
+        """A uniformly random action for each member, within ±1 where there is no bound."""
+        low, high = (np.nan_to_num(end, neginf=-1, posinf=1) for end in (self.low, self.high))
+        return generator.uniform(low, high, (members, self.size)).astype(np.float32)
+
+    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.float32]:
+        """The actions as an environment takes them: clipped to the range."""
+        array = _with_shape(actions, (members, self.size))
+        if not np.isfinite(array).all():
+            raise UserError("actions must be finite, but some are NaN or infinite.")
+        return np.asarray(array.clip(self.low, self.high), np.float32)
+
+
+Actions = Discrete | Box
+
+
+def _with_shape(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
+    array = np.asarray(actions)
+    if array.shape != shape:
+        raise UserError(
+            f"expected actions of shape {shape}, one a member, not shape {array.shape}."
+        )
+    return array

@@ -1,0 +1,122 @@
+"""One Gymnasium environment, with its pictures and actions put into repscope's form."""
+
+import os
+import sys
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+from PIL import Image
+
+from repscope import user_code
+from repscope.envs.actions import Actions, Box, Discrete
+from repscope.envs.contract import Pictures
+from repscope.errors import UserError
+
+Env = gymnasium.Env[Any, Any]
+_MOST_CHANNELS = 4
+
+
+class Adapter:
+    """Pictures are uint8 and channels first. A bounded continuous action runs from -1 to 1."""
+
+    def __init__(self, task: str, arguments: dict[str, Any], pictures: str, size: int) -> None:
+        self._task, self._size = task, size
+        self._env = _make(task, arguments)
+        space = self._env.observation_space
+        if pictures == "observation" and not _is_picture(space):
+            raise UserError(f"the observations of {task} are not pictures: {space}.")
+        self._renders = pictures == "render" or not _is_picture(space)
+        if self._renders and self._env.render_mode != "rgb_array":
+            if "rgb_array" not in self._env.metadata.get("render_modes", ()):
+                raise UserError(
+                    f"{task} gives no pictures. It needs image observations (uint8, or floats "
+                    'from 0 to 1), or render_mode="rgb_array".'
+                )
+            self._env.close()
+            self._env = _make(task, arguments | {"render_mode": "rgb_array"})
+        self.actions = _actions(task, self._env.action_space)
+
+    def reset(self, seed: int) -> Pictures:
+        self._observation, _ = self._env.reset(seed=seed)
+        return self.picture()
+
+    def step(self, action: NDArray[Any]) -> tuple[float, bool, bool]:
+        """The reward, `terminated` and `truncated`."""
+        self._observation, reward, terminated, truncated, _ = self._env.step(self._native(action))
+        if not np.isfinite(reward := float(reward)):
+            raise UserError(f"{self._task} gave a reward of {reward}.")
+        return reward, bool(terminated), bool(truncated)
+
+    def picture(self) -> Pictures:
+        """The current frame."""
+        frame = np.asarray(self._render() if self._renders else self._observation)
+        if frame.dtype.kind == "f":
+            frame = np.round(255 * frame.clip(0, 1))
+        frame = np.atleast_3d(frame).astype(np.uint8)
+        if frame.shape[2] <= _MOST_CHANNELS:
+            frame = frame.transpose(2, 0, 1)
+        if self._size and frame.shape[1:] != (self._size, self._size):
+            size, box = (self._size, self._size), Image.Resampling.BOX
+            frame = np.stack([np.asarray(Image.fromarray(c).resize(size, box)) for c in frame])
+        return np.ascontiguousarray(frame)
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _render(self) -> Any:
+        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+            for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # or pygame searches for a screen
+                os.environ.setdefault(driver, "dummy")
+        try:
+            return self._env.render()
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise UserError(f"{self._task} cannot be drawn: {error}") from error
+
+    def _native(self, action: NDArray[Any]) -> Any:
+        space = self._env.action_space
+        if isinstance(space, spaces.Discrete):
+            return int(action) + int(space.start)
+        assert isinstance(space, spaces.Box)
+        native, bounded = action.reshape(space.shape).astype(np.float64), _bounded(space)
+        low, high = space.low[bounded], space.high[bounded]
+        native[bounded] = low + (native[bounded] + 1) / 2 * (high - low)
+        return native.astype(space.dtype).clip(space.low, space.high)
+
+
+def _make(task: str, arguments: dict[str, Any]) -> Env:
+    name = task
+    if user_code.is_reference(task):
+        _, name = user_code.load_module(task)  # for MODULE:Id-v0, importing registers the id
+    try:
+        if name != task and name.isidentifier():
+            env = user_code.load(task)(**arguments)
+        else:
+            env = gymnasium.make(name, disable_env_checker=True, **arguments)
+    except (gymnasium.error.Error, TypeError, ImportError) as error:
+        raise UserError(f"cannot make the environment {task}: {error}") from error
+    if not isinstance(env, gymnasium.Env):
+        raise UserError(f"{task} must give a gymnasium.Env, not {type(env).__name__}.")
+    return env
+
+
+def _is_picture(space: spaces.Space[Any]) -> bool:
+    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
+        return False
+    top = 1 if np.issubdtype(space.dtype, np.floating) else 255
+    return bool(space.low.min() >= 0 and space.high.max() <= top)
+
+
+def _bounded(space: spaces.Box) -> NDArray[np.bool_]:
+    return np.asarray(space.bounded_below & space.bounded_above)
+
+
+def _actions(task: str, space: spaces.Space[Any]) -> Actions:
+    if isinstance(space, spaces.Discrete):
+        return Discrete(int(space.n))
+    if not isinstance(space, spaces.Box):
+        raise UserError(f"the actions of {task} must be Discrete or a Box, not {space}.")
+    low, high = np.where(_bounded(space), -1, space.low), np.where(_bounded(space), 1, space.high)
+    return Box(tuple(map(float, low.ravel())), tuple(map(float, high.ravel())))

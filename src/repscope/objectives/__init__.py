@@ -1,0 +1,1 @@
+"""Auxiliary objectives: one file each, on one interface. No agent knows any by name."""

@@ -1,0 +1,30 @@
+"""Advantage prediction (Raileanu and Fergus, 2021).
+
+loss = mean((linear(z, a) − Â)²)
+"""
+
+from typing import final
+
+import torch
+from torch import Tensor, nn
+
+from repscope.networks.initialisation import orthogonal
+from repscope.objectives.interface import Batch, Host, Objective
+from repscope.settings import NonNegative
+
+
+@final
+class Advantage(Objective):
+    """Predict the advantage from the latent and the action."""
+
+    class Settings(Objective.Settings):
+        weight: NonNegative = 0.25
+        """The loss's weight."""
+
+    def __init__(self, settings: Settings, host: Host) -> None:
+        super().__init__(settings, host)
+        self.head = orthogonal(nn.Linear(host.latent_size + host.action_size, 1), 1.0)
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        inputs = torch.cat([batch.latents, self.host.features(batch.actions)], dim=1)
+        return {"loss": (self.head(inputs).squeeze(1) - batch.advantages).square().mean()}

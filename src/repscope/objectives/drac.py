@@ -1,0 +1,33 @@
+"""DrAC (Raileanu et al., 2021): a shifted picture should get the same policy, or the same value.
+
+on the actor:   −mean log π(a | aug(o)), with a drawn from π(· | o)
+on the critic:  ½·mean((V(aug(o)) − sg V(o))²)
+"""
+
+from typing import final
+
+from torch import Tensor
+
+from repscope.networks.augmentations import random_shift
+from repscope.objectives.interface import Batch, Objective
+from repscope.settings import Count, NonNegative
+
+
+@final
+class Drac(Objective):
+    """Give a shifted picture the same policy (on the actor) or value (on the critic)."""
+
+    class Settings(Objective.Settings):
+        weight: NonNegative = 0.1
+        """The loss's weight."""
+        padding: Count = 12
+        """The most that a picture is shifted, in pixels."""
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        generator = self.host.generator
+        shifted = batch.encode(random_shift(batch.observations, self.settings.padding, generator))
+        if self.host.role == "actor":
+            actions = batch.policy(batch.latents).sample(generator)
+            return {"loss": -batch.policy(shifted).log_probability(actions).mean()}
+        error = batch.value(shifted) - batch.value(batch.latents).detach()
+        return {"loss": 0.5 * error.square().mean()}

@@ -1,0 +1,75 @@
+"""Dynamics (Moon et al., 2022): a discriminator d tells real transitions from altered ones.
+
+loss = BCE(d(z, a, z′), 1) + BCE(d(z, a, ẑ′), 0) + ½·BCE(d(z, â, z′), 0)
+"""
+
+import math
+from typing import final
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from repscope.envs.actions import Discrete
+from repscope.networks.initialisation import orthogonal
+from repscope.networks.policies import Categorical
+from repscope.objectives.interface import Batch, Host, Objective
+from repscope.settings import Count, NonNegative
+
+
+@final
+class Dynamics(Objective):
+    """Tell real transitions from those with another action or another next step."""
+
+    class Settings(Objective.Settings):
+        weight: NonNegative = 1.0
+        """The loss's weight."""
+        real_weight: NonNegative = 1.0
+        """Of the term for real transitions."""
+        other_next_weight: NonNegative = 1.0
+        """Of the term with another row's next latent."""
+        other_action_weight: NonNegative = 0.5
+        """Of the term with another action."""
+        action_noise: NonNegative = 0.3
+        """The deviation of the noise that makes another continuous action."""
+        hidden_size: Count = 256
+        """Units in each of the discriminator's two hidden layers."""
+
+    def __init__(self, settings: Settings, host: Host) -> None:
+        super().__init__(settings, host)
+        inputs, hidden = 2 * host.latent_size + host.action_size, settings.hidden_size
+        self.discriminator = nn.Sequential(
+            orthogonal(nn.Linear(inputs, hidden), math.sqrt(2)),
+            nn.ReLU(),
+            orthogonal(nn.Linear(hidden, hidden), math.sqrt(2)),
+            nn.ReLU(),
+            orthogonal(nn.Linear(hidden, 1), math.sqrt(2)),
+        )
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        def logits(actions: Tensor, next_latents: Tensor) -> Tensor:
+            inputs = batch.latents, self.host.features(actions), next_latents
+            output: Tensor = self.discriminator(torch.cat(inputs, dim=1))
+            return output
+
+        settings, actions, z_next = self.settings, batch.actions, batch.next_latents
+        order = torch.randperm(len(actions), generator=self.host.generator).to(z_next.device)
+        real = logits(actions, z_next)
+        other_next = logits(actions, z_next.index_select(0, order))
+        other_action = logits(self.other_actions(actions), z_next)
+        return {
+            "real": settings.real_weight * softplus(-real).mean(),
+            "other_next": settings.other_next_weight * softplus(other_next).mean(),
+            "other_action": settings.other_action_weight * softplus(other_action).mean(),
+        }
+
+    def other_actions(self, actions: Tensor) -> Tensor:
+        """â: one of the minibatch's other actions, by their counts; or a continuous a + noise."""
+        if not isinstance(self.host.actions, Discrete):
+            noise = torch.randn(actions.shape, generator=self.host.generator).to(actions)
+            noisy: Tensor = actions + self.settings.action_noise * noise
+            return noisy
+        own = self.host.features(actions)
+        counts = own.sum(dim=0) * (1 - own)
+        counts = torch.where(counts.any(dim=1, keepdim=True), counts, 1 - own)
+        return Categorical(counts.log()).sample(self.host.generator)

@@ -1,0 +1,141 @@
+"""What an objective is, and what it is given."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor, nn
+
+from repscope.envs.actions import Actions, Discrete
+from repscope.networks.policies import Distribution
+from repscope.settings import NonNegative, Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Host:
+    """The network that an objective is attached to."""
+
+    role: Literal["actor", "critic"]
+    """Whose list named the objective. On a shared agent, both lists act on the one encoder."""
+    encoder: nn.Module
+    """The live encoder."""
+    latent_size: int
+    actions: Actions
+    discount: float
+    generator: torch.Generator
+    """This objective's own random stream, on the CPU. It is checkpointed."""
+
+    @property
+    def action_size(self) -> int:
+        """The length of an action's `features`."""
+        return self.actions.size
+
+    def features(self, actions: Tensor) -> Tensor:
+        """Actions as a network's input: one-hot if discrete, else clipped to their range."""
+        if isinstance(self.actions, Discrete):
+            return (
+                actions[:, None] == torch.arange(self.action_size, device=actions.device)
+            ).float()
+        return actions.clamp(*actions.new_tensor([self.actions.low, self.actions.high]))
+
+
+class Batch(ABC):
+    """A whole minibatch of transitions (o, a, r, o′). Each part is computed when first asked for.
+
+    o′ is the true next observation, never the first of another episode.
+    """
+
+    @property
+    @abstractmethod
+    def observations(self) -> Tensor:
+        """o, [batch, channels, height, width], uint8."""
+
+    @property
+    @abstractmethod
+    def next_observations(self) -> Tensor:
+        """o′, in the same form."""
+
+    @property
+    @abstractmethod
+    def actions(self) -> Tensor:
+        """a, as sampled: integers [batch], or unclipped floats [batch, action size]."""
+
+    @property
+    @abstractmethod
+    def rewards(self) -> Tensor:
+        """r, [batch], scaled as the agent learns from it."""
+
+    @property
+    @abstractmethod
+    def terminated(self) -> Tensor:
+        """Whether o′ ends its episode other than by a time limit, [batch]."""
+
+    @property
+    @abstractmethod
+    def advantages(self) -> Tensor:
+        """Â, [batch], standardised over all the data that the minibatch is drawn from."""
+
+    @property
+    @abstractmethod
+    def latents(self) -> Tensor:
+        """z, [batch, latent size], from the live encoder and with gradient."""
+
+    @property
+    @abstractmethod
+    def next_latents(self) -> Tensor:
+        """z′, likewise."""
+
+    @abstractmethod
+    def encode(self, pictures: Tensor) -> Tensor:
+        """Any pictures' latents, from the live encoder and with gradient."""
+
+    @abstractmethod
+    def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
+        """z and z′ from another encoder, such as a target, without gradient."""
+
+    @abstractmethod
+    def policy(self, latents: Tensor) -> Distribution:
+        """π(· | z), for an objective on the actor."""
+
+    @abstractmethod
+    def value(self, latents: Tensor) -> Tensor:
+        """V(z), [batch], for an objective on the critic."""
+
+
+class Objective(nn.Module):
+    """A loss that shapes an encoder. Override `loss`, and if need be `update` and `after_step`.
+
+    Its trainable parameters join the host's optimiser and gradient clip, unless an optimiser
+    that it holds as an attribute has them. Its state and such optimisers are checkpointed.
+    """
+
+    class Settings(Settings):
+        """Extend this under the same name, and each field becomes a key."""
+
+        weight: NonNegative = 1.0
+        """Multiplies every term. At 0 the terms are logged, and nothing is trained on them."""
+
+    requires: ClassVar[Mapping[str, Any]] = {}
+    """Settings that the run must have, by key. They are filled in, and a conflict is an error."""
+
+    def __init__(self, settings: Any, host: Host) -> None:
+        super().__init__()
+        self.settings, self.host = settings, host
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        """Named scalars, added to the host's loss. One without gradient is only logged."""
+        return {}
+
+    def update(self, batch: Batch) -> dict[str, Tensor]:
+        """Step optimisers of its own, after the host's step on that batch. Gives scalars to log."""
+        return {}
+
+    def after_step(self) -> None:
+        """Called after every optimiser step of the host, also those without this objective."""
+
+    @staticmethod
+    def working_memory(rows: int) -> int:
+        """Bytes that a minibatch of this many rows needs, if that is enough to matter."""
+        return 0

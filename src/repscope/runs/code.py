@@ -1,0 +1,43 @@
+"""The keys that can name a user's code, and a run's copies of that code."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from repscope import user_code
+from repscope.errors import UserError
+from repscope.files import atomic
+
+FOLDER = "code"
+_KEYS = re.compile(r"env\.task|agent\.encoder|(actor|critic)\.objectives\.[^.]+\.class")
+
+
+def references(keys: dict[str, Any]) -> dict[str, str]:
+    """Those of the keys that name code."""
+    return {k: v for k, v in keys.items() if _KEYS.fullmatch(k) and user_code.is_reference(v)}
+
+
+def pinned(keys: dict[str, Any], home: Path) -> dict[str, Any]:
+    """Keys that a user wrote, with the code that they name read, pinned and trusted."""
+    return keys | {key: user_code.pin(value, home) for key, value in references(keys).items()}
+
+
+def keep_copies(keys: dict[str, Any], run: Path) -> dict[str, dict[str, str]]:
+    """Copy the code into a run's folder, and give the entry for `run.json`."""
+    record = {}
+    for key, reference in references(keys).items():
+        source, copy = user_code.source_of(reference), Path(FOLDER, user_code.copy_name(reference))
+        with atomic(run / copy) as stream:
+            stream.write(source.data)
+        record[key] = {"copy": copy.as_posix(), "sha256": source.sha256}
+    return record
+
+
+def trust_copies(keys: dict[str, Any], run: Path) -> None:
+    """Let the code that a run names be loaded from its copies."""
+    for reference in references(keys).values():
+        if user_code.is_trusted(reference):
+            continue
+        if not (path := run / FOLDER / user_code.copy_name(reference)).is_file():
+            raise UserError(f"{path}, the run's copy of {reference}, is missing.")
+        user_code.trust(reference, user_code.Source(path.resolve(), path.read_bytes()))
