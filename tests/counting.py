@@ -16,10 +16,10 @@ class Counting(Environment):
     """
 
     observation_shape = (3, 2, 2)
-    actions = Discrete(3)
     num_levels = 1000
 
-    def __init__(self, lengths):
+    def __init__(self, lengths, actions=None):
+        self.actions = actions or Discrete(3)
         self.lengths = np.array(lengths)
         self.num_envs = len(lengths)
         self.counters = np.zeros((self.num_envs, 3), np.uint8)

@@ -1,4 +1,9 @@
-"""Comparing folders."""
+"""The project's folders, and comparing others."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+EXAMPLES = ROOT / "examples"
 
 
 def contents(folder):

@@ -8,7 +8,6 @@ what was pinned in this process, or trusted from a run's copy, can be loaded.
 import hashlib
 import importlib
 import importlib.util
-import linecache
 import re
 import sys
 import traceback
@@ -60,6 +59,8 @@ def pin(reference: str, home: Path) -> str:
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}.") from error
     pinned = f"{where}:{name}@{source.sha256[:_PIN_DIGITS]}"
+    if not is_trusted(pinned):
+        _warn_of_local_imports(source)
     trust(pinned, source)
     return pinned
 
@@ -124,6 +125,18 @@ def _parts(pinned: str) -> tuple[str, str, str]:
     return match[1], match[2], match[3]
 
 
+def _warn_of_local_imports(source: Source) -> None:
+    imports = re.findall(rb"^\s*(?:from|import)\s+\.?(\w+)", source.data, re.MULTILINE)
+    for name in sorted({each.decode() for each in imports}):
+        beside = source.path.with_name(name)
+        if beside.with_suffix(".py").is_file() or (beside / "__init__.py").is_file():
+            print(
+                f"warning: {source.path.name} imports {name}, which is neither hashed nor copied. "
+                "An edit there will go unnoticed.",
+                file=sys.stderr,
+            )
+
+
 def _module_file(module: str, home: Path) -> Path:
     for folder in (home, Path()):
         _search(folder)
@@ -148,7 +161,6 @@ def _execute(source: Source) -> ModuleType:
     module = ModuleType(f"{source.path.stem}_{source.sha256[:_PIN_DIGITS]}")
     module.__file__ = str(source.path)
     sys.modules[module.__name__] = module
-    linecache.checkcache(module.__file__)
     _search(source.path.parent)
     exec(compile(source.data, source.path, "exec"), vars(module))
     return module

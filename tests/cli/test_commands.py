@@ -117,6 +117,11 @@ def test_a_missing_extra_is_named_with_its_fix(cli, here, without_envpool):
         ("train gone.toml --out new", "cannot read gone.toml"),
         ("train assembly --scale huge --out new", "unknown scale huge"),
         ("train assembly runtime.device=cuda:99 --out new", "Set runtime.device=auto"),
+        (
+            "train procgen agent.algorithm=ppg agent.auxiliary_rollouts=10k steps=1G --out new",
+            "this run needs about 2,014.",
+        ),
+        ("measure run measurement.steps=100G", "measuring needs about"),
         ("evaluate mine", "is not a run folder"),
         ("measure gone", "does not exist"),
         ("measure run --at 7", "kept no weights at 7. Choose from: final."),

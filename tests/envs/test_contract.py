@@ -8,11 +8,13 @@ import pytest
 import repscope
 from repscope.envs.contract import member_seeds
 from repscope.runs.checkpoints import load_checkpoint, save_checkpoint
+from tests.folders import EXAMPLES
 
 WORLDS = {
     "assembly": ("assembly", {}),
     "starpilot": ("procgen", {"task": "starpilot"}),
     "bigfish-hard": ("procgen", {"task": "bigfish", "difficulty": "hard"}),
+    "gymnasium": ("gymnasium", {"task": f"{EXAMPLES}/aim.py:Aim", "action_repeat": 2, "size": 0}),
 }
 
 
@@ -112,7 +114,9 @@ def test_a_state_saved_in_mid_episode_goes_on_exactly(make, tmp_path):
             assert_same(play(each, 150, seed=1), expected)
 
 
-@pytest.mark.parametrize("actions", [[0, 0], [0, 0, 0, 99], [0, 0, 0, -1], [0, 0, 0, 0.5]])
+@pytest.mark.parametrize(
+    "actions", [[0, 0], [0, 0, 0, 99], [0, 0, 0, -1], [0, 0, 0, 0.5], [[np.nan]] * 4]
+)
 def test_wrong_actions_are_refused(make, actions):
     with make() as env:
         env.reset()

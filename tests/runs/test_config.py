@@ -108,7 +108,7 @@ def test_a_key_that_an_old_run_lacks_takes_its_default():
         ("actor.learning_rate=nan", "must be a finite number"),
         ("agent.discount=1.1", "less than or equal to 1"),
         ("agent.shared_encoder=maybe", "must be true or false, not maybe."),
-        ("agent.algorithm=a2c", "agent.algorithm must be 'ppo'"),
+        ("agent.algorithm=a2c", "agent.algorithm must be 'ppo', 'ppg' or 'dcpg'"),
         ("env.task=starpilott", "Did you mean starpilot?"),
         ("env.num_levels=3G", "to leave test levels"),
         ("critic.learning_rate=1e-3", "a shared agent has one optimiser"),
@@ -116,6 +116,15 @@ def test_a_key_that_an_old_run_lacks_takes_its_default():
         ("measurement.rows=3", "more than measurement.neighbours"),
         ("runtime.device=gpu", "must be auto, cpu, cuda or cuda:N"),
         ("preset=assembly", "cannot be overridden"),
+        ("agent.auxiliary_epochs=2", "ppo has no auxiliary phase"),
+        ("agent.width=3", "must be 1, 2 or 4"),
+        ("agent.encoder=impalla", "Did you mean impala?"),
+        ("actor.objectives=micco", "unknown objective micco. Did you mean mico?"),
+        ("actor.objectives=3", "must be names"),
+        ("actor.objectives.mico=0.5", "Did you mean actor.objectives.mico.weight?"),
+        ("actor.objectives.mico.wieght=1", "Did you mean actor.objectives.mico.weight?"),
+        ("actor.objectives.mico.weight=-1", "actor.objectives.mico.weight must be greater"),
+        ("actor.objective.mico.weight=1", "Did you mean actor.objectives"),
         ("steps", "expected KEY=VALUE"),
     ],
 )
@@ -152,3 +161,49 @@ def test_a_broken_file_is_named_with_its_line(tmp_path, data, message):
     (tmp_path / "bad.toml").write_bytes(data)
     with pytest.raises(UserError, match=message):
         keys(tmp_path / "bad.toml")
+
+
+@pytest.mark.parametrize("algorithm", ["ppg", "dcpg"])
+def test_the_phasic_algorithms_have_the_published_settings(algorithm):
+    published = {
+        "actor.epochs": 1,
+        "critic.epochs": 1,
+        "agent.initialisation": "fixed_norm",
+        "agent.value_weight": {"ppg": 0.5, "dcpg": 1.0}[algorithm],
+        "agent.auxiliary_period": 32,
+        "agent.auxiliary_rollouts": 32,
+        "agent.auxiliary_epochs": 6,
+        "agent.auxiliary_minibatch_rollouts": 4,
+        "agent.clone_weight": 1,
+        "actor.objectives.mico.weight": 0.5,
+        "actor.objectives.mico.target_rate": 0.005,
+        "actor.objectives.dynamics.weight": 1,
+        "actor.objectives.dynamics.hidden_size": 256,
+        "actor.objectives.advantage.weight": 0.25,
+        "actor.objectives.drac.weight": 0.1,
+        "actor.objectives.drac.padding": 12,
+    }
+    choices = f"agent.algorithm={algorithm}", "agent.shared_encoder=false"
+    found = experiment("procgen", *choices, "actor.objectives=mico,dynamics,advantage,drac")
+    assert published.items() <= found.config.flat().items()
+    assert found.modified == []
+
+
+def test_a_list_of_objectives_replaces_those_below_it_and_a_key_adds_one(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_text(
+        'preset = "assembly"\n[actor.objectives.drac]\n[actor.objectives.mico]\nweight = 9\n'
+    )
+
+    def weights(*overrides):
+        objectives = experiment(file, *overrides).config.actor.objectives
+        return {name: table["weight"] for name, table in objectives.items()}
+
+    assert weights() == {"drac": 0.1, "mico": 9}
+    assert keys(file)["actor.objectives.drac.padding"] == 1
+    assert weights("actor.objectives=mico, advantage") == {"mico": 9, "advantage": 0.25}
+    assert weights({"actor.objectives": ["drac"]}, "actor.objectives.mico.weight=2") == {
+        "drac": 0.1,
+        "mico": 2,
+    }
+    assert weights("actor.objectives=none") == weights("actor.objectives=[]") == {}

@@ -6,14 +6,16 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import repscope
 from repscope.agents.on_policy.learner import OnPolicyLearner
+from repscope.agents.on_policy.trainer import Trainer
 from repscope.runs.checkpoints import load_checkpoint
-from tests.folders import contents
+from tests.folders import EXAMPLES, contents
 
 RUNTIME = "runtime.device=cpu", "runtime.threads=1"
 
@@ -106,6 +108,60 @@ def test_measuring_during_training_does_not_change_it(tmp_path):
     again = repscope.load_run(measured.path, at=512).measure()["encoders"]["shared"]
     for metric, entry in again.items():
         assert rows[512][f"information/shared/{metric}"] == entry["nats"]
+
+
+@pytest.mark.parametrize(("algorithm", "shared"), [("ppg", True), ("dcpg", True), ("dcpg", False)])
+@pytest.mark.parametrize("inside", [False, True])
+def test_a_phasic_run_stopped_between_or_inside_auxiliary_phases(
+    tmp_path, monkeypatch, capsys, algorithm, shared, inside
+):
+    settings = {
+        "steps": 10 * 128,
+        "agent": {"algorithm": algorithm, "shared_encoder": shared, "auxiliary_period": 3},
+        "agent.auxiliary_rollouts": 4,
+        "actor.objectives": "dynamics,drac",
+        "critic.objectives": "mico,advantage",
+    }
+    train(tmp_path / "alone", settings)
+    step, calls = Trainer.step, Counter()
+
+    def interrupted(trainer, loss, *arguments, with_objectives):
+        calls[with_objectives] += trainer.network.name != "critic"
+        if calls[inside] == 10:  # of 6 + 8 in the first two phases; or in the fifth rollout
+            raise KeyboardInterrupt
+        return step(trainer, loss, *arguments, with_objectives=with_objectives)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Trainer, "step", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            train(tmp_path / "stopped", settings, "runtime.checkpoint_seconds=0")
+    repscope.train(tmp_path / "stopped")
+    assert f"from step {640 if inside else 512}" in capsys.readouterr().err
+    assert weights(tmp_path / "stopped") == weights(tmp_path / "alone")
+    assert untimed_log(tmp_path / "stopped") == untimed_log(tmp_path / "alone")
+
+
+def test_a_checkpoint_writes_only_what_is_new_in_the_buffer(tmp_path):
+    def blocks(steps):
+        schedule = "agent.auxiliary_period=4", "agent.auxiliary_rollouts=4"
+        train(tmp_path, "agent.algorithm=ppg", *schedule, f"steps={steps}")
+        return {(f.name, f.stat().st_mtime_ns) for f in tmp_path.glob("checkpoints/block-*")}
+
+    two, three, after_phase, next_one = map(blocks, (256, 384, 512, 640))
+    assert two < three == after_phase
+    assert (len(two), len(three), len(next_one - three), len(next_one)) == (2, 3, 1, 1)
+
+
+def test_a_gymnasium_run_with_continuous_actions_resumes_exactly(tmp_path):
+    settings = {
+        "env": {"task": f"{EXAMPLES}/aim.py:Aim", "size": 0, "action_repeat": 2},
+        "agent": {"encoder": "small", "algorithm": "dcpg"},
+        "actor.objectives": "dynamics,drac",
+    }
+    train(tmp_path / "long", settings, "steps=1024", preset="gymnasium")
+    assert train(tmp_path / "short", settings, preset="gymnasium").step == 8 * 16 * 2
+    assert repscope.train(tmp_path / "short", "steps=1024").measure()["rows"] == 128
+    assert weights(tmp_path / "short") == weights(tmp_path / "long")
 
 
 def damage(path):

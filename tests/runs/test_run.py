@@ -148,3 +148,36 @@ def test_importing_the_package_or_its_command_line_loads_nothing_heavy():
     code = "import sys, repscope.cli.main; print({'torch', 'numpy', 'envpool'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
     assert all(getattr(repscope, name) for name in repscope.__all__)
+
+
+def test_an_edited_configuration_is_not_resumed(folder):
+    file = folder / "config.toml"
+    file.write_text(file.read_text().replace("learning_rate = 0.002", "learning_rate = 0.1"))
+    with pytest.raises(repscope.UserError, match=r"was edited(.|\n)*0\.002 there, 0\.1 here"):
+        repscope.train(folder, "steps=512")
+
+
+def test_a_run_that_failed_with_nothing_saved_gives_way_to_the_mended_one(tmp_path):
+    with pytest.raises(repscope.DivergedError):
+        repscope.train("assembly", "actor.learning_rate=1e30", out=tmp_path, scale="smoke")
+    run = repscope.train("assembly", out=tmp_path, scale="smoke")
+    assert (run.config["actor.learning_rate"], len(run.metrics)) == (0.002, 2)
+
+
+def test_the_gap_follows_a_new_evaluation(folder):
+    run = repscope.load_run(folder)
+    run.measure()
+    train, test = run.evaluate("evaluation.episodes=50")["splits"].values()
+    row = repscope.load_runs(folder).iloc[0]
+    assert (
+        row["gap"]
+        == run.measure()["generalisation"]["gap"]
+        == train["mean_return"] - test["mean_return"]
+    )
+    assert row["modified"] == "evaluation.episodes"
+
+
+def test_a_run_too_short_for_its_auxiliary_phase_says_so(tmp_path, capsys):
+    repscope.train("assembly", "agent.algorithm=ppg", "steps=128", out=tmp_path, scale="smoke")
+    assert "ends before its first auxiliary phase" in capsys.readouterr().err
+    assert "No auxiliary phase" in repscope.write_report(tmp_path).read_text()

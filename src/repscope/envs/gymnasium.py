@@ -3,6 +3,7 @@
 import importlib.util
 import zlib
 from collections import deque
+from functools import partial
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal, final
 
@@ -41,6 +42,8 @@ class GymnasiumSettings(EnvSettings):
     """Frames in an observation, oldest first."""
     action_repeat: Count = 1
     """Environment steps for each action. Their rewards are summed."""
+    rescale_actions: bool = True
+    """Bounded actions run from -1 to 1, like a policy's mean. If false, over their own range."""
     time_limit: Count = 10_000
     """An episode that has not ended by this many environment steps is truncated."""
     kwargs: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -67,9 +70,16 @@ class GymnasiumSettings(EnvSettings):
         from repscope.envs.gymnasium_adapter import Adapter
 
         arguments = self.kwargs | (self.test_kwargs if split == "test" else {})
+        adapter = partial(
+            Adapter,
+            self.task,
+            arguments,
+            pictures=self.pictures,
+            size=self.size,
+            rescale=self.rescale_actions,
+        )
         members = [
-            _Member(Adapter(self.task, arguments, self.pictures, self.size), self, split, each)
-            for each in member_seeds(seed, split, num_envs)
+            _Member(adapter(), self, split, each) for each in member_seeds(seed, split, num_envs)
         ]
         return Gymnasium(members, len(self.levels(split)), self.action_repeat)
 

@@ -20,10 +20,13 @@ _MOST_CHANNELS = 4
 
 
 class Adapter:
-    """Pictures are uint8 and channels first. A bounded continuous action runs from -1 to 1."""
+    """Pictures are uint8 and channels first."""
 
-    def __init__(self, task: str, arguments: dict[str, Any], pictures: str, size: int) -> None:
+    def __init__(
+        self, task: str, arguments: dict[str, Any], *, pictures: str, size: int, rescale: bool
+    ) -> None:
         self._task, self._size = task, size
+        _draw_without_a_screen()
         self._env = _make(task, arguments)
         space = self._env.observation_space
         if pictures == "observation" and not _is_picture(space):
@@ -37,7 +40,8 @@ class Adapter:
                 )
             self._env.close()
             self._env = _make(task, arguments | {"render_mode": "rgb_array"})
-        self.actions = _actions(task, self._env.action_space)
+        self._rescale = rescale
+        self.actions = self._actions()
 
     def reset(self, seed: int) -> Pictures:
         self._observation, _ = self._env.reset(seed=seed)
@@ -56,7 +60,7 @@ class Adapter:
         if frame.dtype.kind == "f":
             frame = np.round(255 * frame.clip(0, 1))
         frame = np.atleast_3d(frame).astype(np.uint8)
-        if frame.shape[2] <= _MOST_CHANNELS:
+        if frame.shape[2] <= _MOST_CHANNELS or frame.shape[2] < frame.shape[0]:
             frame = frame.transpose(2, 0, 1)
         if self._size and frame.shape[1:] != (self._size, self._size):
             size, box = (self._size, self._size), Image.Resampling.BOX
@@ -67,23 +71,41 @@ class Adapter:
         self._env.close()
 
     def _render(self) -> Any:
-        if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
-            for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # or pygame searches for a screen
-                os.environ.setdefault(driver, "dummy")
         try:
             return self._env.render()
         except gymnasium.error.DependencyNotInstalled as error:
             raise UserError(f"{self._task} cannot be drawn: {error}") from error
+
+    def _actions(self) -> Actions:
+        space = self._env.action_space
+        if isinstance(space, spaces.Discrete):
+            return Discrete(int(space.n))
+        if not isinstance(space, spaces.Box):
+            raise UserError(f"the actions of {self._task} must be Discrete or a Box, not {space}.")
+        rescaled = self._rescaled(space)
+        low, high = np.where(rescaled, -1, space.low), np.where(rescaled, 1, space.high)
+        return Box(tuple(map(float, low.ravel())), tuple(map(float, high.ravel())))
+
+    def _rescaled(self, space: spaces.Box) -> NDArray[np.bool_]:
+        """The entries of an action that run from -1 to 1 here, whatever their own range."""
+        return np.asarray(self._rescale & space.bounded_below & space.bounded_above)
 
     def _native(self, action: NDArray[Any]) -> Any:
         space = self._env.action_space
         if isinstance(space, spaces.Discrete):
             return int(action) + int(space.start)
         assert isinstance(space, spaces.Box)
-        native, bounded = action.reshape(space.shape).astype(np.float64), _bounded(space)
+        native, bounded = action.reshape(space.shape).astype(np.float64), self._rescaled(space)
         low, high = space.low[bounded], space.high[bounded]
         native[bounded] = low + (native[bounded] + 1) / 2 * (high - low)
         return native.astype(space.dtype).clip(space.low, space.high)
+
+
+def _draw_without_a_screen() -> None:
+    """On a server, keep pygame from searching for a screen and a sound card."""
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ):
+        for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):
+            os.environ.setdefault(driver, "dummy")
 
 
 def _make(task: str, arguments: dict[str, Any]) -> Env:
@@ -107,16 +129,3 @@ def _is_picture(space: spaces.Space[Any]) -> bool:
         return False
     top = 1 if np.issubdtype(space.dtype, np.floating) else 255
     return bool(space.low.min() >= 0 and space.high.max() <= top)
-
-
-def _bounded(space: spaces.Box) -> NDArray[np.bool_]:
-    return np.asarray(space.bounded_below & space.bounded_above)
-
-
-def _actions(task: str, space: spaces.Space[Any]) -> Actions:
-    if isinstance(space, spaces.Discrete):
-        return Discrete(int(space.n))
-    if not isinstance(space, spaces.Box):
-        raise UserError(f"the actions of {task} must be Discrete or a Box, not {space}.")
-    low, high = np.where(_bounded(space), -1, space.low), np.where(_bounded(space), 1, space.high)
-    return Box(tuple(map(float, low.ravel())), tuple(map(float, high.ravel())))

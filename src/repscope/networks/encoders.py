@@ -70,6 +70,11 @@ class UserEncoder(nn.Module):
             ) from error
         if not isinstance(latents, Tensor) or latents.ndim != 2 or len(latents) != 2:
             raise UserError(f"the encoder {reference} must give one tensor, [batch, features].")
+        if any("BatchNorm" in type(layer).__name__ for layer in self.modules()):
+            raise UserError(
+                f"the encoder {reference} has batch normalisation, so its policy would depend on "
+                "the other rows of a chunk. Use GroupNorm or LayerNorm."
+            )
         self.latent_size = latents.shape[1]
         self.register_buffer("_model", torch.empty(0), persistent=False)
         self.train()

@@ -73,10 +73,7 @@ class Comparison:
         runs = list(self.scored.values()) or [run for run in self.runs if run.record]
         if not runs:
             return "no run has started"
-        changed = [
-            dict.fromkeys([*run.record["modified"], *run.information.get("modified", [])])
-            for run in runs
-        ]
+        changed = [run.modified for run in runs]
         common = [key for key in changed[0] if all(key in each for each in changed)]
         scale = " and ".join(sorted({run.record["scale"] for run in runs}))
         if not common and any(changed):

@@ -48,6 +48,17 @@ def caveats(comparison: Comparison) -> list[str]:
         notes.append(f"These returns cannot be normalised by {comparison.manifest.normalise}.")
     if comparison.normalisation == "raw" and len(comparison.tasks) > 1:
         notes.append("Raw returns are averaged across tasks, so large-reward tasks weigh the most.")
+    keys = [comparison.keys(method) for method in comparison.methods]
+    conditions = (key for own in keys for key in own if key == "steps" or key.startswith("env."))
+    if uneven := [
+        k for k in dict.fromkeys(conditions) if any(o.get(k) != keys[0].get(k) for o in keys)
+    ]:
+        notes.append(f"The methods did not train under the same {_join(uneven)}.")
+    runs = comparison.scored.values()
+    if short := dict.fromkeys(
+        r.name.method for r in runs if r.config and r.config.misses_auxiliary_phase
+    ):
+        notes.append(f"No auxiliary phase, and so no objective, was reached in {_join(short)}.")
     measured = [run.information for run in comparison.runs if run.information]
     if len({(each["rows"], each["settings"]["neighbours"]) for each in measured}) > 1:
         notes.append("Runs were measured with different n or k, so their nats do not compare.")

@@ -1,5 +1,7 @@
 """Which runs may be averaged together."""
 
+from collections.abc import Callable
+
 from repscope.errors import UserError
 from repscope.runs.config import differences
 from repscope.runs.manifest import RunName
@@ -10,9 +12,13 @@ def pool(runs: list[Survey]) -> list[Survey]:
     """The runs, each once. Those of one method must differ in nothing but seed and task."""
     pooled: dict[RunName, Survey] = {}
     models: dict[str, Survey] = {}
+    worlds: dict[str, Survey] = {}
     for run in runs:
         if run.evaluation:
-            _check_alike(models.setdefault(run.name.method, run), run)
+            first = models.setdefault(run.name.method, run)
+            _check_alike(first, run, run.name.method, lambda key: key not in ("seed", "env.task"))
+            first = worlds.setdefault(run.name.task, run)  # a user's file may have been edited
+            _check_alike(first, run, run.name.task, lambda key: key == "env.task")
         other = pooled.setdefault(run.name, run)
         if other.folder.path.resolve() != run.folder.path.resolve() and run.evaluation:
             if other.evaluation:
@@ -24,12 +30,13 @@ def pool(runs: list[Survey]) -> list[Survey]:
     return list(pooled.values())
 
 
-def _check_alike(first: Survey, second: Survey) -> None:
-    keys = first.experiment_keys()
-    free = {key: keys[key] for key in ("seed", "env.task")}
-    if changed := differences(keys, second.experiment_keys() | free):
+def _check_alike(first: Survey, second: Survey, group: str, counts: Callable[[str], bool]) -> None:
+    keys = (
+        {k: v for k, v in run.experiment_keys().items() if counts(k)} for run in (first, second)
+    )
+    if changed := differences(*keys):
         heading = (
-            f"runs of {first.name.method} cannot be pooled, as their experiment keys differ. "
+            f"runs of {group} cannot be pooled, as their experiment keys differ. "
             "Report them apart, or as two methods of a study."
         )
         lines = [

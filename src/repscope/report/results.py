@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from repscope.runs.measurement import generalisation
 from repscope.runs.survey import Survey, survey
 
 _COLUMNS = ["method", "task", "seed", "state", "step", "scale", "modified", "error", "path"]
@@ -19,7 +20,7 @@ def load_runs(path: str | Path) -> pd.DataFrame:
     """
     rows = []
     for run in survey(Path(path)):
-        modified = ", ".join(run.record.get("modified", []))
+        modified = ", ".join(run.modified)
         about = (*run.name, run.state, run.step, run.record.get("scale"), modified, run.error)
         described = dict(zip(_COLUMNS, (*about, str(run.folder.path)), strict=True))
         rows.append(described | {k: v for k, v in quantities(run).items() if "/" not in k})
@@ -31,8 +32,9 @@ def quantities(run: Survey) -> dict[str, float]:
     found: dict[str, Any] = {}
     for name, split in run.evaluation.get("splits", {}).items():
         found |= {f"{name}_return": split["mean_return"], f"{name}_score": split.get("score")}
-    if information := run.information:
-        found |= {key: information["generalisation"][key] for key in ("gap", "empirical_bound")}
+    if (information := run.information) and run.evaluation and run.config:
+        current = generalisation(information, run.evaluation, run.config)
+        found |= {key: current[key] for key in ("gap", "empirical_bound")}
         found["rows/per_episode"] = information["rows_per_episode"]
         found["rows/drawn"] = information["rows"]
         optimal = {f"optimal_{name}": each for name, each in information.get("optimal", {}).items()}

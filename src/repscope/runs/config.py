@@ -72,6 +72,12 @@ class Config(Settings):
         return -(-self.steps // self.steps_per_rollout) * self.steps_per_rollout
 
     @property
+    def misses_auxiliary_phase(self) -> bool:
+        """Whether the run has an auxiliary phase, but is too short to reach it."""
+        first = self.agent.auxiliary_period * self.steps_per_rollout
+        return self.agent.has_auxiliary_phase and self.total_steps < first
+
+    @property
     def label(self) -> str:
         """A name for the method, for a run that no study has named."""
         parts = [self.agent.algorithm, "shared" if self.agent.shared_encoder else "decoupled"]

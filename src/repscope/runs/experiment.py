@@ -74,8 +74,9 @@ def layered(source: Keys, scale: str, overrides: Keys) -> Config:
     if "preset" in overrides:
         raise UserError("the preset cannot be overridden. Name it first, or in the TOML file.")
     given = merge(source, overrides)
-    chosen = build_config({"steps": 1} | given)
-    preset, required = find_preset(chosen.preset), _requirements(given)
+    required = _requirements(given)
+    chosen = build_config({"steps": 1} | merge(required, given))
+    preset = find_preset(chosen.preset)
     defaults = chosen.agent.algorithm_defaults() | preset.defaults(chosen.flat())
     for key, table in objective_keys.tables(given).items():
         if "class" not in table:

@@ -47,6 +47,15 @@ class RunFolder:
         """Whether a run was started here."""
         return self.record_file.is_file() and self.config_file.is_file()
 
+    def holds_work(self) -> bool:
+        """Whether a run here has, or may yet have, anything to lose. One that failed before it
+        saved any weights has not, so the mended experiment can take its place.
+        """
+        if not self.holds_run():
+            return False
+        saved = self.weights_file.exists() or any(self.checkpoints.glob("*.pt"))
+        return saved or self.record()["status"] != "failed"
+
     def check_free(self) -> None:
         """Refuse a path that a new run would share with anything else."""
         check_is_folder(self.path)
@@ -78,7 +87,7 @@ class RunFolder:
 
     def start(self, config: Config, **entries: Any) -> None:
         """Write the record and the configuration, as training starts or goes on."""
-        record = self.record() if self.holds_run() else {"created": _now(), "step": 0}
+        record = self.record() if self.holds_work() else {"created": _now(), "step": 0}
         record = {"format_version": FORMAT_VERSION} | record | entries
         write_json(self.record_file, record | {"updated": _now()})
         write_text(self.config_file, config.to_toml())

@@ -7,7 +7,10 @@ from typing import Any
 import torch
 
 from repscope.agents.on_policy.learner import OnPolicyLearner
+from repscope.agents.on_policy.model import ActorCritic
+from repscope.envs.contract import Environment
 from repscope.errors import DivergedError
+from repscope.networks.chunks import default_chunk_size
 from repscope.progress import progress
 from repscope.runs.checkpoints import save_checkpoint
 from repscope.runs.config import Config
@@ -15,6 +18,20 @@ from repscope.runs.folder import RunFolder
 from repscope.runs.log import TrainingLog
 from repscope.runs.measurement import measure_in_training
 from repscope.runs.weights import save_weights
+
+
+def make_learner(config: Config, env: Environment) -> OnPolicyLearner:
+    """A run's learner, at step 0."""
+    device = config.runtime.torch_device()
+    return OnPolicyLearner(
+        env,
+        ActorCritic(config.agent, env.observation_shape, env.actions, config.seed).to(device),
+        agent=config.agent,
+        actor=config.actor,
+        critic=config.critic,
+        seed=config.seed,
+        chunk_size=config.runtime.chunk_size or default_chunk_size(env.observation_shape, device),
+    )
 
 
 class TrainingLoop:
@@ -71,6 +88,7 @@ class TrainingLoop:
     def _save(self, folder: RunFolder, log: TrainingLog) -> None:
         learner = self.learner
         state = {
+            "keys": self._config.flat(),
             "learner": learner.state_dict(),
             "seconds": self._seconds,
             "global_random_state": torch.get_rng_state(),  # which users' own code may draw from

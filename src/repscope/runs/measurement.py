@@ -9,11 +9,13 @@ from repscope.analysis.metrics import generalisation_bound, measure
 from repscope.analysis.models import Model
 from repscope.analysis.transitions import collect
 from repscope.runs.config import Config
+from repscope.runs.footprint import check_fits
 from repscope.seeding import derive_seed
 
 
 def measure_model(model: ActorCritic, config: Config) -> dict[str, Any]:
     """The metrics of the model's encoders, and of all that they are read against."""
+    check_fits(config, training=False, measuring=True)
     untrained = ActorCritic(config.agent, *config.env.spaces(), config.seed).acting.encoder
     measure_on_rows, optimal = _collected(model, config)
     encoders = model.encoders() | {"untrained": untrained.to(model.device)}

@@ -77,7 +77,11 @@ PRESETS = {
             "agent.auxiliary_epochs": 3,
             "agent.auxiliary_minibatch_rollouts": 8,
         },
-        objectives={"mico": {"weight": 0.05, "target_rate": 0.05}, "drac": {"padding": 1}},
+        objectives={
+            "mico": {"weight": 0.05, "target_rate": 0.05},
+            "dynamics": {"weight": 0.1, "hidden_size": 64},
+            "drac": {"padding": 1},
+        },
     ),
     "procgen": Preset(
         description="Procgen is 16 arcade games with generated levels. The agent trains on a fixed "

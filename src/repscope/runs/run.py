@@ -17,7 +17,6 @@ from repscope.runs.config import Config
 from repscope.runs.evaluation import evaluate_model
 from repscope.runs.experiment import Experiment, override
 from repscope.runs.folder import RunFolder
-from repscope.runs.footprint import check_fits
 from repscope.runs.keys import Override, read_overrides
 from repscope.runs.log import read_metrics
 from repscope.runs.measurement import generalisation, measure_model
@@ -107,15 +106,14 @@ class Run:
         `overrides` may change `measurement.*` and `runtime.*`.
         """
 
-        def compute(model: ActorCritic, config: Config) -> dict[str, Any]:
-            check_fits(config, training=False, measuring=True)
-            evaluation = self._saved("evaluation.json")
-            if evaluation.get("step") != self.step:
-                evaluation = self.evaluate({"runtime": config.runtime.model_dump()})
-            result = measure_model(model, config)
-            return result | {"generalisation": generalisation(result, evaluation, config)}
-
-        return self._result("information.json", "measurement", compute, overrides, again)
+        result = self._result("information.json", "measurement", measure_model, overrides, again)
+        evaluation = self._saved("evaluation.json")
+        if evaluation.get("step") != self.step:
+            evaluation = self.evaluate()
+        current = generalisation(result, evaluation, self._config)
+        if result.get("generalisation") != current:
+            self._save("information.json", result := result | {"generalisation": current})
+        return result
 
     def _result_file(self, name: str) -> Path:
         if self._weights_file == self._folder.weights_file:
@@ -161,13 +159,14 @@ class Run:
                 result = stamp | compute(model.to(config.runtime.torch_device()), config)
         finally:
             model.to(home)
+        self._save(name, result)
+        return result
+
+    def _save(self, name: str, result: dict[str, Any]) -> None:
         try:
             write_json(path := self._result_file(name), result)
         except OSError as error:
-            say(
-                f"warning: the result was not saved, as {path} cannot be written: {error.strerror}."
-            )
-        return result
+            say(f"warning: the result is not saved, as {path} cannot be written: {error.strerror}.")
 
     @cached_property
     def _loaded(self) -> tuple[ActorCritic, int]:

@@ -38,6 +38,12 @@ class Survey:
         """Steps done, of how many."""
         return f"{self.step:,} of {self.config.total_steps:,}" if self.config else ""
 
+    @property
+    def modified(self) -> list[str]:
+        """The keys by which the run, or a result of it, departs from its preset and scale."""
+        files = self.record, self.evaluation, self.information
+        return list(dict.fromkeys(key for file in files for key in file.get("modified", [])))
+
     def experiment_keys(self) -> Keys:
         """The run's keys, with the settings that its results were in fact made with."""
         used = {"evaluation": self.evaluation, "measurement": self.information}
@@ -76,14 +82,17 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
 
     error = record.get("error") or error
     state: State = "failed" if error else "unmeasured" if trained else "stopped"
-    if evaluation and information:
+    if evaluation and "generalisation" in information:  # which is written last
         state = "finished"
     elif folder.is_locked():
         state = "running"
     step = last_logged_step(folder.metrics_file) if state == "running" else record["step"]
     if name is None:
-        in_path = _name_from_path(folder.path)
-        name = RunName(in_path.method if in_path else config.label, config.env.task, config.seed)
+        method = config.label
+        if in_path := _name_from_path(folder.path):  # METHOD/TASK/seed-N, or METHOD/seed-N
+            task = config.env.task.partition("@")[0]
+            method = in_path.method if in_path.task.endswith(task) else in_path.task
+        name = RunName(method, config.env.task, config.seed)
     error = error if state == "failed" else ""
     return Survey(name, folder, state, step, error, config, record, evaluation, information)
 

@@ -2,20 +2,17 @@
 
 from pathlib import Path
 
-from repscope.agents.on_policy.learner import OnPolicyLearner
-from repscope.agents.on_policy.model import ActorCritic
 from repscope.envs.contract import Environment
 from repscope.errors import UserError
-from repscope.networks.chunks import default_chunk_size
 from repscope.progress import say
 from repscope.runs import code
 from repscope.runs.checkpoints import load_checkpoint
-from repscope.runs.config import Config, differences
+from repscope.runs.config import Config, build_config, differences
 from repscope.runs.experiment import Experiment, override, read_source, resolve
 from repscope.runs.folder import RunFolder
-from repscope.runs.footprint import check_fits
 from repscope.runs.keys import Override, read_overrides
-from repscope.runs.loop import TrainingLoop
+from repscope.runs.loop import TrainingLoop, make_learner
+from repscope.runs.preflight import preflight
 from repscope.runs.presets import PRESETS
 from repscope.runs.provenance import provenance
 from repscope.runs.run import Run
@@ -66,8 +63,7 @@ def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
     if is_complete(folder, config):
         say(f"{folder.path} is complete, at step {folder.record()['step']:,}.")
         return
-    device = config.runtime.torch_device()
-    check_fits(config, measuring=bool(config.measurement.interval))
+    preflight(config, measuring=bool(config.measurement.interval))
     with (
         seeded_torch(derive_seed(config.seed, "global")),
         config.runtime.applied(),
@@ -77,17 +73,8 @@ def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
         if is_complete(folder, config):  # another process had the lock, and finished
             return
         loop = _restored_loop(config, folder, env)
-        if folder.holds_run():
-            experiment = Experiment(config, folder.record()["scale"])
-        entries = {"scale": experiment.scale, "modified": experiment.modified}
-        if restarted := loop.learner.player.restarted:
-            say(f"warning: {restarted} members did not replay exactly, and restart their episodes.")
-        folder.start(config, status="running", error=None, **entries, **provenance(env, device))
+        _record_start(experiment, folder, loop)
         try:
-            folder.update_record(code=code.keep_copies(config.flat(), folder.path))
-            if restarted:
-                earlier = folder.record().get("inexact_resumes", [])
-                folder.update_record(inexact_resumes=[*earlier, loop.learner.step])
             loop.run(folder)
             Run(folder, runtime=config.runtime).evaluate()
         except KeyboardInterrupt:
@@ -103,37 +90,32 @@ def is_complete(folder: RunFolder, config: Config) -> bool:
     """Whether the folder holds this experiment, finished. Anything else there is refused."""
     if not folder.holds_run():
         folder.check_free()
+    if not folder.holds_work():
         return False
-    held = folder.config().experiment_keys()
-    changed = differences(held, config.experiment_keys() | {"steps": held["steps"]})
-    if changed:
-        lines = [f"  {key}: {old} there, {new} here" for key, (old, new) in changed.items()]
-        if code.references(config.flat()).keys() & changed.keys():
-            lines.append("What follows an @ changes whenever the file is edited.")
-        raise UserError(
-            "\n".join([f"{folder.path} holds another experiment. Choose another --out.", *lines])
-        )
+    _check_same(folder.config(), config, f"{folder.path} holds another experiment")
     record = folder.record()
     return bool(record["status"] == "complete" and record["step"] >= config.total_steps)
 
 
+def _check_same(held: Config, asked: Config, complaint: str) -> None:
+    keys = held.experiment_keys()
+    if changed := differences(keys, asked.experiment_keys() | {"steps": keys["steps"]}):
+        lines = [f"  {key}: {old} there, {new} here" for key, (old, new) in changed.items()]
+        if code.references(asked.flat()).keys() & changed.keys():
+            lines.append("What follows an @ changes whenever the file is edited.")
+        raise UserError("\n".join([f"{complaint}. Choose another --out.", *lines]))
+
+
 def _restored_loop(config: Config, folder: RunFolder, env: Environment) -> TrainingLoop:
-    device = config.runtime.torch_device()
-    learner = OnPolicyLearner(
-        env,
-        ActorCritic(config.agent, env.observation_shape, env.actions, config.seed).to(device),
-        agent=config.agent,
-        actor=config.actor,
-        critic=config.critic,
-        seed=config.seed,
-        chunk_size=config.runtime.chunk_size or default_chunk_size(env.observation_shape, device),
-    )
     checkpoint = load_checkpoint(folder.checkpoints)
-    if checkpoint is None and folder.weights_file.exists():
+    if checkpoint:
+        complaint = f"{folder.config_file} was edited, and its checkpoint has other settings"
+        _check_same(build_config(checkpoint["keys"]), config, complaint)
+    elif folder.weights_file.exists():
         raise UserError(
             f"{folder.path} has no checkpoint left to go on from. Choose another --out."
         )
-    loop = TrainingLoop(learner, config, checkpoint)
+    loop = TrainingLoop(learner := make_learner(config, env), config, checkpoint)
     if learner.step > config.total_steps:
         raise UserError(f"{folder.path} is already at step {learner.step:,}, past steps.")
     if checkpoint:
@@ -141,3 +123,23 @@ def _restored_loop(config: Config, folder: RunFolder, env: Environment) -> Train
         if folder.record()["status"] == "complete":
             save_weights(folder.snapshot_file(learner.step), learner.model, learner.step)
     return loop
+
+
+def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop) -> None:
+    config, learner = experiment.config, loop.learner
+    earlier = folder.record() if folder.holds_work() else {}
+    experiment = Experiment(config, earlier.get("scale", experiment.scale))
+    inexact = earlier.get("inexact_resumes", [])
+    if restarted := learner.player.restarted:
+        say(f"warning: {restarted} members did not replay exactly, and restart their episodes.")
+        inexact = [*inexact, learner.step]
+    folder.start(
+        config,
+        status="running",
+        error=None,
+        scale=experiment.scale,
+        modified=experiment.modified,
+        inexact_resumes=inexact,
+        **provenance(learner.player.env, learner.model.device),
+    )
+    folder.update_record(code=code.keep_copies(config.flat(), folder.path))

@@ -12,7 +12,7 @@ from repscope.runs.experiment import Experiment, layered, resolve
 from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Keys, flatten
 from repscope.runs.manifest import Manifest, RunName
-from repscope.runs.objective_keys import merge
+from repscope.runs.objective_keys import merge, tables
 from repscope.runs.survey import Survey, survey_run
 from repscope.runs.training import is_complete
 from repscope.studies.study import Study, check_distinct, read_study
@@ -105,6 +105,7 @@ def _sources(
         grid = {"preset": study.preset} | task
         try:
             unused = layered(merge(grid, common, own), scale, overrides).unused_keys()
+            unused |= _of_absent_objectives(common, own, overrides)
         except UserError as error:
             raise UserError(f"method {method}: {error}") from None
         used, used_overrides = (
@@ -119,3 +120,25 @@ def _sources(
         if key in common | overrides:
             raise UserError(f"{key} applies to no method of this study: {reason}.")
     return sources
+
+
+def _of_absent_objectives(common: Keys, own: Keys, overrides: Keys) -> dict[str, str]:
+    """The common keys that tune an objective which a method does not have.
+
+    In one run such a key attaches the objective. Here that would attach it to the baseline too.
+    """
+    tuning = {
+        f"{objective}.{name}": objective
+        for objective, table in tables(common | overrides).items()
+        for name in table
+        if name != "class"
+    }
+    below, above = (
+        {k: v for k, v in keys.items() if k not in tuning} for keys in (common, overrides)
+    )
+    attached = tables(merge(below, own, above))
+    return {
+        key: "none has that objective. To give it to all, add {}={}".format(*owner.rsplit(".", 1))
+        for key, owner in tuning.items()
+        if owner not in attached
+    }

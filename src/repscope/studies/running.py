@@ -54,7 +54,7 @@ def carry_out(plan: Plan, *, workers: int | None, keep_checkpoints: bool) -> Non
         slots = slots_for(plan, workers)
         for job in {job.name.method: job for job in jobs}.values():
             check_fits(job.experiment.config, measuring=True)
-        jobs[0].experiment.config.env.build("train", 0, 1).close()
+        jobs[0].experiment.config.env.build("test", 0, 1).close()
     write_manifest(plan.out, plan.manifest)
     if not jobs:
         say(f"all {len(plan.jobs)} runs are finished.")
@@ -66,10 +66,14 @@ def carry_out(plan: Plan, *, workers: int | None, keep_checkpoints: bool) -> Non
 def jobs_left(plan: Plan) -> list[Job]:
     """The jobs that are not done."""
     jobs = [job for job in plan.jobs if not job.is_done()]
-    for job in jobs:
-        found = job.survey()
-        short = found.state == "finished" and found.step < job.experiment.config.total_steps
-        if short and not job.folder.checkpoints.exists():
+    for job in plan.jobs:
+        found, steps = job.survey(), job.experiment.config.total_steps
+        if found.step > steps:
+            raise UserError(
+                f"{job.folder.path} has trained for {found.step:,} steps, and this study asks for "
+                f"{steps:,}. Choose another --out, or set steps={found.step}."
+            )
+        if found.state == "finished" and found.step < steps and not job.folder.checkpoints.exists():
             raise UserError(
                 f"{job.folder.path} ended at step {found.step:,} and its checkpoints were dropped, "
                 "so it cannot be extended. Choose another --out, with --keep-checkpoints."

@@ -1,0 +1,16 @@
+"""An encoder of your own: two linear layers on the flattened picture."""
+
+import math
+
+from torch import nn
+
+
+class Flat(nn.Module):
+    def __init__(self, shape):  # (channels, height, width)
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Flatten(), nn.Linear(math.prod(shape), 128), nn.ReLU(), nn.Linear(128, 32), nn.ReLU()
+        )
+
+    def forward(self, pictures):  # floats from 0 to 255
+        return self.layers(pictures / 255)

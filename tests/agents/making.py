@@ -1,0 +1,48 @@
+"""Small learners in float64, on the counting world."""
+
+import torch
+
+from repscope.agents.on_policy.learner import OnPolicyLearner
+from repscope.agents.on_policy.model import ActorCritic
+from repscope.runs.experiment import resolve
+from repscope.runs.keys import read_overrides
+from tests.counting import Counting
+
+SETTINGS = {"env.num_envs": 4, "agent.rollout_length": 6, "agent.minibatches": 2}
+AUXILIARY = {
+    "agent.auxiliary_period": 2,
+    "agent.auxiliary_rollouts": 2,
+    "agent.auxiliary_epochs": 2,
+    "agent.auxiliary_minibatch_rollouts": 4,
+}
+PAIRS = [(algorithm, shared) for algorithm in ("ppo", "ppg", "dcpg") for shared in (True, False)]
+
+
+def make_learner(
+    algorithm, shared, *overrides, env=None, chunk_size=5, dtype=torch.float64, device="cpu"
+):
+    """A learner and its configuration."""
+    keys = {"preset": "assembly", "agent.algorithm": algorithm, "agent.shared_encoder": shared}
+    keys |= SETTINGS | ({} if algorithm == "ppo" else AUXILIARY)
+    config = resolve(keys, "paper", read_overrides(overrides)).config
+    env = env or Counting([2, 3, 5, 9])
+    model = ActorCritic(config.agent, env.observation_shape, env.actions, config.seed)
+    learner = OnPolicyLearner(
+        env,
+        model.to(device, dtype),
+        agent=config.agent,
+        actor=config.actor,
+        critic=config.critic,
+        seed=config.seed,
+        chunk_size=chunk_size,
+    )
+    return learner, config
+
+
+def play(learner):
+    """The next rollout, with its targets."""
+    return learner.with_targets(learner.player.play(learner.model, 1000, lambda count: None))
+
+
+def flat(tensors):
+    return torch.cat([tensor.detach().flatten() for tensor in tensors])

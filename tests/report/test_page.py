@@ -1,0 +1,79 @@
+import csv
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+import repscope
+
+HOSTILE = ['<script>alert("x")</script>', "=1+1, été", r"$\input{x}_50%&#~^", "../../out"]
+
+
+@pytest.fixture
+def page(study):
+    study("base", [0.5, 0.6, 0.7])
+    for name in HOSTILE:
+        folder = study(name, [0.1, 0.2, 0.4], shared=False)
+    return repscope.write_report(folder)
+
+
+def test_the_files_beside_the_page_keep_names_as_text_and_state_the_scale(page):
+    files = page.with_name("report_files")
+    with (files / "returns.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["method"] for row in rows] == ["base", HOSTILE[0], "'" + HOSTILE[1], *HOSTILE[2:]]
+    assert float(rows[0]["test score standard error"]) == pytest.approx(0.1 / 3**0.5)
+    assert rows[0]["p"] == ""
+
+    latex = (files / "returns.tex").read_text("utf-8")
+    assert r"\$\textbackslash{}input\{x\}\_50\%\&\#\textasciitilde{}\textasciicircum{} & 3" in latex
+    assert r"0.600 $\pm$ 0.058" in latex
+    for table in [*files.glob("*.csv"), *files.glob("*.tex")]:
+        assert "smoke scale, modified (measurement.interval)" in table.read_text("utf-8")
+    assert [pdf.read_bytes()[:5] for pdf in files.glob("*.pdf")] == [b"%PDF-"] * 3
+
+
+def test_the_same_runs_give_the_same_page(study):
+    page = repscope.write_report(study("base", [0.5, 0.6]))
+    first = page.read_bytes()
+    assert repscope.write_report(page.parent).read_bytes() == first
+
+
+def test_a_wrong_request_is_refused(cli, study):
+    folder = study("base", [0.5])
+    assert "must name an .html file" in cli("report", folder, "--out", folder / "study.json")[2]
+    assert "Did you mean base?" in cli("report", folder, "--baseline", "bass")[2]
+    assert "holds no runs" in cli("report", folder / "base/assembly/seed-0/snapshots")[2]
+
+
+def test_in_a_browser(page, tmp_path):
+    chromium = next(
+        filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
+    )
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("needs Chromium")
+    alone = shutil.copy(page, tmp_path / "alone.html")  # away from the files beside it
+    events = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        tab = browser.new_page(offline=True)
+        for event in ("request", "dialog", "pageerror"):
+            tab.on(event, lambda what: events.append(getattr(what, "url", what)))
+        tab.goto(alone.as_uri())
+
+        assert [event for event in events if not str(event).startswith("data:")] == [alone.as_uri()]
+        assert tab.locator("script").count() == 0
+        assert tab.locator("#returns td:first-child").all_inner_texts() == ["base", *HOSTILE]
+        assert tab.locator("h1").inner_text().startswith("On unseen levels")
+        assert tab.locator("h2").all_inner_texts()[:2] == ["Learning", "What the encoders hold"]
+        assert (
+            tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+        )
+        assert not tab.locator("#settings").is_visible()
+        tab.get_by_text("Configuration", exact=True).click()
+        assert tab.locator("#settings").is_visible()
+        for width in (1200, 390):
+            tab.set_viewport_size({"width": width, "height": 800})
+            assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        browser.close()
