@@ -1,0 +1,1 @@
+"""The clips that play behind a body: generated ones, or the user's own videos."""
