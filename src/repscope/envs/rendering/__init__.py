@@ -1,0 +1,1 @@
+"""Pictures of MuJoCo models: a ray caster of our own, and MuJoCo's OpenGL renderer."""

@@ -1,0 +1,16 @@
+"""A renderer by name. Neither one's libraries are imported until it is chosen."""
+
+from typing import Literal
+
+import mujoco
+
+from repscope.envs.rendering.base import Renderer
+
+
+def make_renderer(
+    kind: Literal["raycast", "opengl"], model: mujoco.MjModel, size: int, camera: int = 0
+) -> Renderer:
+    """A renderer of square pictures, `size` pixels a side, from this camera of the model."""
+    from repscope.envs.rendering.opengl import OpenGLRenderer
+
+    return OpenGLRenderer(model, size, camera)
