@@ -1,6 +1,7 @@
 """The errors that repscope raises on purpose."""
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 
 
@@ -19,6 +20,12 @@ class MissingExtraError(UserError):
 
 class DivergedError(ArithmeticError):
     """A term of the loss stopped being finite."""
+
+
+def require_extra(what: str, extra: str, *modules: str) -> None:
+    """Refuse `what` unless these modules are installed."""
+    if not all(map(importlib.util.find_spec, modules)):
+        raise MissingExtraError(what, extra)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> UserError:

@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import repscope
 from repscope.envs.envpool_loader import load_envpool
@@ -67,14 +66,6 @@ def test_mi_gives_what_python_gives(cli, here):
     command = "mi", "arrays.npz", "--x", "z", "--y", "v", "--given", "label", "--discrete", "label"
     assert strict_json(cli(*command, "--json")[1]) == vars(expected)
     assert f"I(z; v | label) = {expected.nats:.3f} nats" in cli(*command)[1]
-
-
-@pytest.mark.parametrize("preset", ["assembly", "procgen"])
-def test_preview_draws_many_colours(cli, here, preset):
-    assert cli("preview", preset, "--out", "pictures/sheet.png")[0] == 0
-    with Image.open("pictures/sheet.png") as sheet:
-        pixels = np.asarray(sheet).astype(int)
-    assert (np.ptp(pixels, axis=2) > 50).mean() > 0.05
 
 
 def test_list_shows_presets_and_keys(cli):

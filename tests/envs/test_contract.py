@@ -15,10 +15,13 @@ WORLDS = {
     "starpilot": ("procgen", {"task": "starpilot"}),
     "bigfish-hard": ("procgen", {"task": "bigfish", "difficulty": "hard"}),
     "gymnasium": ("gymnasium", {"task": f"{EXAMPLES}/aim.py:Aim", "action_repeat": 2, "size": 0}),
+    "distractors": ("distractors", {"task": "walker2d", "size": 24, "time_limit": 25}),
+    "correlated": ("correlated", {"size": 24, "time_limit": 100, "correlation": 0.5}),
+    "brax": ("distractors", {"physics": "brax", "size": 24, "time_limit": 25}),
 }
 
 
-@pytest.fixture(params=WORLDS)
+@pytest.fixture(params=[pytest.param(w, marks=[pytest.mark.brax] * (w == "brax")) for w in WORLDS])
 def make(request):
     preset, settings = WORLDS[request.param]
     return lambda **more: repscope.make_env(preset, **{"num_envs": 4} | settings | more)
@@ -74,7 +77,9 @@ def test_later_steps_leave_earlier_arrays_alone(make):
     np.testing.assert_equal(asdict(step), before)
 
 
-def test_training_and_test_levels_are_disjoint(make):
+def test_training_and_test_levels_are_disjoint(make, request):
+    if "correlated" in request.node.name:
+        pytest.skip("its splits differ in how often each scenario comes")
     seen = {}
     for split in ("train", "test"):
         with make(split=split, num_levels=5, num_envs=16) as env:
@@ -94,8 +99,12 @@ def test_a_seed_fixes_everything_and_another_changes_it(make):
             env.reset()
             played.append(play(env, 150))
     assert_same(played[0], played[1])
+    first, _, other = (
+        {step.observation[m].tobytes() for step in each[:3] for m in range(4)} for each in played
+    )
+    assert len(first & other) < len(first) / 2
     first, _, other = ({level for step in each for level in step.level} for each in played)
-    assert not first & other
+    assert not first & other or max(first | other) < 4  # correlated control has only four
 
 
 def test_a_member_does_not_depend_on_how_many_there_are(make):

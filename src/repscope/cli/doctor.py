@@ -3,9 +3,13 @@
 import platform
 from collections.abc import Callable
 from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
 
 from repscope.cli.printing import print_table
-from repscope.errors import MissingExtraError, UserError
+from repscope.errors import MissingExtraError, UserError, require_extra
 from repscope.version import VERSION
 
 
@@ -18,6 +22,10 @@ def print_checks() -> bool:
         "TensorBoard": lambda: ("ok", import_module("tensorboard").__version__),
         "assembly": lambda: _world("assembly"),
         "procgen": lambda: _world("procgen"),
+        "distractors": lambda: _world("distractors"),
+        "correlated": lambda: _world("correlated"),
+        "OpenGL": lambda: _optional("correlated", renderer="opengl"),
+        "Brax": _brax,
         "gymnasium": lambda: _world("gymnasium"),
     }
     rows = [(name, *_attempt(check)) for name, check in checks.items()]
@@ -52,10 +60,24 @@ def _gpu() -> tuple[str, str]:
     return "ok", f"{torch.cuda.device_count()} × {torch.cuda.get_device_name()}"
 
 
-def _world(preset: str) -> tuple[str, str]:
+def _optional(preset: str, **settings: Any) -> tuple[str, str]:
+    try:
+        return _world(preset, **settings)
+    except UserError as error:
+        return "missing", str(error)
+
+
+def _brax() -> tuple[str, str]:
+    """Compiling a task takes too long to try here."""
+    require_extra("env.physics=brax", "brax", "brax")
+    return "ok", f"{version('brax')}, with MuJoCo {version('mujoco')} (it needs MuJoCo 3)"
+
+
+def _world(preset: str, **settings: Any) -> tuple[str, str]:
     from repscope.runs.worlds import make_env
 
-    with make_env(preset, num_envs=1) as env:
+    with make_env(preset, num_envs=1, **settings) as env:
         env.reset()
-        _, _, height, width = env.step([0]).observation.shape
+        actions = env.actions.random(1, np.random.default_rng(0))
+        _, _, height, width = env.step(actions).observation.shape
         return "ok", ", ".join([f"draws {height} × {width} pictures", *env.provenance().values()])

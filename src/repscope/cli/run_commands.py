@@ -50,6 +50,7 @@ def evaluate(
     at: At = "final",
     again: Again = False,
     trust_code: TrustCode = False,
+    video: Annotated[bool, typer.Option("--video", help="Also record some episodes.")] = False,
     json: Json = False,
 ) -> None:
     """A run's returns on training and on unseen levels."""
@@ -62,6 +63,8 @@ def evaluate(
         print(to_json(result))
     else:
         print_evaluation(result)
+    for path in loaded.record(*overrides or ()) if video else ():
+        say(f"Video: {path}")
 
 
 def measure(

@@ -78,7 +78,10 @@ def print_estimate(name: str, estimate: Estimate) -> None:
 
 
 def _setting(result: dict[str, Any]) -> str:
-    return f"at step {result['step']:,}; {describe_scale(result['scale'], result['modified'])}"
+    parts = [f"at step {result['step']:,}", describe_scale(result["scale"], result["modified"])]
+    if source := result.get("world", {}).get("video_source"):
+        parts.append(f"videos: {source}")
+    return "; ".join(parts)
 
 
 def _cell(entry: dict[str, Any] | None) -> str:

@@ -17,8 +17,10 @@ from repscope.envs.contract import (
     Pictures,
     Split,
     Step,
+    level_range,
     member_seeds,
 )
+from repscope.settings import Count
 
 ACCEPT, REJECT = 0, 1
 MIN_PARTS, MAX_PARTS = 3, 8
@@ -38,9 +40,13 @@ class AssemblySettings(EnvSettings):
 
     task: Literal["assembly"] = "assembly"
     """There is only one."""
+    num_levels: Count = 200
+    """Training levels, with ids from 0. All later ids are test levels."""
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        return AssemblyLine(self.levels(split), member_seeds(seed, split, num_envs))
+        return AssemblyLine(
+            level_range(self.num_levels, split), member_seeds(seed, split, num_envs)
+        )
 
 
 @final
@@ -49,6 +55,7 @@ class AssemblyLine(Environment):
 
     observation_shape = (3, 3 * _CELL, MAX_PARTS * _CELL)
     actions = Discrete(2)
+    frame_rate = 3
 
     def __init__(self, levels: range, seeds: list[int]) -> None:
         self.num_envs, self.num_levels = len(seeds), len(levels)

@@ -66,6 +66,8 @@ class Environment(ABC):
     """Of one frame. An observation may stack several, oldest first."""
     steps_per_action: int = 1
     """The action repeat."""
+    frame_rate: int = 30
+    """Steps a second, in a video."""
 
     @abstractmethod
     def reset(self) -> Pictures:
@@ -92,6 +94,10 @@ class Environment(ABC):
         """Episodes' returns on a scale where 1 is the best, if this world has one."""
         return None
 
+    def level_name(self, level: int) -> str:
+        """What to call a level in a picture."""
+        return f"level {level}"
+
     def optimal_encoders(self) -> dict[str, Callable[[Any], Any]]:
         """The optimal representations, of the actor and the critic, if they are known."""
         return {}
@@ -116,8 +122,6 @@ class EnvSettings(Settings, ABC):
     task: str
     num_envs: Count = 64
     """Members that step together in training."""
-    num_levels: Count = 200
-    """Training levels, with ids from 0. All later ids are test levels."""
 
     @property
     def steps_per_action(self) -> int:
@@ -139,11 +143,12 @@ class EnvSettings(Settings, ABC):
         with self.build("train", 0, 1) as env:
             return env.observation_shape, env.actions
 
-    def levels(self, split: Split) -> range:
-        """The level ids of a split. The two splits share none."""
-        if self.num_levels >= LEVEL_LIMIT:
-            raise UserError(f"env.num_levels must be below {LEVEL_LIMIT}, to leave test levels.")
-        return range(self.num_levels) if split == "train" else range(self.num_levels, LEVEL_LIMIT)
+
+def level_range(num_levels: int, split: Split) -> range:
+    """The level ids of a split: the first `num_levels`, or all the rest."""
+    if num_levels >= LEVEL_LIMIT:
+        raise UserError(f"env.num_levels must be below {LEVEL_LIMIT}, to leave test levels.")
+    return range(num_levels) if split == "train" else range(num_levels, LEVEL_LIMIT)
 
 
 def member_seeds(seed: int, split: Split, num_envs: int) -> list[int]:

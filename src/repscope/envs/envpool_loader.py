@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from repscope.errors import MissingExtraError, UserError
+from repscope.errors import MissingExtraError, UserError, require_extra
 
 _SYSTEM_LIBRARIES = "apt-get install libgl1 libglib2.0-0"
 
@@ -16,8 +16,7 @@ _SYSTEM_LIBRARIES = "apt-get install libgl1 libglib2.0-0"
 @cache
 def load_envpool() -> ModuleType:
     """The `envpool` module, ready to make Procgen games, or an error that names the fix."""
-    if importlib.util.find_spec("envpool") is None:
-        raise MissingExtraError("Procgen", "procgen")
+    require_extra("Procgen", "procgen", "envpool")
     qt_error = _load_qt()
     try:
         importlib.import_module("envpool.procgen").ProcgenEnvSpec  # noqa: B018 (raises without Qt)

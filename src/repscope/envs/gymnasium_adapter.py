@@ -1,8 +1,8 @@
-"""One Gymnasium environment, with its pictures and actions put into repscope's form."""
+"""Gymnasium environments, with their pictures and actions put into repscope's form."""
 
 import os
 import sys
-from typing import Any
+from typing import Any, final
 
 import gymnasium
 import numpy as np
@@ -12,20 +12,24 @@ from PIL import Image
 
 from repscope import user_code
 from repscope.envs.actions import Actions, Box, Discrete
-from repscope.envs.contract import Pictures
+from repscope.envs.contract import Pictures, Split, level_range, member_seeds
+from repscope.envs.gymnasium import GymnasiumSettings
+from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
 from repscope.errors import UserError
 
 Env = gymnasium.Env[Any, Any]
 _MOST_CHANNELS = 4
 
 
-class Adapter:
-    """Pictures are uint8 and channels first."""
+@final
+class Adapter(Simulator):
+    """One environment. Its pictures come out as uint8, with channels first."""
 
-    def __init__(
-        self, task: str, arguments: dict[str, Any], *, pictures: str, size: int, rescale: bool
-    ) -> None:
-        self._task, self._size = task, size
+    def __init__(self, settings: GymnasiumSettings, split: Split) -> None:
+        task, pictures = settings.task, settings.pictures
+        arguments = settings.kwargs | (settings.test_kwargs if split == "test" else {})
+        self._task, self._size = task, settings.size
+        self.levels = level_range(settings.num_levels, split)
         _draw_without_a_screen()
         self._env = _make(task, arguments)
         space = self._env.observation_space
@@ -40,19 +44,17 @@ class Adapter:
                 )
             self._env.close()
             self._env = _make(task, arguments | {"render_mode": "rgb_array"})
-        self._rescale = rescale
+        self._rescale = settings.rescale_actions
         self.actions = self._actions()
 
-    def reset(self, seed: int) -> Pictures:
-        self._observation, _ = self._env.reset(seed=seed)
-        return self.picture()
+    def reset(self, seed: int) -> int:
+        level = self.levels[seed % len(self.levels)]
+        self._observation, _ = self._env.reset(seed=level)
+        return level
 
-    def step(self, action: NDArray[Any]) -> tuple[float, bool, bool]:
-        """The reward, `terminated` and `truncated`."""
+    def step(self, action: NDArray[Any]) -> Outcome:
         self._observation, reward, terminated, truncated, _ = self._env.step(self._native(action))
-        if not np.isfinite(reward := float(reward)):
-            raise UserError(f"{self._task} gave a reward of {reward}.")
-        return reward, bool(terminated), bool(truncated)
+        return Outcome(float(reward), bool(terminated), bool(truncated))
 
     def picture(self) -> Pictures:
         """The current frame."""
@@ -99,6 +101,22 @@ class Adapter:
         low, high = space.low[bounded], space.high[bounded]
         native[bounded] = low + (native[bounded] + 1) / 2 * (high - low)
         return native.astype(space.dtype).clip(space.low, space.high)
+
+
+@final
+class Gymnasium(ReplayedWorld[Adapter]):
+    """A batch of them."""
+
+    def __init__(self, settings: GymnasiumSettings, split: Split, seed: int, num_envs: int) -> None:
+        adapters = [Adapter(settings, split) for _ in range(num_envs)]
+        self.num_levels = len(adapters[0].levels)
+        super().__init__(adapters, member_seeds(seed, split, num_envs), settings)
+
+    def draw(self, simulators: list[Adapter]) -> Pictures:
+        return np.stack([adapter.picture() for adapter in simulators])
+
+    def provenance(self) -> dict[str, str]:
+        return {"renderer": f"gymnasium {gymnasium.__version__}"}
 
 
 def _draw_without_a_screen() -> None:

@@ -15,10 +15,12 @@ from repscope.envs.contract import (
     Pictures,
     Split,
     Step,
+    level_range,
     member_seeds,
 )
 from repscope.envs.envpool_loader import load_envpool
 from repscope.errors import UserError, unknown
+from repscope.settings import Count
 
 EASY_RETURN_RANGE = {
     "bigfish": (1, 40),
@@ -47,6 +49,8 @@ class ProcgenSettings(EnvSettings):
 
     task: str = "starpilot"
     """One of the 16 games."""
+    num_levels: Count = 200
+    """Training levels, with ids from 0. All later ids are test levels."""
     difficulty: Literal["easy", "hard"] = "easy"
     """Procgen's distribution mode."""
 
@@ -58,7 +62,9 @@ class ProcgenSettings(EnvSettings):
         return task
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        return Procgen(self, self.levels(split), member_seeds(seed, split, num_envs))
+        return Procgen(
+            self, level_range(self.num_levels, split), member_seeds(seed, split, num_envs)
+        )
 
     def spaces(self) -> tuple[tuple[int, int, int], Discrete]:
         return Procgen.observation_shape, Procgen.actions  # so that loading a run needs no EnvPool
@@ -74,6 +80,7 @@ class Procgen(Environment):
 
     observation_shape = (3, 64, 64)
     actions = Discrete(15)
+    frame_rate = 15
     _histories: list[list[int]]
     _observation: Pictures
 

@@ -63,9 +63,17 @@ class Comparison:
         self.normalisation = self._choose_normalisation()
 
     def keys(self, method: str) -> Keys:
-        """A method's experiment keys, but for the seed and the task."""
-        keys = next(r for r in self.scored.values() if r.name.method == method).experiment_keys()
-        return {key: value for key, value in keys.items() if key not in ("seed", "env.task")}
+        """A method's experiment keys, but for seed and task. One that varies lists its tasks."""
+        runs = {name.task: run for name, run in self.scored.items() if name.method == method}
+        by_task = {task: run.experiment_keys() for task, run in runs.items()}
+        keys = next(iter(by_task.values()))
+        return {
+            key: value
+            if all(own.get(key) == value for own in by_task.values())
+            else ", ".join(f"{own.get(key)} on {task}" for task, own in by_task.items())
+            for key, value in keys.items()
+            if key not in ("seed", "env.task")
+        }
 
     @cached_property
     def scale(self) -> str:
@@ -82,7 +90,8 @@ class Comparison:
 
     def encoders(self, method: str) -> Sequence[str]:
         """The names of a method's own encoders."""
-        return ["shared"] if self.keys(method)["agent.shared_encoder"] else ROLES
+        config = next(run.config for name, run in self.scored.items() if name.method == method)
+        return ["shared"] if config and config.agent.shared_encoder else ROLES
 
     def encoder(self, method: str, role: str) -> str:
         """The encoder that plays the actor's or the critic's part in a method."""

@@ -62,8 +62,8 @@ def caveats(comparison: Comparison) -> list[str]:
     measured = [run.information for run in comparison.runs if run.information]
     if len({(each["rows"], each["settings"]["neighbours"]) for each in measured}) > 1:
         notes.append("Runs were measured with different n or k, so their nats do not compare.")
-    if len({run.record.get("renderer") for run in comparison.scored.values()}) > 1:
-        notes.append("The runs' pictures were drawn by different renderers or builds.")
+    if len({str(run.evaluation.get("world")) for run in runs}) > 1:
+        notes.append("The runs differ in their renderer, physics engine or videos.")
     if "smoke" in {run.record["scale"] for run in comparison.scored.values()}:
         notes.append("Smoke scale only checks that a study runs. These agents are barely trained.")
     return notes

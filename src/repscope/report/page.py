@@ -139,9 +139,9 @@ def _rows(comparison: Comparison) -> dict[str, float]:
 
 
 def _software(comparison: Comparison) -> list[str]:
-    records = (run.record for run in comparison.scored.values())
-    lines = (
-        ", ".join([*(" ".join(pair) for pair in each["versions"].items()), f"on {each['device']}"])
-        for each in records
-    )
-    return sorted(set(lines))
+    lines = set()
+    for run in comparison.scored.values():
+        parts = run.record["versions"] | run.evaluation.get("world", {})
+        listed = ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in parts.items())
+        lines.add(f"{listed}, on {run.record['device']}")
+    return sorted(lines)

@@ -1,24 +1,27 @@
 """Which runs may be averaged together."""
 
-from collections.abc import Callable
-
 from repscope.errors import UserError
 from repscope.runs.config import differences
 from repscope.runs.manifest import RunName
+from repscope.runs.presets import find_preset
 from repscope.runs.survey import Survey
 
 
 def pool(runs: list[Survey]) -> list[Survey]:
-    """The runs, each once. Those of one method must differ in nothing but seed and task."""
+    """The runs, each once. One method's may differ only in seed, task and the task's defaults."""
     pooled: dict[RunName, Survey] = {}
-    models: dict[str, Survey] = {}
-    worlds: dict[str, Survey] = {}
+    firsts: dict[object, Survey] = {}
     for run in runs:
-        if run.evaluation:
-            first = models.setdefault(run.name.method, run)
-            _check_alike(first, run, run.name.method, lambda key: key not in ("seed", "env.task"))
-            first = worlds.setdefault(run.name.task, run)  # a user's file may have been edited
-            _check_alike(first, run, run.name.task, lambda key: key == "env.task")
+        if run.evaluation and run.config:
+            method, task, _ = run.name
+            by_task = {"seed", "env.task", *find_preset(run.config.preset).task_keys}
+            keys = set(run.experiment_keys())
+            for group, compared in [
+                ((method, task), keys - {"seed"}),
+                ((method, None), keys - by_task),
+                ((None, task), {"env.task"}),  # a user's file may have been edited
+            ]:
+                _check_alike(firsts.setdefault(group, run), run, group[0] or task, compared)
         other = pooled.setdefault(run.name, run)
         if other.folder.path.resolve() != run.folder.path.resolve() and run.evaluation:
             if other.evaluation:
@@ -30,9 +33,9 @@ def pool(runs: list[Survey]) -> list[Survey]:
     return list(pooled.values())
 
 
-def _check_alike(first: Survey, second: Survey, group: str, counts: Callable[[str], bool]) -> None:
+def _check_alike(first: Survey, second: Survey, group: str, compared: set[str]) -> None:
     keys = (
-        {k: v for k, v in run.experiment_keys().items() if counts(k)} for run in (first, second)
+        {k: v for k, v in run.experiment_keys().items() if k in compared} for run in (first, second)
     )
     if changed := differences(*keys):
         heading = (

@@ -7,7 +7,7 @@ import tomli_w
 from pydantic import SerializeAsAny, ValidationError
 
 from repscope.agents.on_policy.settings import NetworkSettings, OnPolicySettings
-from repscope.envs.contract import EnvSettings
+from repscope.envs.contract import EnvSettings, level_range
 from repscope.errors import UserError, unknown
 from repscope.runs.keys import Keys, flatten, nest
 from repscope.runs.objective_keys import with_defaults
@@ -141,7 +141,7 @@ def build_config(keys: Keys) -> Config:
 def check_config(config: Config) -> None:
     """Refuse settings that are each valid but cannot run together."""
     config.agent.check_sizes(config.env.num_envs)
-    config.env.levels("train")
+    level_range(config.flat().get("env.num_levels", 1), "train")
     if config.measurement.rows <= config.measurement.neighbours:
         raise UserError("measurement.rows must be more than measurement.neighbours.")
 

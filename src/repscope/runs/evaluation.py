@@ -21,6 +21,7 @@ def evaluate_model(model: ActorCritic, config: Config) -> dict[str, Any]:
         policy = Policy(model, derive_seed(seed, "actions", split), evaluating=True)
         with config.env.build(split, seed, min(settings.num_envs, settings.episodes)) as env:
             episodes = play_episodes(env, policy, settings.episodes, f"{split} levels")
+            world = env.provenance()
             returns = np.array([episode.total_reward for episode in episodes])
             splits[split] = {
                 **summarise(episodes, env),
@@ -29,7 +30,7 @@ def evaluate_model(model: ActorCritic, config: Config) -> dict[str, Any]:
                 "min_return": float(returns.min()),
                 "max_return": float(returns.max()),
             }
-    return {"splits": splits}
+    return {"splits": splits, "world": world}
 
 
 def play_episodes(env: Environment, policy: Model, count: int, label: str) -> list[Episode]:

@@ -58,7 +58,7 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
 
     settings = config.measurement
     tables = 3 * 8 * min(settings.rows**2, 2**25)
-    measuring = 2 * settings.steps * picture + 40 * settings.rows * picture + tables
+    measuring = 2 * settings.steps * picture + 60 * settings.rows * picture + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0
     disk = (8 + snapshots) * weights + 2 * config.env.num_envs * picture + 2 * buffer

@@ -22,7 +22,8 @@ def measure_model(model: ActorCritic, config: Config) -> dict[str, Any]:
     result = measure_on_rows(encoders, shuffles=config.measurement.shuffles)
     if optimal:
         result["optimal"] = measure_on_rows(optimal, shuffles=0, observation=False)["encoders"]
-    return result
+    with config.env.build("train", 0, 1) as env:
+        return result | {"world": env.provenance()}
 
 
 def measure_in_training(model: ActorCritic, config: Config) -> dict[str, float]:
@@ -45,8 +46,9 @@ def generalisation(
         abs(split[end]) for split in splits.values() for end in ("min_return", "max_return")
     ]
     largest, bound = max(information["largest_return"], *extremes), None
-    if level := (encoders.get("actor") or encoders["shared"]).get("level"):
-        bound = generalisation_bound(level["nats"], largest, config.env.num_levels)
+    level = (encoders.get("actor") or encoders["shared"]).get("level")
+    if level and (num_levels := config.flat().get("env.num_levels")):
+        bound = generalisation_bound(level["nats"], largest, num_levels)
     gap = splits["train"]["mean_return"] - splits["test"]["mean_return"]
     return {"gap": gap, "empirical_bound": bound, "largest_return": largest}
 

@@ -4,6 +4,12 @@ from dataclasses import dataclass, field
 
 from repscope.envs.assembly import AssemblySettings
 from repscope.envs.contract import EnvSettings
+from repscope.envs.control.settings import (
+    ACTION_REPEATS,
+    LOCOMOTION_TASKS,
+    CorrelatedSettings,
+    DistractorSettings,
+)
 from repscope.envs.gymnasium import GymnasiumSettings
 from repscope.envs.procgen import GAMES, ProcgenSettings
 from repscope.errors import unknown
@@ -46,6 +52,14 @@ class Preset:
     small: Keys = field(default_factory=dict)
     """The caps that end a run within about an hour on a CPU."""
 
+    smoke: Keys = field(default_factory=dict)
+    """Caps at smoke scale, beyond those of every preset."""
+
+    @property
+    def task_keys(self) -> set[str]:
+        """The keys whose published value depends on the task."""
+        return {key for condition, keys in self.variants if "env.task" in condition for key in keys}
+
     def defaults(self, chosen: Keys) -> Keys:
         """The settings for a run that has made these choices."""
         met = (keys for condition, keys in self.variants if condition.items() <= chosen.items())
@@ -53,11 +67,37 @@ class Preset:
 
     def caps(self, scale: str) -> Keys:
         """The most that each size may be at a scale."""
-        scales = {"paper": {}, "small": self.small, "smoke": _SMOKE}
+        scales = {"paper": {}, "small": self.small, "smoke": _SMOKE | self.smoke}
         if scale not in scales:
             raise unknown("scale", scale, scales)
         return scales[scale]
 
+
+_CONTROL = {
+    "agent.rollout_length": 128,
+    "agent.scale_rewards": False,
+    "agent.auxiliary_minibatch_rollouts": 8,
+    "actor.epochs": 1,
+    "critic.epochs": 1,
+    "actor.adam_epsilon": 1e-8,
+    "critic.adam_epsilon": 1e-8,
+    "evaluation.episodes": 96,
+    "evaluation.num_envs": 32,
+    "measurement.steps": 2**15,
+    "measurement.num_envs": 32,
+}
+_CONTROL_OBJECTIVES: dict[str, Keys] = {
+    "mico": {"weight": 0.01, "target_rate": 0.05},
+    "dynamics": {"weight": 0.01},
+}
+_CONTROL_SMALL = {
+    "steps": 131_072,
+    "agent.auxiliary_period": 8,
+    "agent.auxiliary_rollouts": 8,
+    "agent.auxiliary_epochs": 3,
+    "evaluation.episodes": 32,
+    "measurement.rows": 2048,
+}
 
 PRESETS = {
     "assembly": Preset(
@@ -105,6 +145,31 @@ PRESETS = {
             "measurement.steps": 2**15,
             "measurement.rows": 2048,
         },
+    ),
+    "distractors": Preset(
+        description="A simulated body learns to run from pictures with an unrelated video mixed "
+        "in. Its test levels have videos that it never saw.",
+        env=DistractorSettings,
+        tasks=LOCOMOTION_TASKS,
+        settings=_CONTROL | {"steps": 25_000_000},
+        objectives=_CONTROL_OBJECTIVES,
+        small=_CONTROL_SMALL,
+        smoke={"env.time_limit": 40},
+    ),
+    "correlated": Preset(
+        description="A DM Control task has two bodies, A and B. In training A is mostly blue and "
+        "B mostly green. On the test levels, that correlation is broken.",
+        env=CorrelatedSettings,
+        tasks=tuple(ACTION_REPEATS),
+        settings=_CONTROL
+        | {"agent.discount": 0.99, "agent.auxiliary_rollouts": 8, "agent.auxiliary_period": 8},
+        variants=tuple(
+            ({"env.task": task}, {"env.action_repeat": repeat, "steps": 250_000 * repeat})
+            for task, repeat in ACTION_REPEATS.items()
+        ),
+        objectives=_CONTROL_OBJECTIVES,
+        small=_CONTROL_SMALL,
+        smoke={"env.time_limit": 80, "steps": 2048},
     ),
     "gymnasium": Preset(
         description="The world is a Gymnasium environment, seen through pictures. Its levels are "

@@ -11,7 +11,7 @@ import torch
 
 from repscope.envs.contract import Environment
 
-_PACKAGES = ("repscope", "torch", "numpy", "scipy", "envpool")
+_PACKAGES = ("repscope", "torch", "numpy", "scipy", "envpool", "gymnasium", "mujoco", "dm_control")
 
 
 def installed_version(package: str) -> str | None:

@@ -1,6 +1,7 @@
 """A run, opened from its folder."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Override, read_overrides
 from repscope.runs.log import read_metrics
 from repscope.runs.measurement import generalisation, measure_model
+from repscope.runs.recording import record_videos
 from repscope.runs.runtime import RuntimeSettings, check_device
 from repscope.runs.weights import load_weights, weights_step
 from repscope.seeding import derive_seed
@@ -95,9 +97,19 @@ class Run:
         """The returns on both splits, as in `evaluation.json`.
 
         A saved result for the same step and settings is reused, unless `again` is set.
-        `overrides` may change `evaluation.*` and `runtime.*`.
+        `overrides` may change `evaluation.*` and `runtime.*`. They may also change `env.*`, to
+        try the agent in another world, and the result is then not saved.
         """
         return self._result("evaluation.json", "evaluation", evaluate_model, overrides, again)
+
+    def record(self, *overrides: Override) -> list[Path]:
+        """Write a video of each split into `videos`. `overrides` are as for `evaluate`."""
+        config = self._overridden(overrides, "evaluation")
+        world = (
+            "" if config.env == self._config.env else f"-{derive_seed(0, repr(config.env)):x}"[:7]
+        )
+        with self._working(config) as model:
+            return record_videos(model, config, self.path / "videos" / f"step-{self.step}{world}")
 
     def measure(self, *overrides: Override, again: bool = False) -> dict[str, Any]:
         """What the encoders hold, as in `information.json`.
@@ -135,32 +147,47 @@ class Run:
         overrides: tuple[Override, ...],
         again: bool,
     ) -> dict[str, Any]:
-        keys = read_overrides(overrides)
-        config = override(self._config.model_copy(update={"runtime": self._runtime}), keys)
-        for key in keys:
-            if key.partition(".")[0] not in (section, "runtime"):
-                raise UserError(
-                    f"{key} is fixed by the run. Only {section}.* and runtime.* are not."
-                )
-        model, step = self._loaded
-        record = self._folder.record()
+        config, scale = self._overridden(overrides, section), self._folder.record()["scale"]
         stamp = {
-            "step": step,
-            "scale": record["scale"],
-            "modified": Experiment(config, record["scale"]).modified,
+            "step": self.step,
+            "scale": scale,
+            "modified": Experiment(config, scale).modified,
             "settings": getattr(config, section).model_dump(),
             "version": VERSION,
         }
-        if not again and stamp.items() <= (saved := self._saved(name)).items():
+        own, keys = self._config.flat(), config.flat()
+        elsewhere = {k: v for k, v in keys.items() if k.startswith("env.") and own.get(k) != v}
+        if not (again or elsewhere) and stamp.items() <= (saved := self._saved(name)).items():
             return saved
+        with self._working(config) as model:
+            result = stamp | compute(model, config)
+        if elsewhere:  # a result in another world is not the run's own
+            return result | {"env": elsewhere}
+        self._save(name, result)
+        return result
+
+    def _overridden(self, overrides: tuple[Override, ...], section: str) -> Config:
+        keys = read_overrides(overrides)
+        config = override(self._config.model_copy(update={"runtime": self._runtime}), keys)
+        free = [section, "runtime", *(["env"] if section == "evaluation" else [])]
+        for key in keys:
+            if key.partition(".")[0] not in free:
+                listed = ", ".join(f"{each}.*" for each in free)
+                raise UserError(f"{key} is fixed by the run. These are not: {listed}.")
+        if config.env != self._config.env and config.env.spaces() != self._config.env.spaces():
+            raise UserError("these env.* keys change the pictures' shape or the actions.")
+        return config
+
+    @contextmanager
+    def _working(self, config: Config) -> Iterator[ActorCritic]:
+        """The model, on the device and with the threads that `config` asks for."""
+        model = self._loaded[0]
         home = model.device
         try:
             with config.runtime.applied():
-                result = stamp | compute(model.to(config.runtime.torch_device()), config)
+                yield model.to(config.runtime.torch_device())
         finally:
             model.to(home)
-        self._save(name, result)
-        return result
 
     def _save(self, name: str, result: dict[str, Any]) -> None:
         try:

@@ -1,0 +1,1 @@
+"""The MuJoCo worlds. Only `settings` may be imported without the control extra."""

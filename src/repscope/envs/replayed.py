@@ -1,0 +1,156 @@
+"""A batch of simulators that each repeat themselves from a seed.
+
+This is where such a world gets its action repeat, time limit and frame stack. Its state is each
+member's episode number and actions so far, which are replayed to restore it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from repscope.envs.actions import Actions
+from repscope.envs.contract import Environment, EnvSettings, Pictures, Restart, Step
+from repscope.errors import UserError
+from repscope.seeding import derive_seed
+from repscope.settings import Count
+
+
+class ReplayedSettings(EnvSettings):
+    """The `env.*` keys that all such worlds have."""
+
+    frame_stack: Count = 3
+    """Frames in an observation, oldest first."""
+    action_repeat: Count = 1
+    """Environment steps for each action. Their rewards are summed."""
+    time_limit: Count = 1000
+    """An episode that has not ended by this many environment steps is truncated."""
+
+    @property
+    def steps_per_action(self) -> int:
+        return self.action_repeat
+
+
+class Outcome(NamedTuple):
+    """Of one step of one simulator."""
+
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class Simulator(ABC):
+    """One member."""
+
+    actions: Actions
+
+    @abstractmethod
+    def reset(self, seed: int) -> int:
+        """Start the episode that this seed stands for, and give its level's id."""
+
+    @abstractmethod
+    def step(self, action: NDArray[Any]) -> Outcome:
+        """One environment step."""
+
+    def close(self) -> None:  # noqa: B027 (most hold nothing to release)
+        """Release what it holds."""
+
+
+S = TypeVar("S", bound=Simulator)
+
+
+class ReplayedWorld(Environment, Generic[S]):
+    """Members step one after another, and are drawn together."""
+
+    def __init__(self, simulators: list[S], seeds: list[int], settings: ReplayedSettings) -> None:
+        self.simulators, self._seeds, self._settings = simulators, seeds, settings
+        self.num_envs, self.actions = len(simulators), simulators[0].actions
+        self.steps_per_action = settings.action_repeat
+        self._episodes, self._levels, self._times = np.zeros((3, self.num_envs), np.int64)
+        self._histories: list[list[NDArray[Any]]] = [[] for _ in simulators]
+        for member in range(self.num_envs):
+            self._begin(member)
+        self._observation = self._first_observations(range(self.num_envs))
+        _, channels, height, width = self._observation.shape
+        self.observation_shape = channels, height, width
+        self.frame_channels = channels // settings.frame_stack
+
+    @abstractmethod
+    def draw(self, simulators: list[S]) -> Pictures:
+        """The current frame of each."""
+
+    def reset(self) -> Pictures:
+        self._episodes += 1
+        return self._restart(np.ones(self.num_envs, bool))
+
+    def step(self, actions: ArrayLike) -> Step:
+        executed = self.actions.executed(actions, self.num_envs)
+        outcomes = [self._act(member, action) for member, action in enumerate(executed)]
+        reward, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
+        if not np.isfinite(reward).all():
+            raise UserError(f"{self._settings.task} gave a reward that is NaN or infinite.")
+        older = self._observation[:, self.frame_channels :]
+        self._observation = last = np.concatenate([older, self.draw(self.simulators)], axis=1)
+        level, ended = self._levels.copy(), terminated | truncated
+        self._episodes += ended
+        return Step(
+            observation=self._restart(ended),
+            reward=reward.astype(np.float32),
+            terminated=terminated,
+            truncated=truncated,
+            last_observation=last,
+            level=level,
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "episodes": self._episodes.copy(),
+            "histories": [np.array(history) for history in self._histories],
+            "observation": self._observation.copy(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> Restart | None:
+        self._episodes[:], self._observation = state["episodes"], state["observation"].copy()
+        astray = np.zeros(self.num_envs, bool)
+        for member, history in enumerate(state["histories"]):
+            self._begin(member)
+            astray[member] = any(any(self._act(member, action)[1:]) for action in history)
+        newest = self._observation[:, -self.frame_channels :]
+        astray |= (self.draw(self.simulators) != newest).any(axis=(1, 2, 3))
+        return Restart(astray, self._restart(astray)) if astray.any() else None
+
+    def close(self) -> None:
+        for simulator in self.simulators:
+            simulator.close()
+
+    def _begin(self, member: int) -> None:
+        seed = derive_seed(self._seeds[member], int(self._episodes[member]))
+        self._levels[member], self._times[member] = self.simulators[member].reset(seed), 0
+        self._histories[member] = []
+
+    def _act(self, member: int, action: NDArray[Any]) -> Outcome:
+        self._histories[member].append(action)
+        total = 0.0
+        for _ in range(self._settings.action_repeat):
+            reward, terminated, truncated = self.simulators[member].step(action)
+            total += reward
+            self._times[member] += 1
+            truncated = truncated or bool(self._times[member] >= self._settings.time_limit)
+            if terminated or truncated:
+                break
+        return Outcome(total, terminated, truncated and not terminated)
+
+    def _restart(self, which: NDArray[np.bool_]) -> Pictures:
+        """Begin these members' current episodes, and give every member's observation."""
+        if members := np.flatnonzero(which).tolist():
+            for member in members:
+                self._begin(member)
+            self._observation = self._observation.copy()
+            self._observation[members] = self._first_observations(members)
+        return self._observation
+
+    def _first_observations(self, members: Sequence[int]) -> Pictures:
+        frames = self.draw([self.simulators[member] for member in members])
+        return np.tile(frames, (1, self._settings.frame_stack, 1, 1))
