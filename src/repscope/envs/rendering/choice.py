@@ -11,6 +11,10 @@ def make_renderer(
     kind: Literal["raycast", "opengl"], model: mujoco.MjModel, size: int, camera: int = 0
 ) -> Renderer:
     """A renderer of square pictures, `size` pixels a side, from this camera of the model."""
-    from repscope.envs.rendering.opengl import OpenGLRenderer
+    if kind == "opengl":
+        from repscope.envs.rendering.opengl import OpenGLRenderer
 
-    return OpenGLRenderer(model, size, camera)
+        return OpenGLRenderer(model, size, camera)
+    from repscope.envs.rendering.raycast.renderer import RayCaster
+
+    return RayCaster(model, size, camera)

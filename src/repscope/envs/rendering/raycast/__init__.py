@@ -1,0 +1,1 @@
+"""A ray caster for MuJoCo's primitive shapes, compiled with Numba. It needs no OpenGL."""
