@@ -20,8 +20,8 @@ class View(NamedTuple):
 
 VIEWS = {
     "halfcheetah": View((0, -2.1, 0.8), (0, 0, 0.6), 55),
-    "walker2d": View((0, -2.1, 0.8), (0, 0, 0.6), 55),
-    "ant": View((1.6, -1.6, 3.5), (0, 0, 0), 40),
+    "walker2d": View((0, -2.3, 1.1), (0, 0, 0.95), 55),
+    "ant": View((1.6, -1.6, 3.5), (0, 0, 0.5), 45),
     "humanoid": View((1.7, -1.7, 1.5), (0, 0, 1.1), 50),
 }
 _FILES = {
@@ -41,8 +41,10 @@ _SET = """
     <quality shadowsize="2048"/>
   </visual>
   <asset>
-    <texture type="skybox" builtin="gradient" rgb1=".4 .6 .8" rgb2=".1 .15 .2" width="64" height="64"/>
-    <texture name="grid" type="2d" builtin="checker" rgb1=".15 .2 .3" rgb2=".4 .5 .6" width="64" height="64"/>
+    <texture type="skybox" builtin="gradient" rgb1=".4 .6 .8" rgb2=".1 .15 .2"
+             width="64" height="64"/>
+    <texture name="grid" type="2d" builtin="checker" rgb1=".15 .2 .3" rgb2=".4 .5 .6"
+             width="64" height="64"/>
     <material name="grid" texture="grid" texrepeat="2 2" texuniform="true" specular="0"/>
   </asset>
   <worldbody>
@@ -59,7 +61,8 @@ _SET = """
 def model_file(task: str, physics: str) -> Path:
     """The XML that Gymnasium, or Brax, simulates."""
     spec = find_spec("brax" if physics == "brax" else "gymnasium")
-    assert spec and spec.origin
+    assert spec
+    assert spec.origin
     if physics == "brax":
         return Path(spec.origin).parent / f"envs/assets/{_FILES[task]}.xml"
     name = "walker2d_v5" if task == "walker2d" else _FILES[task]

@@ -56,15 +56,17 @@ def posed_model(name: str, count: int) -> tuple[mujoco.MjModel, list[mujoco.MjDa
 def _move(
     model: mujoco.MjModel, data: mujoco.MjData, joint: int, random: np.random.Generator
 ) -> None:
-    """Put a joint anywhere in its range. A body with no limits travels, lifts and turns."""
+    """Put a joint anywhere in its range. A body with no limits travels, sinks and turns."""
     position = data.qpos[model.jnt_qposadr[joint] :]
     kind = int(model.jnt_type[joint])
     if model.jnt_limited[joint]:
         position[0] = random.uniform(*model.jnt_range[joint])
     elif kind == int(mujoco.mjtJoint.mjJNT_HINGE):
         position[0] = random.uniform(-np.pi, np.pi)
+    elif kind == int(mujoco.mjtJoint.mjJNT_SLIDE) and model.jnt_axis[joint, 2]:
+        position[0] += random.uniform(-0.6, 0.1) * model.body_pos[model.jnt_bodyid[joint], 2]
     elif kind == int(mujoco.mjtJoint.mjJNT_SLIDE):
-        position[0] += random.uniform(0, 0.2 if model.jnt_axis[joint, 2] else 20)
+        position[0] += random.uniform(0, 20)
     else:
         turn = random.normal(size=4)
         position[:2] = random.uniform(-20, 20, 2)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -9,25 +10,31 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Nothing compiled here allocates, so counting references to arrays would only cost time.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"arcp", "contract", "nsz"},  # infinities and NaN keep their meaning
+    "_nrt": False,  # nothing here allocates, so counting references to arrays would only cost time
+    "no_cfunc_wrapper": True,
+}
+_INTERNAL: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
     """A function that only other compiled functions call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_INTERNAL)(function))
 
 
 def inlined(function: Function) -> Function:
     """The same, for one that is too small, or called too often, to be worth a call."""
-    return cast(
-        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-    )
+    return cast(Function, numba.njit(forceinline=True, **_INTERNAL)(function))
 
 
 def entry_point(function: Function) -> Function:
     """A function that Python calls. It lets other threads run, and is cached on disk."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher: Any = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # with no folder to write in, each process compiles for itself
+        dispatcher.enable_caching()
+    return cast(Function, dispatcher)
 
 
 def source_checksum() -> int:

@@ -10,17 +10,18 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from repscope.envs.rendering.raycast.camera import project
 from repscope.envs.rendering.raycast.compiler import compiled, inlined
+from repscope.envs.rendering.raycast.records import BOX, ELLIPSOID, PLANE
 from repscope.envs.rendering.raycast.vectors import (
     Array,
     Record,
     Vector,
     add,
+    cross,
     dot,
     load,
-    multiply,
     store,
     subtract,
-    to_world,
+    unit,
 )
 
 SEEN, SHADING, MIRRORED = range(3)
@@ -35,7 +36,7 @@ def next_shape(word: int, previous: int, count: int) -> int:
     while index < count:
         rest = word >> (index & (BITS - 1))
         if rest:
-            return index + int(trailing_zeros(rest))
+            return index + int(trailing_zeros(rest))  # type: ignore[call-arg]
         index = (index | (BITS - 1)) + 1
     return count
 
@@ -49,29 +50,46 @@ def cull(
         words.flat[index] = 0
     for index in range(1, len(shapes)):
         shape, bit = shapes[index], 1 << (index & (BITS - 1))
+        side = _side(shape, subtract(load(shape.position), load(camera.position)))
         for corner in range(8):
-            store(outline[corner], project(camera, _corner(shape, corner)))
+            store(outline[corner], project(camera, _corner(shape, side, corner)))
         _mark(outline, words[SEEN], bit)
         if not floor.present:
             continue
         for light in lights:
             if light.shadows:
+                across = _side(shape, _beam(light, load(shape.position)))
                 for corner in range(8):
-                    shadow = _shadow(shapes[0], light, _corner(shape, corner))
+                    shadow = _shadow(shapes[0], light, _corner(shape, across, corner))
                     store(outline[corner], project(camera, shadow))
                 _mark(outline, words[SHADING], bit)
         if floor.reflectance > 0:
             for corner in range(8):
-                point = _corner(shape, corner)
+                point = _corner(shape, side, corner)
                 image = add(point, load(shapes[0].z_axis), -2 * _height(shapes[0], point))
                 store(outline[corner], project(camera, image))
             _mark(outline, words[MIRRORED], bit)
 
 
 @compiled
-def _corner(shape: Record, corner: int) -> Vector:
-    signs = (2.0 * (corner & 1) - 1, (corner & 2) - 1.0, (corner & 4) / 2 - 1)
-    return add(load(shape.position), to_world(shape, multiply(signs, load(shape.size))), 1.0)
+def _side(shape: Record, sight: Vector) -> Vector:
+    """The x axis of a box around the shape. A round one's box is turned to look its narrowest."""
+    side = cross(load(shape.z_axis), sight)
+    if shape.kind in (BOX, ELLIPSOID, PLANE) or dot(side, side) < 1e-9:
+        return load(shape.x_axis)
+    return unit(side)
+
+
+@compiled
+def _corner(shape: Record, side: Vector, corner: int) -> Vector:
+    point = add(load(shape.position), side, shape.size[0] * (2.0 * (corner & 1) - 1))
+    point = add(point, cross(load(shape.z_axis), side), shape.size[1] * ((corner & 2) - 1.0))
+    return add(point, load(shape.z_axis), shape.size[2] * ((corner & 4) / 2 - 1))
+
+
+@inlined
+def _beam(light: Record, point: Vector) -> Vector:
+    return load(light.direction) if light.directional else subtract(point, load(light.position))
 
 
 @inlined
@@ -82,7 +100,7 @@ def _height(plane: Record, point: Vector) -> float:
 @inlined
 def _shadow(plane: Record, light: Record, point: Vector) -> Vector:
     """Where a point's shadow falls on the plane, or NaN if it never does."""
-    away = load(light.direction) if light.directional else subtract(point, load(light.position))
+    away = _beam(light, point)
     descent = -dot(away, load(plane.z_axis))
     return add(point, away, _height(plane, point) / descent if descent > 1e-9 else math.nan)
 

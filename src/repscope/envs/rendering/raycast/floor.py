@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from repscope.envs.rendering.raycast.camera import ray, ray_steps
 from repscope.envs.rendering.raycast.compiler import compiled, inlined
 from repscope.envs.rendering.raycast.vectors import (
@@ -18,7 +20,7 @@ from repscope.envs.rendering.raycast.vectors import (
     to_local,
 )
 
-TEXELS = 256
+TEXELS = 128
 """The side to which the floor's texture is resampled. It is a power of two."""
 
 
@@ -34,8 +36,8 @@ def aim_floor(floor: Record, plane: Record, camera: Record) -> None:
     along_x = add((across[0], down[0], first[0]), nearness, eye[0])
     along_y = add((across[1], down[1], first[1]), nearness, eye[1])
     store(floor.nearness, nearness)
-    store(floor.along_x, along_x)
-    store(floor.along_y, along_y)
+    store(floor.along_u, add(scale(along_x, floor.repeats[0]), nearness, floor.offsets[0]))
+    store(floor.along_v, add(scale(along_y, -floor.repeats[1]), nearness, floor.offsets[1]))
     half_x, half_y = scale(nearness, plane.size[0]), scale(nearness, plane.size[1])
     edges = (
         subtract(nearness, (0.0, 0.0, 1 / camera.far)),
@@ -49,45 +51,66 @@ def aim_floor(floor: Record, plane: Record, camera: Record) -> None:
 
 
 @inlined
-def floor_cover(floor: Record, x: float, y: float) -> float:
-    """The share of the pixel centred here that the floor covers."""
-    inside = dot(load(floor.edges[0]), (x, y, 1.0))
-    if inside < -0.5:
-        return 0.0
-    for side in range(1, 5):
-        inside = min(inside, dot(load(floor.edges[side]), (x, y, 1.0)))
-    return min(max(inside + 0.5, 0.0), 1.0)
-
-
-@inlined
 def floor_depth(floor: Record, camera: Record, x: float, y: float) -> float:
     """The depth of the floor's plane, up to the camera's far limit."""
     return float(1 / max(dot(load(floor.nearness), (x, y, 1.0)), 1 / camera.far))
 
 
+@compiled
+def cover_row(floor: Record, y: float, covers: Array) -> bool:
+    """Fill in the share of each pixel of a row that the floor covers, and say if it covers any."""
+    for column in range(len(covers)):
+        covers[column] = 1.0
+    for side in range(5):
+        slope, first = floor.edges[side, 0], dot(load(floor.edges[side]), (0.0, y, 1.0)) + 0.5
+        last = first + slope * (len(covers) - 1)
+        if max(first, last) <= 0:
+            for column in range(len(covers)):
+                covers[column] = 0.0
+            return False
+        if min(first, last) < 1:
+            for column in range(len(covers)):
+                covers[column] = max(min(covers[column], first + slope * column), 0.0)
+    return True
+
+
+@compiled
+def span_row(
+    floor: Record, camera: Record, along: Vector, y: float, firsts: Array, counts: Array
+) -> None:
+    """The first texel that each pixel of a row spans along one axis, and how many it spans.
+
+    The loop has no branch and no 64-bit integer, so that it compiles to vector instructions.
+    """
+    nearness, limit = load(floor.nearness), 1 / camera.far
+    for column in range(len(firsts)):
+        place = (float(np.int32(column)), y, 1.0)
+        depth = 1 / max(dot(nearness, place), limit)
+        periods = dot(along, place) * depth
+        slope = add(along, nearness, -periods)
+        half = min(math.sqrt(slope[0] ** 2 + slope[1] ** 2) * depth, 1.0) * (TEXELS / 2)
+        middle = (periods - np.floor(periods) + 1) * TEXELS + 0.5
+        first, stop = np.int32(middle - half), np.int32(middle + half)
+        firsts[column] = first & (TEXELS - 1)
+        counts[column] = min(max(stop - first, 1), TEXELS)
+
+
 @inlined
-def floor_texture(floor: Record, sums: Array, x: float, y: float, depth: float) -> Vector:
+def mean_texel(sums: Array, spans: Array, column: int) -> Vector:
     """The texture's mean, from 0 to 1, over the patch of floor that a pixel sees."""
-    left, width = _texels(load(floor.along_x), load(floor.nearness), floor.repeats[0], x, y, depth)
-    top, height = _texels(load(floor.along_y), load(floor.nearness), -floor.repeats[1], x, y, depth)
-    lower = subtract(_sum(sums, top + height, left + width), _sum(sums, top + height, left))
-    upper = subtract(_sum(sums, top, left + width), _sum(sums, top, left))
-    return scale(subtract(lower, upper), 1 / (255 * width * height))
+    left, width, top, height = (
+        spans[0, column],
+        spans[1, column],
+        spans[2, column],
+        spans[3, column],
+    )
+    box = left, left + width, top, top + height
+    total = _sum(sums, box, 0), _sum(sums, box, 1), _sum(sums, box, 2)
+    return scale(total, 1 / (255.0 * width * height))
 
 
 @inlined
-def _sum(sums: Array, row: int, column: int) -> Vector:
-    return 1.0 * sums[row, column, 0], 1.0 * sums[row, column, 1], 1.0 * sums[row, column, 2]
-
-
-@inlined
-def _texels(
-    along: Vector, nearness: Vector, repeats: float, x: float, y: float, depth: float
-) -> tuple[int, int]:
-    """The first texel that a pixel spans along one of the floor's axes, and how many it spans."""
-    metres = dot(along, (x, y, 1.0)) * depth
-    slope = add(along, nearness, -metres)
-    spread = math.sqrt(slope[0] ** 2 + slope[1] ** 2) * depth * abs(repeats) * TEXELS
-    middle, half = (metres * repeats + 0.5) * TEXELS + 0.5, min(spread, TEXELS) / 2
-    first = math.floor(middle - half)
-    return first & (TEXELS - 1), min(max(math.floor(middle + half) - first, 1), TEXELS)
+def _sum(sums: Array, box: tuple[int, int, int, int], channel: int) -> float:
+    left, right, top, bottom = box
+    lower = np.int32(sums[bottom, right, channel] - sums[bottom, left, channel])
+    return float(lower - np.int32(sums[top, right, channel] - sums[top, left, channel]))

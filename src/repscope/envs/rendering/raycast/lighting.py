@@ -2,7 +2,7 @@
 
 import math
 
-from repscope.envs.rendering.raycast.compiler import compiled, inlined
+from repscope.envs.rendering.raycast.compiler import inlined
 from repscope.envs.rendering.raycast.culling import next_shape
 from repscope.envs.rendering.raycast.primitives import world_entry
 from repscope.envs.rendering.raycast.vectors import (
@@ -44,51 +44,58 @@ def lit_colour(
     first_pass, later_passes = scale(colour, shape.emission), ZERO
     for number in range(len(lights)):
         light = lights[number]
-        towards, distance, strength = _incidence(light, point)
-        if strength == 0:
-            continue
-        facing = dot(normal, towards)
-        given = multiply(colour, add(load(light.ambient), load(light.diffuse), max(facing, 0.0)))
-        if facing > 0 and shape.specular > 0:
-            alignment = dot(normal, unit(subtract(towards, unit(direction))))
-            if alignment > 0 and shape.shininess * (1 - alignment) < _FAINT:
-                given = add(
-                    given, load(light.specular), shape.specular * alignment**shape.shininess
-                )
+        given = light_given(shape, colour, light, point, normal, direction)
         if not light.shadows:
-            first_pass = add(first_pass, given, strength)
-        elif not (
-            blockers and facing > 0 and _blocked(shapes, blockers, index, point, towards, distance)
-        ):
-            later_passes = add(later_passes, saturate(scale(given, strength)), 1.0)
+            first_pass = add(first_pass, given, 1.0)
+        elif not (blockers and in_shadow(shapes, blockers, index, light, point, normal)):
+            later_passes = add(later_passes, saturate(given), 1.0)
     return add(saturate(first_pass), later_passes, 1.0)
 
 
 @inlined
-def _incidence(light: Record, point: Vector) -> tuple[Vector, float, float]:
-    """The unit vector towards a light, the distance to it, and the share of it that arrives."""
+def light_given(
+    shape: Record, colour: Vector, light: Record, point: Vector, normal: Vector, direction: Vector
+) -> Vector:
+    """What one light adds to a point that nothing shades."""
+    towards, distance = _towards(light, point)
+    facing = dot(normal, towards)
+    given = multiply(colour, add(load(light.ambient), load(light.diffuse), max(facing, 0.0)))
+    if facing > 0 and shape.specular > 0 and max(load(light.specular)) > 0:
+        alignment = dot(normal, unit(subtract(towards, unit(direction))))
+        if alignment > 0 and shape.shininess * (1 - alignment) < _FAINT:
+            given = add(given, load(light.specular), shape.specular * alignment**shape.shininess)
     if light.directional:
-        return scale(load(light.direction), -1.0), math.inf, 1.0
-    offset = subtract(load(light.position), point)
-    distance = math.sqrt(dot(offset, offset))
-    towards = scale(offset, 1 / distance)
+        return given
     centred = -dot(towards, load(light.direction))
     if not centred > max(light.cutoff, 0.0):
-        return towards, distance, 0.0
+        return ZERO
     fading = dot(load(light.attenuation), (1.0, distance, distance * distance))
-    return towards, distance, centred**light.exponent / fading
+    return scale(given, centred**light.exponent / fading)
 
 
-@compiled
-def _blocked(
-    shapes: Array, blockers: int, own: int, point: Vector, towards: Vector, distance: float
+@inlined
+def _towards(light: Record, point: Vector) -> tuple[Vector, float]:
+    """The unit vector towards a light, and the distance to it."""
+    if light.directional:
+        return scale(load(light.direction), -1.0), math.inf
+    offset = subtract(load(light.position), point)
+    distance = math.sqrt(dot(offset, offset))
+    return scale(offset, 1 / distance), distance
+
+
+@inlined
+def in_shadow(
+    shapes: Array, blockers: int, own: int, light: Record, point: Vector, normal: Vector
 ) -> bool:
-    """Whether a shape is in the way. All are convex, so none can shade itself."""
+    """Whether a shape hides the light from a point. All are convex, so none can shade itself."""
+    towards, distance = _towards(light, point)
+    if dot(normal, towards) <= 0:
+        return False
     index = next_shape(blockers, 0, len(shapes))
     while index < len(shapes):
         shape = shapes[index]
         offset = subtract(load(shape.position), point)
-        passes_near = dot(offset, offset) - dot(offset, towards) ** 2 < shape.radius**2
+        passes_near = dot(offset, offset) - max(dot(offset, towards), 0.0) ** 2 < shape.radius**2
         if passes_near and index != own and 0 < world_entry(shape, point, towards) < distance:
             return True
         index = next_shape(blockers, index, len(shapes))

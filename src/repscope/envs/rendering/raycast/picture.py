@@ -5,16 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from repscope.envs.rendering.raycast.camera import ray
+from repscope.envs.rendering.raycast.camera import ray, ray_steps
 from repscope.envs.rendering.raycast.compiler import compiled, entry_point, source_checksum
 from repscope.envs.rendering.raycast.culling import MIRRORED, SEEN, SHADING, cull
-from repscope.envs.rendering.raycast.floor import aim_floor, floor_cover, floor_depth, floor_texture
-from repscope.envs.rendering.raycast.lighting import lit_colour
+from repscope.envs.rendering.raycast.floor import aim_floor, cover_row, mean_texel, span_row
 from repscope.envs.rendering.raycast.pixel import (
     SAMPLES,
+    floor_point,
     foreground,
+    light_row,
     reflection,
-    shaded_floor_light,
+    shaded,
 )
 from repscope.envs.rendering.raycast.sky import draw_sky
 from repscope.envs.rendering.raycast.vectors import (
@@ -27,6 +28,7 @@ from repscope.envs.rendering.raycast.vectors import (
     scale,
     store,
     subtract,
+    to_local,
     unit,
 )
 
@@ -52,6 +54,10 @@ class Workspace(NamedTuple):
     """The camera's, when `sky` was drawn."""
     outline: Array
     words: Array
+    covers: Array
+    """Of one row of the floor, like the next two."""
+    spans: Array
+    lit: Array
     depths: Array
     hits: Array
 
@@ -63,6 +69,9 @@ def new_workspace(size: int) -> Workspace:
         sky_rotation=np.full(9, np.nan),
         outline=np.zeros((8 + size, 3)),
         words=np.zeros((3, size, size), np.int64),
+        covers=np.zeros(size),
+        spans=np.zeros((4, size), np.uint32),
+        lit=np.zeros((size, 3)),
         depths=np.zeros(SAMPLES),
         hits=np.zeros(SAMPLES, np.int64),
     )
@@ -82,8 +91,12 @@ def _pose(camera: Record, shapes: Array, lights: Array, states: States, member: 
     """Move the camera, the shapes and the lights to where one state has them."""
     positions, rotations = states.positions[member], states.rotations[member]
     _place(camera, positions, rotations)
+    across, down = ray_steps(camera)
     for shape in shapes:
         _place(shape, positions, rotations)
+        store(shape.eye, to_local(shape, subtract(load(camera.position), load(shape.position))))
+        for part, direction in enumerate((across, down, ray(camera, 0.0, 0.0))):
+            store(shape.rays[part], to_local(shape, direction))
         if shape.painted and states.colours.size:
             store(shape.colour, load(states.colours[member]))
     for light in lights:
@@ -115,28 +128,30 @@ def _paint(
     pixels: Array,
     body: Array,
 ) -> None:
-    words, eye, up = work.words, load(camera.position), load(shapes[0].z_axis)
+    words, spans, depths, hits = work.words, work.spans, work.depths, work.hits
     for row in range(len(body)):
+        y = float(row)
+        if cover_row(floor, y, work.covers):
+            span_row(floor, camera, load(floor.along_u), y, spans[0], spans[1])
+            span_row(floor, camera, load(floor.along_v), y, spans[2], spans[3])
+            light_row(camera, floor, shapes, lights, y, work.lit)
         for column in range(len(body)):
-            x, y = float(column), float(row)
+            x, cover, seen = float(column), work.covers[column], words[SEEN, row, column]
             colour, is_body = load(work.sky[row, column]), False
-            seen, cover = words[SEEN, row, column], floor_cover(floor, x, y)
             if cover > 0:
                 shading, mirrored = words[SHADING, row, column], words[MIRRORED, row, column]
-                direction, depth = ray(camera, x, y), floor_depth(floor, camera, x, y)
-                point = add(eye, direction, depth)
+                lit = load(work.lit[column])
                 if shading:
-                    lit = shaded_floor_light(camera, floor, shapes, lights, x, y, shading)
-                else:
-                    lit = lit_colour(shapes, lights, 0, point, up, direction, 0, 1.0)
-                lit = multiply(lit, floor_texture(floor, sums, x, y, depth))
+                    lit = shaded(camera, floor, shapes, lights, x, y, shading, lit)
+                lit = multiply(lit, mean_texel(sums, spans, column))
                 if mirrored:
+                    point, direction = floor_point(camera, floor, x, y)
                     image = reflection(floor, shapes, lights, point, direction, mirrored)
                     lit = add(lit, image, 1.0)
                 colour = add(colour, subtract(saturate(lit), colour), cover)
             if seen:
                 colour, is_body = foreground(
-                    camera, floor, shapes, lights, x, y, seen, colour, work.depths, work.hits
+                    camera, floor, shapes, lights, x, y, seen, cover >= 0.5, colour, depths, hits
                 )
             pixels[0, row, column] = int(255 * colour[0] + 0.5)
             pixels[1, row, column] = int(255 * colour[1] + 0.5)

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from repscope.envs.rendering.raycast.camera import ray, ray_steps
+from repscope.envs.rendering.raycast.camera import ray
 from repscope.envs.rendering.raycast.compiler import compiled, inlined
 from repscope.envs.rendering.raycast.culling import EVERY_SHAPE, next_shape
-from repscope.envs.rendering.raycast.floor import floor_cover, floor_depth
-from repscope.envs.rendering.raycast.lighting import lit_colour
+from repscope.envs.rendering.raycast.floor import floor_depth
+from repscope.envs.rendering.raycast.lighting import in_shadow, light_given, lit_colour
 from repscope.envs.rendering.raycast.primitives import MISS, entry, surface_normal, world_entry
 from repscope.envs.rendering.raycast.vectors import (
     ZERO,
@@ -18,8 +18,8 @@ from repscope.envs.rendering.raycast.vectors import (
     load,
     saturate,
     scale,
+    store,
     subtract,
-    to_local,
 )
 
 SAMPLES = 9
@@ -28,22 +28,55 @@ _DOWN = np.array([0, 1, 4, -1, -4, -2, 3, 2, -3]) / 9
 """Where a pixel is sampled. No two samples share a row or a column, which suits level edges."""
 _FIRST_SAMPLES = 5  # the rest are cast only if these disagree
 _NOTHING = 0
+_LIT_POINTS = 12  # across a row of the floor
 
 
 @compiled
-def shaded_floor_light(
-    camera: Record, floor: Record, shapes: Array, lights: Array, x: float, y: float, blockers: int
+def light_row(
+    camera: Record, floor: Record, shapes: Array, lights: Array, y: float, colours: Array
+) -> None:
+    """The floor's lit colour along a row, without shadows. It is smooth, so it is interpolated."""
+    size, up, before = len(colours), load(shapes[0].z_axis), ZERO
+    stride = max(size // _LIT_POINTS, 1)
+    for end in range(0, size + stride, stride):
+        point, direction = floor_point(camera, floor, float(end), y)
+        after = lit_colour(shapes, lights, 0, point, up, direction, 0, 1.0)
+        slope = scale(subtract(after, before), 1 / stride)
+        for column in range(max(end - stride, 0), min(end, size)):
+            store(colours[column], add(after, slope, column - end))
+        before = after
+
+
+@inlined
+def floor_point(camera: Record, floor: Record, x: float, y: float) -> tuple[Vector, Vector]:
+    """Where a ray meets the floor, and its direction."""
+    direction = ray(camera, x, y)
+    return add(load(camera.position), direction, floor_depth(floor, camera, x, y)), direction
+
+
+@compiled
+def shaded(
+    camera: Record,
+    floor: Record,
+    shapes: Array,
+    lights: Array,
+    x: float,
+    y: float,
+    blockers: int,
+    lit: Vector,
 ) -> Vector:
-    """The floor's lit colour where shadows may fall, averaged over four samples."""
-    total, normal = ZERO, load(shapes[0].z_axis)
-    for sample in range(1, _FIRST_SAMPLES):
-        at_x, at_y = x + _ACROSS[sample], y + _DOWN[sample]
-        direction = ray(camera, at_x, at_y)
-        point = add(load(camera.position), direction, floor_depth(floor, camera, at_x, at_y))
-        total = add(
-            total, lit_colour(shapes, lights, 0, point, normal, direction, blockers, 1.0), 1.0
-        )
-    return scale(total, 1 / (_FIRST_SAMPLES - 1))
+    """The floor's lit colour, less each light's share of four samples that it does not reach."""
+    plane, up = shapes[0], load(shapes[0].z_axis)
+    for number in range(len(lights)):
+        light, dark = lights[number], 0
+        for sample in range(1, _FIRST_SAMPLES if light.shadows else 1):
+            point, _ = floor_point(camera, floor, x + _ACROSS[sample], y + _DOWN[sample])
+            dark += in_shadow(shapes, blockers, 0, light, point, up)
+        if dark:
+            point, direction = floor_point(camera, floor, x, y)
+            given = light_given(plane, load(plane.colour), light, point, up, direction)
+            lit = add(lit, saturate(given), -dark / (_FIRST_SAMPLES - 1))
+    return max(lit[0], 0.0), max(lit[1], 0.0), max(lit[2], 0.0)
 
 
 @compiled
@@ -67,7 +100,7 @@ def reflection(
     )
 
 
-@compiled
+@inlined
 def foreground(
     camera: Record,
     floor: Record,
@@ -76,6 +109,7 @@ def foreground(
     x: float,
     y: float,
     word: int,
+    on_floor: bool,
     background: Vector,
     depths: Array,
     hits: Array,
@@ -85,8 +119,7 @@ def foreground(
     Each shape is lit once, at the mean of the points where the samples meet it. `depths` and
     `hits`, both [SAMPLES], are room to work in.
     """
-    centre, (across, down) = ray(camera, x, y), ray_steps(camera)
-    count, body = _cast(camera, floor, shapes, x, y, word, depths, hits)
+    count, body = _cast(camera, floor, shapes, x, y, word, on_floor, depths, hits)
     colour, eye = background, load(camera.position)
     for first in range(count):
         index = hits[first]
@@ -95,10 +128,11 @@ def foreground(
         total, covered = ZERO, 0
         for sample in range(first, count):
             if hits[sample] == index:
-                total = add(total, _sample_ray(centre, across, down, sample), depths[sample])
+                total = add(total, (_ACROSS[sample], _DOWN[sample], 1.0), depths[sample])
                 hits[sample], covered = _NOTHING, covered + 1
-        point = add(eye, total, 1 / covered)
-        lit = _shape_colour(shapes, lights, index, point, centre, EVERY_SHAPE, 1.0)
+        direction = ray(camera, x + total[0] / total[2], y + total[1] / total[2])
+        point = add(eye, direction, total[2] / covered)
+        lit = _shape_colour(shapes, lights, index, point, direction, EVERY_SHAPE, 1.0)
         colour = add(colour, subtract(lit, background), covered / count)
     return colour, body
 
@@ -111,12 +145,11 @@ def _cast(
     x: float,
     y: float,
     word: int,
+    on_floor: bool,
     depths: Array,
     hits: Array,
 ) -> tuple[int, bool]:
     """Find each sample's nearest shape. Gives how many were cast, and the mask's value."""
-    centre, (across, down) = ray(camera, x, y), ray_steps(camera)
-    on_floor = floor_cover(floor, x, y) >= 0.5
     geom_depth = floor_depth(floor, camera, x, y) if on_floor else camera.far
     body, start, stop = False, 0, _FIRST_SAMPLES
     while True:
@@ -125,10 +158,11 @@ def _cast(
         index = next_shape(word, 0, len(shapes))
         while index < len(shapes):
             shape = shapes[index]
-            origin = to_local(shape, subtract(load(camera.position), load(shape.position)))
-            rays = to_local(shape, centre), to_local(shape, across), to_local(shape, down)
+            origin, across, down = load(shape.eye), load(shape.rays[0]), load(shape.rays[1])
+            centre = add(add(load(shape.rays[2]), across, x), down, y)
             for sample in range(start, stop):
-                depth = entry(shape, origin, _sample_ray(rays[0], rays[1], rays[2], sample))
+                direction = add(add(centre, across, _ACROSS[sample]), down, _DOWN[sample])
+                depth = entry(shape, origin, direction)
                 if not camera.near < depth < camera.far:
                     continue
                 if sample == 0 and depth < geom_depth and not shape.site:
@@ -144,11 +178,6 @@ def _cast(
 
 
 @inlined
-def _sample_ray(centre: Vector, across: Vector, down: Vector, sample: int) -> Vector:
-    return add(add(centre, across, _ACROSS[sample]), down, _DOWN[sample])
-
-
-@compiled
 def _shape_colour(
     shapes: Array,
     lights: Array,

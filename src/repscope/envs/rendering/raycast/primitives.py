@@ -38,7 +38,7 @@ def world_entry(shape: Record, origin: Vector, direction: Vector) -> float:
     return entry(shape, to_local(shape, offset), to_local(shape, direction))
 
 
-@compiled
+@inlined
 def surface_normal(shape: Record, point: Vector) -> Vector:
     """The outward unit normal at a point on the surface or just under it, in the world's frame."""
     size = load(shape.size)
@@ -101,7 +101,7 @@ def _other(shape: Record, origin: Vector, direction: Vector) -> float:
         enters, leaves = _round(
             size[0], (origin[0], origin[1], 0.0), (direction[0], direction[1], 0.0)
         )
-    elif shape.kind == BOX or shape.kind == PLANE:  # noqa: SIM109
+    elif shape.kind == BOX or shape.kind == PLANE:
         if shape.kind == PLANE and direction[2] >= 0:  # a plane is seen only from above
             return MISS
         enters_x, leaves_x = _slab(size[0], origin[0], direction[0])

@@ -29,6 +29,9 @@ SHAPE = np.dtype(
         ("painted", np.bool_),  # takes each picture's own colour
         ("moving", np.bool_),
         ("site", np.bool_),
+        # In its own frame: the camera's position, and a pixel's ray as a function of (x, y, 1).
+        ("eye", _VECTOR),
+        ("rays", (np.float64, (3, 3))),
     ],
     align=True,
 )
@@ -66,10 +69,11 @@ FLOOR = np.dtype(
         ("present", np.bool_),
         ("reflectance", np.float64),
         ("repeats", (np.float64, 2)),  # of the texture, in a metre
+        ("offsets", (np.float64, 2)),  # the texture's u and v at the floor's centre
         # Each of the rest is a linear function of a pixel: its dot product with (x, y, 1).
         ("nearness", _VECTOR),  # 1 / depth
-        ("along_x", _VECTOR),  # the floor's own x / depth
-        ("along_y", _VECTOR),
+        ("along_u", _VECTOR),  # the texture's u / depth
+        ("along_v", _VECTOR),
         ("edges", (np.float64, (5, 3))),  # pixels inside each side, and the far limit
     ],
     align=True,

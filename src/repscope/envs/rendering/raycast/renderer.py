@@ -16,7 +16,7 @@ from repscope.envs.rendering.raycast.scene import Scene, read_scene
 
 @final
 class RayCaster(Renderer):
-    """Uses as many threads as PyTorch does. They are Python's own, so that no second OpenMP runs."""
+    """Uses as many threads as PyTorch does: Python's own, so that no second OpenMP runs."""
 
     name = "raycast"
 

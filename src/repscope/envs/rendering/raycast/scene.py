@@ -63,13 +63,14 @@ def read_scene(model: mujoco.MjModel, size: int, camera: int) -> Scene:
         if texture is not None:
             shape["colour"] *= texture.mean(axis=(0, 1)) / 255
         shapes.append(shape)
+    lens = _camera(model, size, camera)
     return Scene(
-        camera=_camera(model, size, camera),
+        camera=lens,
         floor=floor,
         shapes=np.array(shapes, records.SHAPE),
         lights=_lights(model),
         floor_sums=_summed_areas(floor_texture),
-        skybox=_skybox(model),
+        skybox=_skybox(model, side=round(2 * lens["focal"][0])),
     )
 
 
@@ -105,6 +106,7 @@ def _floor(model: mujoco.MjModel, size: Array, material: int) -> Array:
         floor["reflectance"] = model.mat_reflectance[material]
         span = 1 if model.mat_texuniform[material] else np.where(size[:2] > 0, size[:2], 1)
         floor["repeats"] = model.mat_texrepeat[material] / (2 * span)
+        floor["offsets"] = np.where(size[:2] > 0, floor["repeats"] * size[:2], 0.5)
     return floor
 
 
@@ -134,7 +136,7 @@ def _lights(model: mujoco.MjModel) -> Array:
     lights["attenuation"][1:] = model.light_attenuation
     lights["cutoff"][1:] = np.cos(np.radians(model.light_cutoff))
     lights["exponent"][1:] = model.light_exponent
-    return lights[np.array([model.vis.headlight.active, *model.light_active], bool)]
+    return lights[np.flatnonzero([model.vis.headlight.active, *model.light_active])]
 
 
 def _texture(model: mujoco.MjModel, index: int) -> Array:
@@ -157,10 +159,13 @@ def _summed_areas(texture: Array | None) -> Array:
     return np.pad(sums, ((1, 0), (1, 0), (0, 0)))
 
 
-def _skybox(model: mujoco.MjModel) -> Array:
+def _skybox(model: mujoco.MjModel, side: int) -> Array:
+    """Its faces, shrunk to at most `side` texels, so that a star does not fill a pixel."""
     skyboxes = np.flatnonzero(model.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))
     if not skyboxes.size:
         return np.zeros((6, 1, 1, 3), np.uint8)
     texels = _texture(model, int(skyboxes[0]))
     faces = texels.reshape(-1, texels.shape[1], texels.shape[1], 3)
+    shape = (min(max(side, 1), texels.shape[1]),) * 2
+    faces = np.array([Image.fromarray(face).resize(shape, Image.Resampling.BOX) for face in faces])
     return faces if len(faces) == 6 else faces.repeat(6, axis=0)

@@ -56,6 +56,11 @@ def dot(a: Vector, b: Vector) -> float:
 
 
 @inlined
+def cross(a: Vector, b: Vector) -> Vector:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inlined
 def unit(a: Vector) -> Vector:
     return scale(a, 1 / math.sqrt(dot(a, a) + 1e-300))
 
