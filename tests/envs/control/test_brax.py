@@ -1,5 +1,8 @@
 """Real Brax. It needs MuJoCo 3, so `make test-brax` runs these in an environment of their own."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -9,8 +12,17 @@ from repscope.envs.control.settings import LOCOMOTION_TASKS
 pytestmark = pytest.mark.brax
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _compile_each_task_once(tmp_path_factory):
+    import jax
+
+    jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+
+
+@pytest.mark.filterwarnings("ignore:(JAXopt|Brax System).* maintained")
 @pytest.mark.parametrize("task", LOCOMOTION_TASKS)
-def test_it_gives_braxs_rewards_and_draws_braxs_body(task):
+def test_it_gives_braxs_rewards_and_draws_braxs_body(task, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # where MuJoCo logs the stock task's warnings
     import jax
     from brax import envs
 
@@ -41,3 +53,12 @@ def test_a_run_trains_resumes_and_is_measured(tmp_path):
     short = repscope.train(tmp_path / "b", "steps=384")
     assert short.evaluate() == long.evaluate()
     assert short.measure()["world"]["physics"].startswith("brax")
+
+
+def test_loading_a_task_prints_nothing_and_leaves_no_file(tmp_path):
+    load = "from repscope.envs.control.engines import BraxEngine; BraxEngine('halfcheetah')"
+    done = subprocess.run(
+        [sys.executable, "-c", load], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert not list(tmp_path.iterdir())

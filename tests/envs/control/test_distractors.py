@@ -68,7 +68,7 @@ def test_a_level_fixes_its_clip_which_advances_and_loops_and_stays_in_its_split(
     first_frames, seen = {}, set()
     for time, step in enumerate(steps):
         for level, (red, green, _) in zip(
-            step.level, step.last_observation[:, -3:, 0, 0], strict=True
+            step.level, step.last_observation[:, -3:, 0, 0].tolist(), strict=True
         ):
             seen.add(red // 30)
             start = red // 30, (green // 50 - time % 7 - 1) % 5

@@ -1,8 +1,9 @@
 """Correlated DM Control (Dunion et al., 2023): two bodies, and a colour that mostly tells which."""
 
+import copy
 import importlib
 import os
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, final
 
 import mujoco  # before dm_control, so that its own choice of OpenGL is left as it is
@@ -116,6 +117,14 @@ class Correlated(ReplayedWorld[SuiteTask]):
 
 
 def _suite_environment(name: str, variant: str) -> Any:
+    """A member's own task and state. All share the model, which is large and slow to compile."""
+    shared = _shared_environment(name, variant)
+    physics, task = shared.physics.copy(share_model=True), copy.deepcopy(shared.task)
+    return type(shared)(physics, task, control_timestep=shared.control_timestep())
+
+
+@lru_cache(maxsize=2)
+def _shared_environment(name: str, variant: str) -> Any:
     """The stock environment, with this variant's model loaded in place of its own."""
     domain, _, task = name.partition("_")
     env = load_suite().load(domain, task)

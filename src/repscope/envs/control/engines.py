@@ -1,7 +1,10 @@
 """The two engines that move a locomotion task, each with its stock rewards and endings."""
 
+import io
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import cache
 from importlib.metadata import version
 from typing import Any, final
@@ -49,13 +52,8 @@ class MujocoEngine(Engine):
     name = f"mujoco {mujoco.__version__}"
 
     def __init__(self, task: str) -> None:
-        # MuJoCo 4 finds a deprecated attribute in a stock model, and would log it to a file.
-        handler = mujoco.get_mju_user_warning()
-        mujoco.set_mju_user_warning(lambda message: None)
-        try:
+        with _quietly():
             self._env: Any = gymnasium.make(GYMNASIUM_IDS[task]).unwrapped
-        finally:
-            mujoco.set_mju_user_warning(handler)
         space: Any = self._env.action_space
         self.actions = Box(tuple(space.low.tolist()), tuple(space.high.tolist()))
 
@@ -97,9 +95,27 @@ def _compiled(task: str) -> tuple[Callable[..., Any], Callable[..., Any], int]:
             f"Brax needs MuJoCo 3, and this is {mujoco.__version__}. In a new virtual "
             'environment, in repscope\'s folder, run: pip install ".[brax]"'
         )
-    import jax
-    from brax import envs
+    with _quietly():
+        import jax
+        from brax import envs
 
-    env = envs.get_environment(task, backend="spring")
+        env = envs.get_environment(task, backend="spring")
     reset = jax.jit(lambda level: env.reset(jax.random.PRNGKey(level)))
     return reset, jax.jit(env.step), env.action_size
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Load a stock task without the notices that a user can do nothing about.
+
+    MuJoCo would log a deprecated attribute to MUJOCO_LOG.TXT in the working folder. Brax warns
+    that it is not maintained, and prints to the standard output, which `--json` needs.
+    """
+    handler = mujoco.get_mju_user_warning()
+    mujoco.set_mju_user_warning(lambda message: None)
+    try:
+        with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+            warnings.filterwarnings("ignore", "(JAXopt|Brax System).* maintained")
+            yield
+    finally:
+        mujoco.set_mju_user_warning(handler)
