@@ -71,12 +71,37 @@ def draw_all(comparison: Comparison) -> dict[str, Picture]:
 
 
 def _learning(comparison: Comparison) -> Figure | None:
+    if len(comparison.methods) > len(_LINE_COLOURS):
+        return _learning_by_method(comparison)
     styles = _method_styles(comparison)
     figure = _figure(3.0, len(styles))
     axes = figure.subplots()
     drawn = {m: s for m, s in styles.items() if _plot(axes, comparison.learning_curve(m), s)}
     axes.set(xlabel="environment steps", ylabel=f"training {SCORE_NAMES[comparison.normalisation]}")
     return _with_legend(figure, drawn)
+
+
+def _learning_by_method(comparison: Comparison) -> Figure | None:
+    """A panel for each method, beside the baseline. So many bands in one would hide each other."""
+    curves = {m: curve for m in comparison.methods if (curve := comparison.learning_curve(m))}
+    baseline = curves.pop(comparison.baseline, None)
+    own: Style = {"color": _LINE_COLOURS[2], "linewidth": 1.2}
+    other: Style = {"color": _GREY, "linewidth": 1.2}
+    figure, first = _figure(1.35 * (rows := math.ceil(len(curves) / 4)) + 0.5, 2), None
+    for index, (method, curve) in enumerate(curves.items()):
+        axes = figure.add_subplot(rows, 4, index + 1, sharex=first, sharey=first)
+        first = first or axes
+        _plot(axes, baseline, other)
+        _plot(axes, curve, own)
+        left, bottom = index % 4 == 0, index >= len(curves) - 4
+        axes.set(
+            title=textwrap.fill(_short(method), 28),
+            xlabel="environment steps" if bottom else "",
+            ylabel=f"training {SCORE_NAMES[comparison.normalisation]}" if left else "",
+        )
+        axes.tick_params(labelleft=left, labelbottom=bottom)
+    key = {"the panel's method": own} | ({comparison.baseline: other} if baseline else {})
+    return _with_legend(figure, key if curves else {})
 
 
 def _learning_by_task(comparison: Comparison) -> Figure | None:

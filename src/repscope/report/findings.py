@@ -121,8 +121,13 @@ def _roles(comparison: Comparison) -> Iterator[str]:
         else:
             claim = "actor and critic do not differ significantly in what they hold"
         alike.setdefault(claim, []).append(method)
-    for claim, methods in sorted(alike.items(), key=lambda item: "not differ" in item[0]):
-        yield f"In {_join(methods)}, {claim}."
+    ranked = sorted(alike.items(), key=lambda item: ("not differ" in item[0], -len(item[1])))
+    for place, (claim, methods) in enumerate(ranked):
+        if len(methods) <= _MOST_SPELT_OUT:
+            yield f"In {_join(methods)}, {claim}."
+            continue
+        count, names = f"In {len(methods)} methods, {claim}.", f"These are {_join(methods)}."
+        yield from [f"{count} {names}"] if place else [count, names]  # the first may be the heading
 
 
 def _changes(comparison: Comparison) -> Iterator[str]:
@@ -138,9 +143,11 @@ def _changes(comparison: Comparison) -> Iterator[str]:
                 word = "more" if contrast.higher else "less"
                 parts.append(f"{word} about {MEANINGS[metric].subject}{size}")
         if parts:
+            encoder, against = comparison.encoder(method, role), comparison.baseline
+            if encoder != label:  # a shared encoder, set against each of the baseline's two
+                against = f"the {role} of {against}"
             sentences.append(
-                f"Against {comparison.baseline}, the {label} encoder of {method} "
-                f"holds {_join(parts)}."
+                f"Against {against}, the {encoder} encoder of {method} holds {_join(parts)}."
             )
     if len(sentences) > 2 * _MOST_SPELT_OUT:
         yield f"{len(sentences)} encoders differ significantly from the baseline's: see below."
