@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repscope.envs.rendering.base import COLOURED_MATERIAL, Frames, Renderer, moving_geoms
-from repscope.envs.rendering.opengl_backend import open_context
+from repscope.envs.rendering.opengl_backend import make_buffers, open_context
 
 _SPARE_SHAPES = 1000  # room in the scene for tendons and the like
 _FLAT_COLOURS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjRND_IDCOLOR)]
@@ -37,7 +37,7 @@ class OpenGLRenderer(Renderer):
 
         backend, self._context = open_context(size)
         self.name = f"opengl ({backend}, mujoco {mujoco.__version__})"
-        self._buffers = mujoco.MjrContext(self._model, mujoco.mjtFontScale.mjFONTSCALE_50)
+        self._buffers = make_buffers(self._model, backend)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._buffers)
         self._release = weakref.finalize(self, _release, self._context, self._buffers)
 

@@ -5,6 +5,8 @@ import sys
 from importlib import import_module
 from typing import Any
 
+import mujoco
+
 from repscope.errors import UserError
 
 _MODULES = {
@@ -43,6 +45,21 @@ def open_context(size: int) -> tuple[str, Any]:
         f"On Debian or Ubuntu, run: apt-get install libosmesa6{unset}. "
         "Or use env.renderer=raycast, which needs none."
     )
+
+
+def make_buffers(model: mujoco.MjModel, backend: str) -> mujoco.MjrContext:
+    """MuJoCo's buffers in the current context.
+
+    Unless MUJOCO_GL says otherwise, MuJoCo binds to EGL if that is loaded, even if it failed.
+    """
+    asked, os.environ["MUJOCO_GL"] = os.environ.get("MUJOCO_GL"), backend
+    try:
+        return mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
+    finally:
+        if asked is None:
+            del os.environ["MUJOCO_GL"]
+        else:
+            os.environ["MUJOCO_GL"] = asked
 
 
 def _forget(modules: set[str], platform: str | None) -> None:
