@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 import repscope
 from repscope.envs.control.settings import LOCOMOTION_TASKS
@@ -17,6 +18,18 @@ def _compile_each_task_once(tmp_path_factory):
     import jax
 
     jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+
+
+def assert_drawn_as_in(data, model, links):
+    """Each geom of Brax's own model is drawn where its link has it."""
+    for geom in map(model.geom, np.flatnonzero(model.geom_bodyid)):
+        link, drawn = geom.bodyid[0] - 1, data.geom(geom.name)
+        turn = Rotation.from_quat(np.array(links.rot)[link], scalar_first=True)
+        np.testing.assert_allclose(
+            drawn.xpos, np.array(links.pos)[link] + turn.apply(geom.pos), atol=1e-4
+        )
+        axis = (turn * Rotation.from_quat(geom.quat, scalar_first=True)).apply([0, 0, 1])
+        np.testing.assert_allclose(drawn.xmat[2::3], axis, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore:(JAXopt|Brax System).* maintained")
@@ -35,9 +48,7 @@ def test_it_gives_braxs_rewards_and_draws_braxs_body(task, tmp_path, monkeypatch
             jax.jit(stock.step),
         )
         for _ in range(40):
-            links = np.asarray(state.pipeline_state.x.pos)
-            drawn = [runner.data.body(name).xpos for name in stock.sys.link_names]
-            np.testing.assert_allclose(drawn, links, atol=0.1)  # its joints are springs
+            assert_drawn_as_in(runner.data, stock.sys.mj_model, state.pipeline_state.x)
             action = env.actions.random(1, generator)
             step, state = env.step(action), step_stock(state, action[0])
             assert (step.reward[0], step.terminated[0]) == (state.reward, state.done)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from repscope.envs.contract import Pictures, Split, member_seeds
 from repscope.envs.control.engines import BraxEngine, Engine, MujocoEngine
 from repscope.envs.control.settings import DistractorSettings
-from repscope.envs.control.stage import pose, stage_model
+from repscope.envs.control.stage import stage_model
 from repscope.envs.rendering.choice import make_renderer
 from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
 from repscope.envs.video.clips import describe_source, load_clips
@@ -67,7 +67,7 @@ class Distractors(ReplayedWorld[Runner]):
 
     def draw(self, simulators: list[Runner]) -> Pictures:
         for runner in simulators:
-            pose(self._stage, runner.data, runner.engine.positions())
+            runner.engine.show(self._stage, runner.data)
         pixels, body = self._renderer.render([runner.data for runner in simulators])
         if self._own.video_mode == "none":
             return pixels

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repscope.envs.actions import Box
+from repscope.envs.control.stage import place_links, pose
 from repscope.envs.replayed import Outcome
 from repscope.errors import UserError
 
@@ -41,8 +42,8 @@ class Engine(ABC):
         """One step, with no time limit."""
 
     @abstractmethod
-    def positions(self) -> NDArray[np.float64]:
-        """The joints' positions, as MuJoCo's `qpos`."""
+    def show(self, stage: mujoco.MjModel, data: mujoco.MjData) -> None:
+        """Pose a stage's body like this one."""
 
 
 @final
@@ -64,8 +65,8 @@ class MujocoEngine(Engine):
         _, reward, terminated, _, _ = self._env.step(action)
         return Outcome(float(reward), bool(terminated), False)
 
-    def positions(self) -> NDArray[np.float64]:
-        return np.asarray(self._env.data.qpos)
+    def show(self, stage: mujoco.MjModel, data: mujoco.MjData) -> None:
+        pose(stage, data, self._env.data.qpos)
 
 
 @final
@@ -84,8 +85,11 @@ class BraxEngine(Engine):
         self.state = self._step(self.state, action)
         return Outcome(float(self.state.reward), bool(self.state.done), False)
 
-    def positions(self) -> NDArray[np.float64]:
-        return np.asarray(self.state.pipeline_state.q, np.float64)
+    def show(self, stage: mujoco.MjModel, data: mujoco.MjData) -> None:
+        """Its joints are springs, so their angles alone would put a foot 0.1 m from where it is."""
+        physics = self.state.pipeline_state
+        pose(stage, data, np.asarray(physics.q, np.float64))
+        place_links(stage, data, np.array(physics.x.pos, float), np.array(physics.x.rot, float))
 
 
 @cache

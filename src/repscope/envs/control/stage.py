@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import mujoco
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
 
 class View(NamedTuple):
@@ -106,3 +107,21 @@ def pose(model: mujoco.MjModel, data: mujoco.MjData, positions: NDArray[np.float
     data.mocap_pos[0, :2] = data.xpos[_ROOT, :2]
     mujoco.mj_kinematics(model, data)
     mujoco.mj_camlight(model, data)
+
+
+def place_links(
+    model: mujoco.MjModel,
+    data: mujoco.MjData,
+    positions: NDArray[np.float64],
+    quaternions: NDArray[np.float64],
+) -> None:
+    """Move a posed stage's geoms with their links, which are the bodies that have joints."""
+    links = np.flatnonzero(model.body_jntnum)
+    owners = model.body_weldid[model.geom_bodyid]
+    geoms = np.flatnonzero(np.isin(owners, links))
+    owners, link = owners[geoms], np.searchsorted(links, owners[geoms])
+    wanted = Rotation.from_quat(np.roll(quaternions, -1, axis=1)).as_matrix()[link]
+    turn = wanted @ data.xmat[owners].reshape(-1, 3, 3).mT
+    offsets = data.geom_xpos[geoms] - data.xpos[owners]
+    data.geom_xpos[geoms] = positions[link] + np.einsum("gij,gj->gi", turn, offsets)
+    data.geom_xmat[geoms] = (turn @ data.geom_xmat[geoms].reshape(-1, 3, 3)).reshape(-1, 9)
