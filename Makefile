@@ -4,13 +4,18 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test lint format
+.PHONY: demo test test-brax lint format
 
 demo: .venv/core-installed
 	$(BIN)/repscope demo
 
 test: .venv/dev-installed
 	$(BIN)/pytest
+
+# Brax needs MuJoCo 3, so it has an environment of its own, where MuJoCo 3 is tested too.
+test-brax: .venv-brax/installed
+	.venv-brax/bin/pytest -m "" tests/envs/control tests/envs/rendering tests/envs/test_contract.py \
+		-k "not test_contract or brax or (saved and (distractors or correlated))"
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .
@@ -22,9 +27,9 @@ format: .venv/dev-installed
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-$(BIN)/pip:
+$(BIN)/pip .venv-brax/bin/pip:
 	@test -n "$(PYTHON)" || { echo "error: repscope needs Python 3.11 or newer." >&2; exit 2; }
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(@:/bin/pip=)
 
 .venv/core-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) .
@@ -33,3 +38,7 @@ $(BIN)/pip:
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[all,dev]"
 	touch $@ .venv/core-installed
+
+.venv-brax/installed: pyproject.toml constraints-brax.txt | .venv-brax/bin/pip
+	.venv-brax/bin/python -m pip install --constraint constraints-brax.txt --editable ".[brax]" hypothesis pytest
+	touch $@
