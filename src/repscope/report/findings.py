@@ -121,13 +121,33 @@ def _roles(comparison: Comparison) -> Iterator[str]:
         else:
             claim = "actor and critic do not differ significantly in what they hold"
         alike.setdefault(claim, []).append(method)
-    ranked = sorted(alike.items(), key=lambda item: ("not differ" in item[0], -len(item[1])))
-    for place, (claim, methods) in enumerate(ranked):
-        if len(methods) <= _MOST_SPELT_OUT:
+    if (tested := sum(map(len, alike.values()))) > _MOST_SPELT_OUT:
+        yield from _roles_counted(contrasts, tested)
+        return
+    for claim, methods in sorted(alike.items(), key=lambda item: "not differ" in item[0]):
+        yield f"In {_join(methods)}, {claim}."
+
+
+def _roles_counted(contrasts: dict[str, dict[str, Contrast]], tested: int) -> Iterator[str]:
+    """For many methods: each way in which actor and critic differ, the commonest first."""
+    claims = {
+        f"the {more} holds more than the {less} about {MEANINGS[metric].subject}": methods
+        for metric, each in contrasts.items()
+        for more, less, side in (("actor", "critic", True), ("critic", "actor", False))
+        if (methods := [m for m, c in each.items() if c.significant and c.higher == side])
+    }
+    if not claims:
+        yield f"Actor and critic differ significantly in none of the {tested} methods tested."
+    for place, (claim, methods) in enumerate(sorted(claims.items(), key=lambda c: -len(c[1]))):
+        count = f"In {len(methods)} of the {tested} decoupled methods tested, {claim}"
+        if len(methods) == tested:
+            yield f"In all {tested} decoupled methods tested, {claim}."
+        elif len(methods) <= _MOST_SPELT_OUT:
             yield f"In {_join(methods)}, {claim}."
-            continue
-        count, names = f"In {len(methods)} methods, {claim}.", f"These are {_join(methods)}."
-        yield from [f"{count} {names}"] if place else [count, names]  # the first may be the heading
+        elif place:
+            yield f"{count}: {_join(methods)}."
+        else:  # this may be the heading, which has no room for the names
+            yield from (f"{count}.", f"These are {_join(methods)}.")
 
 
 def _changes(comparison: Comparison) -> Iterator[str]:
