@@ -11,6 +11,7 @@ from repscope.version import VERSION
 if TYPE_CHECKING:
     from repscope.analysis.information import Estimate, mutual_information
     from repscope.analysis.metrics import measure
+    from repscope.analysis.saliency import Saliency, saliency
     from repscope.analysis.transitions import Transitions, collect
     from repscope.errors import DivergedError, UserError
     from repscope.objectives.interface import Batch, Host, Objective
@@ -29,6 +30,7 @@ __all__ = [
     "Host",
     "Objective",
     "Run",
+    "Saliency",
     "Transitions",
     "UserError",
     "collect",
@@ -39,6 +41,7 @@ __all__ = [
     "mutual_information",
     "preview",
     "run_study",
+    "saliency",
     "train",
     "write_report",
 ]
@@ -50,6 +53,7 @@ _HOMES = {
     "Host": "objectives.interface",
     "Objective": "objectives.interface",
     "Run": "runs.run",
+    "Saliency": "analysis.saliency",
     "Transitions": "analysis.transitions",
     "UserError": "errors",
     "collect": "analysis.transitions",
@@ -60,6 +64,7 @@ _HOMES = {
     "mutual_information": "analysis.information",
     "preview": "runs.worlds",
     "run_study": "studies.running",
+    "saliency": "analysis.saliency",
     "train": "runs.training",
     "write_report": "report.page",
 }

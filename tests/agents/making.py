@@ -26,7 +26,7 @@ def make_learner(
     keys |= SETTINGS | ({} if algorithm == "ppo" else AUXILIARY)
     config = resolve(keys, "paper", read_overrides(overrides)).config
     env = env or Counting([2, 3, 5, 9])
-    model = ActorCritic(config.agent, env.observation_shape, env.actions, config.seed)
+    model = ActorCritic(config.agent, env.spaces, config.seed)
     learner = OnPolicyLearner(
         env,
         model.to(device, dtype),

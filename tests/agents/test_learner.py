@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import repscope
-from repscope.agents.on_policy import buffer
+from repscope.agents import blocks
 from repscope.agents.on_policy.experience import join
 from repscope.agents.on_policy.losses import auxiliary_phase_terms, policy_phase_terms
 from repscope.agents.on_policy.trainer import Trainer
@@ -158,15 +158,15 @@ def test_the_buffer_holds_uint8_and_only_what_a_phase_will_see():
     held = []
     for _ in range(7):
         learner.advance()
-        held.append(len(blocks := learner.state_dict()["buffer"]["blocks"]))
+        held.append(len(kept := learner.state_dict()["buffer"]["blocks"]))
     assert held == [0, 0, 1, 0, 0, 0, 1]
-    assert blocks[0].data["observations"].dtype == torch.uint8
+    assert kept[0].data["observations"].dtype == torch.uint8
 
 
 def test_a_buffer_goes_on_the_gpu_only_if_it_fits(monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (8 * 10**9, 8 * 10**9))
     gpu = torch.device("cuda")
-    assert [buffer.storage_device(gb * 10**9, gpu).type for gb in (1, 7)] == ["cuda", "cpu"]
+    assert [blocks.storage_device(gb * 10**9, gpu).type for gb in (1, 7)] == ["cuda", "cpu"]
 
 
 @pytest.mark.cuda
@@ -174,7 +174,7 @@ def test_a_buffer_goes_on_the_gpu_only_if_it_fits(monkeypatch):
 @pytest.mark.parametrize("share_of_gpu", [0, 0.6])
 @pytest.mark.parametrize("actions", [None, Box((-1,), (1,))])
 def test_a_gpu_gives_the_cpus_weights(monkeypatch, algorithm, shared, share_of_gpu, actions):
-    monkeypatch.setattr(buffer, "_SHARE_OF_GPU", share_of_gpu)
+    monkeypatch.setattr(blocks, "_SHARE_OF_GPU", share_of_gpu)
     objectives = "actor.objectives=drac,dynamics", "critic.objectives=mico,advantage"
     weights = []
     for device in ("cpu", "cuda"):

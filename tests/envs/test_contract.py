@@ -17,6 +17,7 @@ WORLDS = {
     "gymnasium": ("gymnasium", {"task": f"{EXAMPLES}/aim.py:Aim", "action_repeat": 2, "size": 0}),
     "distractors": ("distractors", {"task": "walker2d", "size": 24, "time_limit": 25}),
     "correlated": ("correlated", {"size": 24, "time_limit": 100, "correlation": 0.5}),
+    "shortcut": ("shortcut", {"correlation": 0.5}),
     "brax": ("distractors", {"physics": "brax", "size": 24, "time_limit": 25}),
 }
 
@@ -78,7 +79,7 @@ def test_later_steps_leave_earlier_arrays_alone(make):
 
 
 def test_training_and_test_levels_are_disjoint(make, request):
-    if "correlated" in request.node.name:
+    if any(name in request.node.name for name in ("correlated", "shortcut")):
         pytest.skip("its splits differ in how often each scenario comes")
     seen = {}
     for split in ("train", "test"):

@@ -9,12 +9,13 @@ from torch.nn import functional
 from repscope.agents.on_policy.model import ActorCritic
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.envs.actions import Discrete
+from repscope.envs.contract import Spaces
 from repscope.networks.augmentations import random_shift
 from repscope.networks.policies import Categorical, Gaussian
 
 
 def model(**settings):
-    return ActorCritic(OnPolicySettings(**settings), (3, 64, 64), Discrete(15), seed=0)
+    return ActorCritic(OnPolicySettings(**settings), Spaces((3, 64, 64), Discrete(15)), seed=0)
 
 
 def convolutions(encoder):

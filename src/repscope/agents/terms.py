@@ -1,6 +1,7 @@
 """Losses as named terms, and the record of them that notices a divergence."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,17 @@ class Term(NamedTuple):
 
 
 Terms = dict[str, Term]
+
+
+def backward(
+    terms: Terms, share: float = 1.0, inputs: Sequence[Tensor] | None = None
+) -> dict[str, Tensor]:
+    """Add a share of the weighted terms' gradient, and give that share of their values."""
+    trained = [term for term in terms.values() if term.weight and term.value.requires_grad]
+    if trained:
+        total = torch.stack([share * term.weight * term.value for term in trained]).sum()
+        torch.autograd.backward(total, inputs=inputs)
+    return {name: share * term.value.detach() for name, term in terms.items()}
 
 
 class TermRecord:

@@ -10,9 +10,10 @@ import torch
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from repscope.analysis.arrays import distinct_rows
+from repscope.analysis.factors import measure_factors
 from repscope.analysis.information import TooFewRowsError, check_settings, information, variable
-from repscope.analysis.models import Model, inference
+from repscope.analysis.latents import encode_all, varying_units
+from repscope.analysis.models import Model
 from repscope.analysis.transitions import Rows, Transitions, draw_rows
 from repscope.analysis.variables import Labels, Points, Variable
 from repscope.errors import UserError
@@ -22,10 +23,6 @@ QUANTITIES = {"level": "I(Z;L)", "value": "I(Z;V)", "inverse": "I((Z,Z′);A)", 
 METRICS = tuple(QUANTITIES)
 OBSERVATION = "observation"
 
-_FLAT_UNIT = 1e-5
-_PIXELS_A_BATCH = 2**20
-
-Pair = tuple[NDArray[Any], NDArray[Any]]
 Entry = dict[str, Any]
 """An `Estimate`, as a dictionary."""
 
@@ -40,6 +37,7 @@ def measure(
     shuffles: int = 20,
     seed: int = 0,
     observation: bool = True,
+    factors: bool = True,
     device: str | torch.device = "cpu",
 ) -> dict[str, Any]:
     """Measure what each encoder's latent Z holds, on one set of rows.
@@ -47,7 +45,8 @@ def measure(
     `result["encoders"][name][metric]` has the fields of an `Estimate`, and `compression`. The
     metrics are `level`, I(Z; L); `value`, I(Z; V); `inverse`, I((Z, Z′); A); and `forward`,
     I(Z; Z′). `result["derived"][name]` has `markov`, `bound`, `value_given_level` and
-    `forward_given_level`.
+    `forward_given_level`. `result["factors"][factor][name]` is an estimate of I(Z; factor), with
+    each single feature's in `features`.
 
     Args:
         transitions: From `collect`, or made from your own arrays.
@@ -58,6 +57,7 @@ def measure(
         k, shuffles: As for `mutual_information`.
         seed: The seed of the draw and of the shuffles.
         observation: Also measure the raw picture, which compression is relative to.
+        factors: Also measure the world's factors, such as colour, if it has any.
         device: Where distances are computed. Each encoder runs where its weights are.
     """
     check_settings(rows=rows, k=k, shuffles=shuffles, seed=seed)
@@ -72,17 +72,25 @@ def measure(
         raise TooFewRowsError(
             f"the finished episodes hold {len(drawn)} rows, and k = {k} needs more. Collect more."
         )
-    estimator = _Estimator(drawn, torch.device(device), k=k, shuffles=shuffles, seed=seed)
+    settings = {"k": k, "shuffles": shuffles, "seed": seed}
+    estimator = _Estimator(drawn, torch.device(device), **settings)
     if len(drawn) < rows:
         estimator.note(
             f"Only {len(drawn):,} of the {rows:,} rows asked for lie in finished episodes."
         )
 
-    pairs = _encode(encoders, drawn)
+    pictures = np.concatenate([drawn.observations, drawn.next_observations])
+    pairs = {name: np.split(each, 2) for name, each in encode_all(encoders, pictures).items()}
     if observation:
-        pairs[OBSERVATION] = drawn.observations, drawn.next_observations
+        pairs[OBSERVATION] = [drawn.observations, drawn.next_observations]
     with progress("measuring", 6 * len(pairs), "estimates") as task:
-        measured = {name: estimator.measure(*pair, task.advance) for name, pair in pairs.items()}
+        measured = {name: estimator.measure(z, z2, task.advance) for name, (z, z2) in pairs.items()}
+
+    by_factor = {}
+    if factors:
+        by_factor = measure_factors(
+            transitions, drawn, encoders, torch.device(device), estimator.note, **settings
+        )
 
     num_levels = transitions.num_levels
     if num_levels is None and transitions.levels is not None:
@@ -105,6 +113,7 @@ def measure(
             name: _derived(entries, drawn.largest_return, num_levels)
             for name, entries in measured.items()
         },
+        **({"factors": by_factor} if by_factor else {}),
         "notes": estimator.notes,
     }
 
@@ -172,31 +181,15 @@ class _Estimator:
 
 
 def without_flat_units(latents: NDArray[Any], next_latents: NDArray[Any]) -> list[NDArray[Any]]:
-    """Z, Z′, and Z beside Z′ − Z, less the units that vary by no more than rounding.
+    """Z, Z′, and Z beside Z′ − Z, each with only the units that really vary.
 
-    Standardising would give such a unit the weight of a real one. Z′ − Z holds the same
-    information beside Z as Z′ does, but lets neighbours see a small step.
+    Z′ − Z holds the same information beside Z as Z′ does, but lets neighbours see a small step.
     """
     wide: Any = np.int16 if latents.dtype == np.uint8 else np.float64
     z, z_next = (each.reshape(len(each), -1).astype(wide) for each in (latents, next_latents))
-    floor = _FLAT_UNIT * max(np.abs(z).max(), np.abs(z_next).max())
+    largest = max(np.abs(z).max(), np.abs(z_next).max())
     parts = z, z_next, np.concatenate([z, z_next - z], axis=1)
-    return [part.compress(np.ptp(part, axis=0) > floor, axis=1) for part in parts]
-
-
-def _encode(encoders: Mapping[str, Model], rows: Rows) -> dict[str, Pair]:
-    """Z and Z′. Each distinct picture is encoded once, as its last bits depend on its batch."""
-    pictures = np.concatenate([rows.observations, rows.next_observations])
-    first, index = distinct_rows(pictures)
-    batches = np.array_split(
-        first, min(len(first), -(-pictures[0].size * len(first) // _PIXELS_A_BATCH))
-    )
-    pairs = {}
-    for name, encoder in encoders.items():
-        with inference(encoder, f"the encoder {name}") as encode:
-            latents = np.concatenate([encode(pictures[batch]) for batch in batches])
-        pairs[name] = latents[index[: len(rows)]], latents[index[len(rows) :]]
-    return pairs
+    return [part.compress(varying_units(part, largest), axis=1) for part in parts]
 
 
 def _derived(entries: dict[str, Entry], largest_return: float, num_levels: int | None) -> Entry:

@@ -1,7 +1,8 @@
 """Recorded steps of a policy, and the rows of them that the metrics use."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,12 +10,21 @@ from numpy.typing import NDArray
 from repscope.analysis.arrays import as_array
 from repscope.analysis.information import check_settings
 from repscope.analysis.models import Model, inference
-from repscope.envs.contract import Environment
+from repscope.envs.contract import Environment, Repaint
 from repscope.envs.episodes import EpisodeTally
 from repscope.errors import UserError
 from repscope.progress import progress
 
 _LONGEST_EPISODE = 10_000
+
+
+class Scenes(NamedTuple):
+    """What lets recorded steps be drawn again, in any variant and colour."""
+
+    poses: NDArray[np.float64]
+    """[steps, members, joints]"""
+    repaint: Repaint
+    frame_channels: int
 
 
 class Transitions:
@@ -29,6 +39,8 @@ class Transitions:
         ended: Whether that action ended the episode, by termination or by a time limit.
         levels: The level's id. Without it, no metric of levels is measured.
         num_levels: How many levels there are to train on. By default, those seen.
+        factors: By name, anything else that is known of each picture, such as its colour.
+            Floats are continuous, and all else labels.
     """
 
     def __init__(
@@ -40,6 +52,7 @@ class Transitions:
         ended: Any,
         levels: Any = None,
         num_levels: int | None = None,
+        factors: Mapping[str, Any] | None = None,
     ) -> None:
         shape = as_array(rewards, "rewards").shape
         if len(shape) > 2:
@@ -57,6 +70,8 @@ class Transitions:
         self.ended = checked(ended, "ended", scalar=True).astype(bool)
         self.levels = None if levels is None else checked(levels, "levels", scalar=True)
         self.num_levels = num_levels
+        self.factors = {k: checked(v, f"the factor {k}") for k, v in (factors or {}).items()}
+        self._scenes: Scenes | None = None
         if self.observations.ndim != 5:
             raise UserError(
                 "each observation must be [channels, height, width], "
@@ -93,9 +108,12 @@ def collect(
     length = -(-steps // env.num_envs)
     observation, tally, rows = env.reset(), EpisodeTally(env.num_envs), 0
     record: list[tuple[NDArray[Any], ...]] = []
+    factors, poses = [], []
     with inference(policy, "the policy") as act, progress("collecting", steps, "steps") as task:
         while len(record) < length + (_LONGEST_EPISODE if rows < min_rows else 0):
             actions = env.actions.executed(act(observation), env.num_envs)
+            factors.append(env.factors())
+            poses.append(env.poses())
             step = env.step(actions)
             record.append((observation, actions, step.reward, step.ended, step.level))
             observation = step.observation
@@ -103,7 +121,13 @@ def collect(
             task.advance(env.num_envs)
     names = ("observations", "actions", "rewards", "ended", "levels")
     columns = dict(zip(names, map(np.stack, zip(*record, strict=True)), strict=True))
-    return Transitions(**columns, num_levels=env.num_levels)
+    if any(each.keys() != factors[0].keys() for each in factors):
+        raise UserError("the environment must name the same factors at every step.")
+    by_name = {name: np.stack([each[name] for each in factors]) for name in factors[0]}
+    transitions = Transitions(**columns, num_levels=env.num_levels, factors=by_name)
+    if env.repaint:
+        transitions._scenes = Scenes(np.array(poses), env.repaint, env.frame_channels)
+    return transitions
 
 
 @dataclass(frozen=True)
@@ -116,6 +140,8 @@ class Rows:
     values: NDArray[np.float64]
     """The discounted sum of raw rewards from this step to the episode's end."""
     levels: NDArray[Any] | None
+    times: NDArray[np.int64]
+    members: NDArray[np.int64]
     episodes: int
     """How many episodes the rows come from."""
     largest_return: float
@@ -129,8 +155,8 @@ def draw_rows(transitions: Transitions, count: int, discount: float, seed: int) 
     """Up to `count` of the steps 0, 2, 4, … of finished episodes, but never an episode's last."""
     ended = transitions.ended
     time = np.arange(len(ended))[:, None]
-    starts = np.concatenate([np.ones_like(ended[:1]), ended[:-1]])
-    start_time = np.maximum.accumulate(np.where(starts, time, 0), axis=0)
+    start_time = start_times(ended)
+    starts = time == start_time
     finishes = np.logical_or.accumulate(ended[::-1], axis=0)[::-1]
 
     usable = np.argwhere(finishes & ~ended & ((time - start_time) % 2 == 0))
@@ -142,9 +168,17 @@ def draw_rows(transitions: Transitions, count: int, discount: float, seed: int) 
         actions=transitions.actions[times, members],
         values=_sums_to_end(transitions.rewards, ended, discount)[times, members],
         levels=None if transitions.levels is None else transitions.levels[times, members],
+        times=times,
+        members=members,
         episodes=len(set(zip(start_time[times, members], members, strict=True))),
         largest_return=float(np.abs(returns).max(initial=0)),
     )
+
+
+def start_times(ended: NDArray[np.bool_]) -> NDArray[np.int64]:
+    """For each step, [steps, members], the step at which its episode began."""
+    starts = np.concatenate([np.ones_like(ended[:1]), ended[:-1]])
+    return np.maximum.accumulate(np.where(starts, np.arange(len(ended))[:, None], 0), axis=0)
 
 
 def _sums_to_end(

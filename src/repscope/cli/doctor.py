@@ -23,6 +23,7 @@ def print_checks() -> bool:
         "assembly": lambda: _world("assembly"),
         "procgen": lambda: _world("procgen"),
         "distractors": lambda: _world("distractors"),
+        "shortcut": lambda: _world("shortcut"),
         "correlated": lambda: _world("correlated"),
         "OpenGL": lambda: _optional("correlated", renderer="opengl"),
         "Brax": _brax,

@@ -35,7 +35,7 @@ def print_entry(name: str, overrides: list[str]) -> None:
     elif name in OBJECTIVES:
         fields = OBJECTIVES[name].Settings.model_fields
         rows = [[f"{name}.{key}", str(f.default), f.description or ""] for key, f in fields.items()]
-        print_table(["key", "on Procgen", "help"], rows)
+        print_table(["key", "default", "help"], rows)
         print("\nEach goes after actor.objectives. or critic.objectives.")
     elif name in PRESETS or Path(name).exists():
         _print_keys(name, overrides)
@@ -47,10 +47,10 @@ def _print_keys(source: str, overrides: list[str]) -> None:
     """Every key of a preset, with the value that `train` would give it."""
     config = layered(read_source(source), "paper", read_overrides(overrides))
     values, unused, rows = config.flat(), config.unused_keys(), []
-    helps = key_help(config.preset)
+    helps = key_help(config.preset, config.agent.algorithm)
     for key, kind, _ in loadable(values):
         helps |= {f"{key}.{n}": f.description or "" for n, f in kind.Settings.model_fields.items()}
-    for key in key_help(config.preset):
+    for key in key_help(config.preset, config.agent.algorithm):
         rows.append(
             [key, "(unused)" if key in unused else show_value(values.get(key, "")), helps[key]]
         )

@@ -25,6 +25,7 @@ for command in (
     run_commands.train,
     run_commands.evaluate,
     run_commands.measure,
+    run_commands.saliency,
     study_commands.study,
     study_commands.status,
     study_commands.report,

@@ -11,7 +11,12 @@ from repscope.files import to_json
 from repscope.progress import say
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
-At = Annotated[str, typer.Option(metavar="final|STEP", help="Which weights to use.")]
+At = Annotated[
+    str | None,
+    typer.Option(
+        metavar="final|shift|STEP", help="Which weights. By default the shift's, or else the final."
+    ),
+]
 TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Run the user's code that the run folder names.")
 ]
@@ -34,20 +39,24 @@ def train(
     """
     from repscope.cli.tables import print_evaluation
     from repscope.runs import training
+    from repscope.runs.run import load_run
 
     try:
         run = training.train(source, *overrides or (), out=out, scale=scale, trust_code=trust_code)
     except KeyboardInterrupt:
         say("stopped. The same command goes on from the last checkpoint.")
         raise
-    print_evaluation(run.evaluate())
+    print_evaluation(result := run.evaluate())
+    if result["step"] < (final := load_run(run.path, at="final")).step:
+        print()
+        print_evaluation(final.evaluate())
     say(f"To see what its encoders hold, run: repscope measure {shlex.quote(str(run.path))}")
 
 
 def evaluate(
     run: RunPath,
     overrides: Overrides = None,
-    at: At = "final",
+    at: At = None,
     again: Again = False,
     trust_code: TrustCode = False,
     video: Annotated[bool, typer.Option("--video", help="Also record some episodes.")] = False,
@@ -70,7 +79,7 @@ def evaluate(
 def measure(
     run: RunPath,
     overrides: Overrides = None,
-    at: At = "final",
+    at: At = None,
     again: Again = False,
     trust_code: TrustCode = False,
     json: Json = False,
@@ -85,3 +94,23 @@ def measure(
         print(to_json(result))
     else:
         print_information(result)
+
+
+def saliency(
+    run: RunPath,
+    overrides: Overrides = None,
+    at: At = None,
+    again: Again = False,
+    trust_code: TrustCode = False,
+    json: Json = False,
+) -> None:
+    """Draw where each feature of a run's encoders looks, and its value and action."""
+    from repscope.cli.tables import print_saliency
+    from repscope.runs.run import load_run
+
+    loaded = load_run(run, at=at, device="auto", trust_code=trust_code)
+    result = loaded.saliency(*overrides or (), again=again)
+    if json:
+        print(to_json(result))
+    else:
+        print_saliency(result, run)

@@ -1,6 +1,8 @@
 """One run's results, for a person to read."""
 
 from dataclasses import asdict
+from math import isclose
+from pathlib import Path
 from typing import Any
 
 from repscope.analysis.information import Estimate
@@ -9,17 +11,26 @@ from repscope.cli.printing import print_table
 from repscope.report.glossary import FLAGS
 from repscope.runs.experiment import describe_scale
 
+_POOR_COMPLETENESS = 0.05
+
 
 def print_evaluation(result: dict[str, Any]) -> None:
     """The contents of `evaluation.json`."""
     print(f"Returns {_setting(result)}\n")
     columns = {"mean_return": "mean return", "std_return": "deviation", "score": "score"}
     shown = [key for key in columns if key in result["splits"]["train"]]
+    heading, summaries = "levels", result["splits"]
+    if "scenarios" in result:
+        mixed, test = result["correlations"], summaries["test"]
+        if not any(isclose(each["correlation"], test["correlation"]) for each in mixed.values()):
+            mixed = mixed | {"test": test}
+        heading, summaries = "", {f"{n} (ρ = {s['correlation']:.3g})": s for n, s in mixed.items()}
+        summaries |= result["scenarios"]
     print_table(
-        ["levels", "episodes", *(columns[key] for key in shown)],
+        [heading, "episodes", *(columns[key] for key in shown)],
         [
-            [name, f"{split['episodes']:,}", *(f"{split[key]:.3f}" for key in shown)]
-            for name, split in result["splits"].items()
+            [name, f"{summary['episodes']:,}", *(f"{summary[key]:.3f}" for key in shown)]
+            for name, summary in summaries.items()
         ],
         numbers_from=1,
     )
@@ -35,7 +46,27 @@ def print_information(result: dict[str, Any]) -> None:
         ["encoder", *(f"{metric}\n{QUANTITIES[metric]}" for metric in METRICS)],
         [[name, *(_cell(each.get(m)) for m in METRICS)] for name, each in encoders.items()],
     )
-    entries = [entry for each in encoders.values() for entry in each.values()]
+    factors = result.get("factors", {})
+    if factors:
+        print(
+            "\nFactors. Gathered is the best three features' share of all features' information.\n"
+        )
+        print_table(
+            ["factor", "encoder", "rows", "I(Z; factor)", "best feature", "gathered"],
+            [
+                [
+                    factor,
+                    name,
+                    f"{entry['rows']:,}",
+                    _cell(entry),
+                    _number(max(entry["features"])),
+                    _number(entry["gathered"]),
+                ]
+                for factor, each in factors.items()
+                for name, entry in each.items()
+            ],
+        )
+    entries = [entry for each in (*encoders.values(), *factors.values()) for entry in each.values()]
     print()
     for flag, (mark, meaning) in FLAGS.items():
         if any(entry[flag] for entry in entries):
@@ -61,6 +92,27 @@ def print_information(result: dict[str, Any]) -> None:
         print(note)
 
 
+def print_saliency(result: dict[str, Any], run: Path) -> None:
+    """The contents of `saliency.json`."""
+    print(f"Saliency {_setting(result)}\n")
+    entries = result["encoders"] | result["outputs"]
+    print_table(
+        ["", "completeness error", "on the body", "picture"],
+        [
+            [
+                name,
+                *(_percent(each[key]) for key in ("completeness_error", "on_body")),
+                str(run / each["picture"]),
+            ]
+            for name, each in entries.items()
+        ],
+    )
+    if result["body_share"] is not None:
+        print(f"\nThe body covers {_percent(result['body_share'])} of the picture.")
+    if max(each["completeness_error"] for each in entries.values()) > _POOR_COMPLETENESS:
+        print("\nTo lower the error, raise saliency.steps.")
+
+
 def print_estimate(name: str, estimate: Estimate) -> None:
     """One estimate, with what is needed to read it."""
     print(f"{name} = {estimate.nats:.3f} nats, from {estimate.rows:,} rows")
@@ -79,6 +131,12 @@ def print_estimate(name: str, estimate: Estimate) -> None:
 
 def _setting(result: dict[str, Any]) -> str:
     parts = [f"at step {result['step']:,}", describe_scale(result["scale"], result["modified"])]
+    if (shift := result.get("shift")) and result["step"] >= shift:
+        parts[0] += (
+            ", the shift (zero-shot)"
+            if result["step"] == shift
+            else ", after training on the test split"
+        )
     if source := result.get("world", {}).get("video_source"):
         parts.append(f"videos: {source}")
     return "; ".join(parts)
@@ -89,6 +147,10 @@ def _cell(entry: dict[str, Any] | None) -> str:
         return "n/a"
     marks = "".join(mark for flag, (mark, _) in FLAGS.items() if entry[flag])
     return _number(entry["nats"]) + (f" [{marks}]" if marks else "")
+
+
+def _percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
 
 
 def _number(value: float | None) -> str:

@@ -17,6 +17,8 @@ Split = Literal["train", "test"]
 SPLITS: tuple[Split, ...] = ("train", "test")
 Pictures = NDArray[np.uint8]
 """[members, channels, height, width]"""
+Repaint = Callable[[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]], Pictures]
+"""A frame for each pose, variant (0 is A, 1 is B) and colour (0 is blue, 1 is green)."""
 
 LEVEL_LIMIT = 2**31 - 1
 
@@ -54,6 +56,14 @@ class Restart(NamedTuple):
     """Every member's."""
 
 
+class Spaces(NamedTuple):
+    """What an agent's networks have to fit."""
+
+    shape: tuple[int, int, int]
+    actions: Actions
+    frame_channels: int = 3
+
+
 class Environment(ABC):
     """A batch of members that step together, with no filler step between episodes."""
 
@@ -68,6 +78,12 @@ class Environment(ABC):
     """The action repeat."""
     frame_rate: int = 30
     """Steps a second, in a video."""
+    repaint: Repaint | None = None
+    """In a world with variants and colours, draws `poses` again in any of them."""
+
+    @property
+    def spaces(self) -> Spaces:
+        return Spaces(self.observation_shape, self.actions, self.frame_channels)
 
     @abstractmethod
     def reset(self) -> Pictures:
@@ -97,6 +113,18 @@ class Environment(ABC):
     def level_name(self, level: int) -> str:
         """What to call a level in a picture."""
         return f"level {level}"
+
+    def factors(self) -> dict[str, NDArray[Any]]:
+        """What the world tells of each member's current picture, such as its colour, by name."""
+        return {}
+
+    def poses(self) -> NDArray[np.float64] | None:
+        """Each member's joint positions, if the world can `repaint` them."""
+        return None
+
+    def body(self) -> NDArray[np.bool_] | None:
+        """Where the body is in each member's newest frame, if that is known."""
+        return None
 
     def optimal_encoders(self) -> dict[str, Callable[[Any], Any]]:
         """The optimal representations, of the actor and the critic, if they are known."""
@@ -138,10 +166,10 @@ class EnvSettings(Settings, ABC):
             raise unknown("split", split, SPLITS)
         return self.build(split, seed, self.num_envs)
 
-    def spaces(self) -> tuple[tuple[int, int, int], Actions]:
+    def spaces(self) -> Spaces:
         """The shape of a picture, and the actions."""
         with self.build("train", 0, 1) as env:
-            return env.observation_shape, env.actions
+            return env.spaces
 
 
 def level_range(num_levels: int, split: Split) -> range:

@@ -39,6 +39,11 @@ class EpisodeTally:
         self.count += len(finished)
         return finished
 
+    @property
+    def at_start(self) -> NDArray[np.bool_]:
+        """The members that have yet to take a step in their episode."""
+        return np.asarray(self._lengths == 0)
+
     def forget(self, members: NDArray[np.bool_]) -> None:
         """Start these members' sums again."""
         self._returns[members] = self._lengths[members] = 0

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any, final
 
 import gymnasium
@@ -49,11 +50,15 @@ class Adapter(Simulator):
 
     def reset(self, seed: int) -> int:
         level = self.levels[seed % len(self.levels)]
-        self._observation, _ = self._env.reset(seed=level)
+        self._observation, info = self._env.reset(seed=level)
+        self.factors = self._factors(info)
         return level
 
     def step(self, action: NDArray[Any]) -> Outcome:
-        self._observation, reward, terminated, truncated, _ = self._env.step(self._native(action))
+        self._observation, reward, terminated, truncated, info = self._env.step(
+            self._native(action)
+        )
+        self.factors |= self._factors(info)
         return Outcome(float(reward), bool(terminated), bool(truncated))
 
     def picture(self) -> Pictures:
@@ -71,6 +76,11 @@ class Adapter(Simulator):
 
     def close(self) -> None:
         self._env.close()
+
+    def _factors(self, info: dict[str, Any]) -> dict[str, NDArray[Any]]:
+        if not isinstance(factors := info.get("factors", {}), Mapping):
+            raise UserError(f'info["factors"] of {self._task} must be a dictionary, by name.')
+        return {str(name): np.array(value) for name, value in factors.items()}
 
     def _render(self) -> Any:
         try:
@@ -114,6 +124,15 @@ class Gymnasium(ReplayedWorld[Adapter]):
 
     def draw(self, simulators: list[Adapter]) -> Pictures:
         return np.stack([adapter.picture() for adapter in simulators])
+
+    def factors(self) -> dict[str, NDArray[Any]]:
+        """The entries of `info["factors"]`. One that a step leaves out keeps its last value."""
+        members = [adapter.factors for adapter in self.simulators]
+        if any(each.keys() != members[0].keys() for each in members):
+            raise UserError(
+                f'every reset of {self._settings.task} must give the same info["factors"].'
+            )
+        return {name: np.array([each[name] for each in members]) for name in members[0]}
 
     def provenance(self) -> dict[str, str]:
         return {"renderer": f"gymnasium {gymnasium.__version__}"}

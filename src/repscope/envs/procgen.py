@@ -13,6 +13,7 @@ from repscope.envs.contract import (
     Environment,
     EnvSettings,
     Pictures,
+    Spaces,
     Split,
     Step,
     level_range,
@@ -66,8 +67,9 @@ class ProcgenSettings(EnvSettings):
             self, level_range(self.num_levels, split), member_seeds(seed, split, num_envs)
         )
 
-    def spaces(self) -> tuple[tuple[int, int, int], Discrete]:
-        return Procgen.observation_shape, Procgen.actions  # so that loading a run needs no EnvPool
+    def spaces(self) -> Spaces:
+        """Known beforehand, so that loading a run needs no EnvPool."""
+        return Spaces(Procgen.observation_shape, Procgen.actions)
 
 
 @final

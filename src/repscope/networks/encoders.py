@@ -32,7 +32,7 @@ class ConvolutionalEncoder(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pictures: Tensor) -> Tensor:
-        scaled = _like(pictures, self.linear.weight, torch.channels_last) / 255
+        scaled = as_input(pictures, self.linear.weight, torch.channels_last) / 255
         features = self.convolutions(scaled).relu().permute(0, 2, 3, 1).flatten(1)
         latent: Tensor = self.linear(features).relu_()
         return latent
@@ -80,7 +80,7 @@ class UserEncoder(nn.Module):
         self.train()
 
     def forward(self, pictures: Tensor) -> Tensor:
-        latent: Tensor = self.module(_like(pictures, self.get_buffer("_model")))
+        latent: Tensor = self.module(as_input(pictures, self.get_buffer("_model")))
         return latent
 
 
@@ -118,7 +118,7 @@ def _small(shape: Shape, start: Initialisation) -> ConvolutionalEncoder:
     return ConvolutionalEncoder(shape, layers, 64, start)
 
 
-def _like(
+def as_input(
     pictures: Tensor, model: Tensor, layout: torch.memory_format = torch.contiguous_format
 ) -> Tensor:
     """Pictures on a tensor's device and of its type. They travel before they are widened."""

@@ -31,6 +31,13 @@ def fixed_norm(layer: Layer, norm: float) -> Layer:
     return _without_bias(layer)
 
 
+def centre_tap(layer: nn.Conv2d) -> nn.Conv2d:
+    """Zero, but for an orthogonal centre of gain √2 (Xiao et al., 2018)."""
+    centre = nn.init.orthogonal_(torch.empty(layer.weight.shape[:2]), math.sqrt(2))
+    nn.init.zeros_(layer.weight).detach()[:, :, 1, 1] = centre
+    return _without_bias(layer)
+
+
 def _without_bias(layer: Layer) -> Layer:
     if layer.bias is not None:
         nn.init.zeros_(layer.bias)

@@ -78,4 +78,23 @@ class Gaussian:
         return (0.5 * (ratio.square() + shift.square() - 1) - ratio.log()).sum(dim=1)
 
 
+@final
+class SquashedGaussian:
+    """SAC's policy: a = tanh(y), with y normal. `outputs` is [batch, 2 × action size]."""
+
+    def __init__(self, outputs: Tensor, lowest: float, highest: float) -> None:
+        self.mean, raw_scale = outputs.chunk(2, dim=1)
+        self.log_scale = lowest + (highest - lowest) / 2 * (raw_scale.tanh() + 1)
+
+    def sample(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        """An action a row, and its log π, [batch]. Both carry gradient."""
+        return self.from_noise(torch.randn(self.mean.shape, generator=generator).to(self.mean))
+
+    def from_noise(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """The same for y = μ + σ·noise. log(1 − tanh² y) is written so that it stays finite."""
+        y = self.mean + self.log_scale.exp() * noise
+        normal = -0.5 * (noise.square() + math.log(2 * math.pi)) - self.log_scale
+        return y.tanh(), (normal - 2 * (math.log(2) - y - softplus(-2 * y))).sum(dim=1)
+
+
 Distribution = Categorical | Gaussian

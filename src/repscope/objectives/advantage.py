@@ -17,6 +17,8 @@ from repscope.settings import NonNegative
 class Advantage(Objective):
     """Predict the advantage from the latent and the action."""
 
+    families = ("on-policy",)
+
     class Settings(Objective.Settings):
         weight: NonNegative = 0.25
         """The loss's weight."""

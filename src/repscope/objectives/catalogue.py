@@ -7,10 +7,13 @@ from pydantic import ValidationError
 from repscope import user_code
 from repscope.errors import UserError, unknown
 from repscope.objectives.advantage import Advantage
+from repscope.objectives.cmid import Cmid
+from repscope.objectives.curl import Curl
 from repscope.objectives.drac import Drac
 from repscope.objectives.dynamics import Dynamics
 from repscope.objectives.interface import Objective
 from repscope.objectives.mico import Mico
+from repscope.objectives.ted import Ted
 from repscope.settings import explain
 
 BUILT_IN: dict[str, type[Objective]] = {
@@ -18,6 +21,9 @@ BUILT_IN: dict[str, type[Objective]] = {
     "dynamics": Dynamics,
     "advantage": Advantage,
     "drac": Drac,
+    "curl": Curl,
+    "ted": Ted,
+    "cmid": Cmid,
 }
 
 

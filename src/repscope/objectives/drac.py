@@ -17,6 +17,8 @@ from repscope.settings import Count, NonNegative
 class Drac(Objective):
     """Give a shifted picture the same policy (on the actor) or value (on the critic)."""
 
+    families = ("on-policy",)
+
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
         """The loss's weight."""

@@ -7,11 +7,11 @@ import math
 from typing import final
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import softplus
 
 from repscope.envs.actions import Discrete
-from repscope.networks.initialisation import orthogonal
+from repscope.networks.perceptron import perceptron
 from repscope.networks.policies import Categorical
 from repscope.objectives.interface import Batch, Host, Objective
 from repscope.settings import Count, NonNegative
@@ -37,14 +37,8 @@ class Dynamics(Objective):
 
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)
-        inputs, hidden = 2 * host.latent_size + host.action_size, settings.hidden_size
-        self.discriminator = nn.Sequential(
-            orthogonal(nn.Linear(inputs, hidden), math.sqrt(2)),
-            nn.ReLU(),
-            orthogonal(nn.Linear(hidden, hidden), math.sqrt(2)),
-            nn.ReLU(),
-            orthogonal(nn.Linear(hidden, 1), math.sqrt(2)),
-        )
+        inputs = 2 * host.latent_size + host.action_size
+        self.discriminator = perceptron(inputs, settings.hidden_size, 1, gain=math.sqrt(2))
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         def logits(actions: Tensor, next_latents: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from repscope.envs.actions import Actions, Discrete
+from repscope.errors import UserError
 from repscope.networks.policies import Distribution
 from repscope.settings import NonNegative, Settings
 
@@ -44,7 +45,8 @@ class Host:
 class Batch(ABC):
     """A whole minibatch of transitions (o, a, r, o′). Each part is computed when first asked for.
 
-    o′ is the true next observation, never the first of another episode.
+    o′ is the true next observation, never the first of another episode. An off-policy agent's
+    latents are of the pictures as it trains on them, which are shifted unless it is plain SAC.
     """
 
     @property
@@ -74,11 +76,6 @@ class Batch(ABC):
 
     @property
     @abstractmethod
-    def advantages(self) -> Tensor:
-        """Â, [batch], standardised over all the data that the minibatch is drawn from."""
-
-    @property
-    @abstractmethod
     def latents(self) -> Tensor:
         """z, [batch, latent size], from the live encoder and with gradient."""
 
@@ -95,13 +92,66 @@ class Batch(ABC):
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
         """z and z′ from another encoder, such as a target, without gradient."""
 
-    @abstractmethod
+    # Only on-policy agents offer these.
+
+    @property
+    def advantages(self) -> Tensor:
+        """Â, [batch], standardised over all the data that the minibatch is drawn from."""
+        raise _only("on-policy", "advantages")
+
     def policy(self, latents: Tensor) -> Distribution:
         """π(· | z), for an objective on the actor."""
+        raise _only("on-policy", "policy")
 
-    @abstractmethod
     def value(self, latents: Tensor) -> Tensor:
         """V(z), [batch], for an objective on the critic."""
+        raise _only("on-policy", "value")
+
+    # Only off-policy agents offer these.
+
+    @property
+    def number(self) -> int:
+        """Which of the agent's updates this is, from 0."""
+        raise _only("off-policy", "number")
+
+    @property
+    def view_latents(self) -> Tensor:
+        """z of each augmented view of o that the critic sees, [views, batch, latent size]."""
+        raise _only("off-policy", "view_latents")
+
+    @property
+    def target_next_latents(self) -> Tensor:
+        """z′ from the critic's target encoder."""
+        raise _only("off-policy", "target_next_latents")
+
+    @property
+    def previous_observations(self) -> Tensor:
+        """The observation before o, which on an episode's first step is o."""
+        raise _only("off-policy", "previous_observations")
+
+    @property
+    def previous_actions(self) -> Tensor:
+        """The action that led to o, which on an episode's first step is 0."""
+        raise _only("off-policy", "previous_actions")
+
+    def same_episode_observations(self, generator: torch.Generator) -> Tensor:
+        """o′ of a transition of each row's episode that is more than one step from that row.
+
+        Where the buffer holds none, it is of any transition.
+        """
+        raise _only("off-policy", "same_episode_observations")
+
+    def shift(self, pictures: Tensor, generator: torch.Generator) -> Tensor:
+        """Any pictures, shifted at random as the agent shifts its own."""
+        raise _only("off-policy", "shift")
+
+    def encode_target(self, pictures: Tensor) -> Tensor:
+        """Any pictures' latents, from the critic's target encoder."""
+        raise _only("off-policy", "encode_target")
+
+
+def _only(family: str, part: str) -> UserError:
+    return UserError(f"an objective asks for batch.{part}, which only {family} agents have.")
 
 
 class Objective(nn.Module):
@@ -119,6 +169,10 @@ class Objective(nn.Module):
 
     requires: ClassVar[Mapping[str, Any]] = {}
     """Settings that the run must have, by key. They are filled in, and a conflict is an error."""
+    roles: ClassVar[tuple[str, ...]] = ("actor", "critic")
+    """The networks that it may be attached to."""
+    families: ClassVar[tuple[str, ...]] = ("on-policy", "off-policy")
+    """The agents that it may be attached to."""
 
     def __init__(self, settings: Any, host: Host) -> None:
         super().__init__()

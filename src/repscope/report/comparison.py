@@ -91,7 +91,7 @@ class Comparison:
     def encoders(self, method: str) -> Sequence[str]:
         """The names of a method's own encoders."""
         config = next(run.config for name, run in self.scored.items() if name.method == method)
-        return ["shared"] if config and config.agent.shared_encoder else ROLES
+        return config.agent.encoder_names if config else ROLES
 
     def encoder(self, method: str, role: str) -> str:
         """The encoder that plays the actor's or the critic's part in a method."""

@@ -39,7 +39,7 @@ def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
         if isinstance(node, Block):
             blocks.append(node.name)
             if not (file := _block_file(folder, node.name)).exists():
-                _write(file, _map_tree(pack, node.data))
+                _write(file, _map_tree(pack, _map_tree(_own_storage, node.data)))
             return {_BLOCK: node.name}
         # PyTorch's restricted loader reads tensors but not arrays.
         return {_ARRAY: torch.from_numpy(node.copy())} if isinstance(node, np.ndarray) else node
@@ -71,6 +71,11 @@ def load_checkpoint(folder: Path) -> dict[str, Any] | None:
     if paths:
         raise UserError(f"every checkpoint in {folder} is damaged. Train again with another --out.")
     return None
+
+
+def _own_storage(node: Any) -> Any:
+    """PyTorch would save all that a view looks into."""
+    return node.to("cpu", copy=True) if isinstance(node, torch.Tensor) else node
 
 
 def _write(path: Path, contents: Any) -> None:

@@ -1,13 +1,15 @@
 """The configuration of a run: every component's settings, composed and checked together."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Annotated, Any, get_args
 
 import tomli_w
-from pydantic import SerializeAsAny, ValidationError
+from pydantic import Field, SerializeAsAny, ValidationError
 
-from repscope.agents.on_policy.settings import NetworkSettings, OnPolicySettings
-from repscope.envs.contract import EnvSettings, level_range
+from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.agents.settings import NetworkSettings
+from repscope.envs.contract import EnvSettings, Split, level_range
 from repscope.errors import UserError, unknown
 from repscope.runs.keys import Keys, flatten, nest
 from repscope.runs.objective_keys import with_defaults
@@ -17,15 +19,32 @@ from repscope.settings import Count, Settings, Whole, explain, show_value
 
 _OPEN_TABLES = (".objectives", "kwargs")
 """Keys whose own keys are not known beforehand."""
+Agent = OnPolicySettings | OffPolicySettings
+_FAMILIES: dict[str, type[Agent]] = {
+    algorithm: family
+    for family in get_args(Agent)
+    for algorithm in get_args(family.model_fields["algorithm"].annotation)
+}
+
+
+class ShiftSettings(Settings):
+    """The `shift.*` keys."""
+
+    step: Whole = 0
+    """From this step on, train on the test split, with nothing reset. 0 never does."""
 
 
 class EvaluationSettings(Settings):
     """The `evaluation.*` keys."""
 
     episodes: Count = 1000
-    """Episodes on each split."""
+    """Episodes on each split; or, in a world with scenarios, of each scenario."""
     num_envs: Count = 64
     """Members that share them out."""
+    interval: Whole = 0
+    """Also evaluate every so many steps of training, into the log. 0 never does."""
+    interval_episodes: Count = 3
+    """Episodes of those evaluations, but for the ones at the shift and the end."""
 
 
 class MeasurementSettings(Settings):
@@ -45,6 +64,21 @@ class MeasurementSettings(Settings):
     """Also measure, and keep the weights, every so many steps of training. 0 never does."""
 
 
+class SaliencySettings(Settings):
+    """The `saliency.*` keys."""
+
+    observations: Count = 4
+    """Observations that the figures are taken over. The pictures show the first."""
+    split: Split = "train"
+    """train or test: where those come from."""
+    played: Whole = 10
+    """Agent steps played before they are taken."""
+    steps: Count = 50
+    """Points on the path from the baseline. More lower the completeness error."""
+    baseline: Annotated[float, Field(ge=0, le=255)] = 0.0
+    """The grey, from 0 to 255, at which that path starts."""
+
+
 class Config(Settings):
     """All that decides a run."""
 
@@ -55,27 +89,47 @@ class Config(Settings):
     steps: Count
     """Environment steps to train for, rounded up to whole rollouts."""
     env: SerializeAsAny[EnvSettings]
-    agent: OnPolicySettings = OnPolicySettings()
+    agent: Agent
     actor: NetworkSettings = NetworkSettings()
     critic: NetworkSettings = NetworkSettings()
+    shift: ShiftSettings = ShiftSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     measurement: MeasurementSettings = MeasurementSettings()
+    saliency: SaliencySettings = SaliencySettings()
     runtime: RuntimeSettings = RuntimeSettings()
 
     @property
     def steps_per_rollout(self) -> int:
-        return self.env.num_envs * self.agent.rollout_length * self.env.steps_per_action
+        return self.env.num_envs * self.agent.steps_at_a_time * self.env.steps_per_action
 
     @property
     def total_steps(self) -> int:
         """`steps`, rounded up to whole rollouts."""
-        return -(-self.steps // self.steps_per_rollout) * self.steps_per_rollout
+        return self._rounded(self.steps)
+
+    @property
+    def shift_step(self) -> int | None:
+        """`shift.step`, likewise; or None if there is no shift, or the run ends before it."""
+        step = self._rounded(self.shift.step)
+        return step if 0 < step <= self.total_steps else None
+
+    @property
+    def result_step(self) -> int:
+        """The step whose weights stand for the run: the last that has seen no test data."""
+        return self.shift_step or self.total_steps
+
+    @property
+    def log_interval(self) -> int:
+        """Environment steps between rows of the log."""
+        off_policy = isinstance(self.agent, OffPolicySettings)
+        return self.steps_per_rollout * (self.runtime.log_interval if off_policy else 1)
 
     @property
     def misses_auxiliary_phase(self) -> bool:
         """Whether the run has an auxiliary phase, but is too short to reach it."""
-        first = self.agent.auxiliary_period * self.steps_per_rollout
-        return self.agent.has_auxiliary_phase and self.total_steps < first
+        if isinstance(self.agent, OffPolicySettings) or not self.agent.has_auxiliary_phase:
+            return False
+        return self.total_steps < self.agent.auxiliary_period * self.steps_per_rollout
 
     @property
     def label(self) -> str:
@@ -87,7 +141,13 @@ class Config(Settings):
 
     def unused_keys(self) -> dict[str, str]:
         """The keys that mean nothing to this run, each with the reason."""
-        return self.agent.unused_keys()
+        own = type(self.agent).model_fields
+        return self.agent.unused_keys() | {
+            f"agent.{name}": f"only {other.family} agents have it, not {self.agent.algorithm}"
+            for other in get_args(Agent)
+            for name in other.model_fields
+            if name not in own
+        }
 
     def flat(self) -> Keys:
         """Every key that applies to this run, with its value."""
@@ -103,18 +163,24 @@ class Config(Settings):
         """The text of `config.toml`."""
         return tomli_w.dumps(nest(self.flat()))
 
+    def _rounded(self, steps: int) -> int:
+        return -(-steps // self.steps_per_rollout) * self.steps_per_rollout
 
-def key_help(preset: str) -> dict[str, str]:
-    """Every key of a preset, with its help line."""
+
+def key_help(preset: str, algorithm: str | None = None) -> dict[str, str]:
+    """Every key of a preset, with its help line: for one algorithm's family, or for both."""
 
     def walk(settings: type[Settings], prefix: str) -> Iterator[tuple[str, str]]:
         for name, field in settings.model_fields.items():
-            kind: Any = find_preset(preset).env if prefix + name == "env" else field.annotation
-            if isinstance(kind, type) and issubclass(kind, Settings):
-                yield from walk(kind, f"{prefix}{name}.")
-            else:
-                yield prefix + name, " ".join((field.description or "").split())
+            kinds: Any = sections.get(prefix + name, [field.annotation])
+            for kind in kinds:
+                if isinstance(kind, type) and issubclass(kind, Settings):
+                    yield from walk(kind, f"{prefix}{name}.")
+                else:
+                    yield prefix + name, " ".join((field.description or "").split())
 
+    agents = [_FAMILIES[algorithm]] if algorithm else get_args(Agent)
+    sections = {"env": [find_preset(preset).env], "agent": agents}
     return dict(walk(Config, ""))
 
 
@@ -130,8 +196,13 @@ def build_config(keys: Keys) -> Config:
         if not (key in known or key.startswith(tables) or empty_section):
             raise _unknown_key(key, known, preset)
     table, section = nest(with_defaults(keys)), "env."
+    agent = {"algorithm": find_preset(preset).algorithm} | table.get("agent", {})
+    if (family := _FAMILIES.get(str(agent["algorithm"]))) is None:
+        raise unknown("agent.algorithm", str(agent["algorithm"]), _FAMILIES)
     try:
         table["env"] = find_preset(preset).env(**table.get("env", {}))
+        section = "agent."
+        table["agent"] = family(**{k: v for k, v in agent.items() if k in family.model_fields})
         section = ""
         return Config(**table)
     except ValidationError as error:
@@ -141,6 +212,15 @@ def build_config(keys: Keys) -> Config:
 def check_config(config: Config) -> None:
     """Refuse settings that are each valid but cannot run together."""
     config.agent.check_sizes(config.env.num_envs)
+    if (
+        config.agent.family == "off-policy"
+        and config.agent.shared_encoder
+        and config.actor.objectives
+    ):
+        raise UserError(
+            f"actor.objectives.{next(iter(config.actor.objectives))} needs an encoder that the "
+            "actor trains. Set agent.shared_encoder=false, or put it on the critic."
+        )
     level_range(config.flat().get("env.num_levels", 1), "train")
     if config.measurement.rows <= config.measurement.neighbours:
         raise UserError("measurement.rows must be more than measurement.neighbours.")

@@ -4,33 +4,100 @@ from typing import Any
 
 import numpy as np
 
-from repscope.agents.on_policy.model import ActorCritic, Policy
+from repscope.agents.model import AgentModel, Policy
 from repscope.analysis.models import Model, inference
-from repscope.envs.contract import SPLITS, Environment
+from repscope.envs.contract import SPLITS, Environment, EnvSettings, Split
 from repscope.envs.episodes import Episode, EpisodeTally, summarise
+from repscope.envs.scenarios import ScenarioSettings
 from repscope.progress import progress
 from repscope.runs.config import Config
 from repscope.seeding import derive_seed
 
+Summary = dict[str, float]
 
-def evaluate_model(model: ActorCritic, config: Config) -> dict[str, Any]:
-    """The returns on each split, from environments and random streams of their own."""
-    settings, seed = config.evaluation, derive_seed(config.seed, "evaluation")
-    splits = {}
-    for split in SPLITS:
+
+def evaluate_model(
+    model: AgentModel, config: Config, episodes: int | None = None
+) -> dict[str, Any]:
+    """The returns on each split, from environments and random streams of their own.
+
+    In a world with scenarios, each is played by itself, and a split is their weighted mean. So one
+    evaluation gives the return at any correlation, and no rare scenario is missed.
+    """
+    seed, count, world = (
+        derive_seed(config.seed, "evaluation"),
+        episodes or config.evaluation.episodes,
+        {},
+    )
+
+    def play(settings: EnvSettings, split: Split, label: str) -> Summary:
         policy = Policy(model, derive_seed(seed, "actions", split), evaluating=True)
-        with config.env.build(split, seed, min(settings.num_envs, settings.episodes)) as env:
-            episodes = play_episodes(env, policy, settings.episodes, f"{split} levels")
-            world = env.provenance()
-            returns = np.array([episode.total_reward for episode in episodes])
-            splits[split] = {
-                **summarise(episodes, env),
-                "episodes": len(episodes),
+        with settings.build(split, seed, min(config.evaluation.num_envs, count)) as env:
+            played = play_episodes(env, policy, count, label)
+            world.update(env.provenance())
+            returns = np.array([episode.total_reward for episode in played])
+            return {
+                **summarise(played, env),
+                "episodes": len(played),
                 "std_return": float(returns.std()),
                 "min_return": float(returns.min()),
                 "max_return": float(returns.max()),
             }
-    return {"splits": splits, "world": world}
+
+    if not isinstance(env := config.env, ScenarioSettings):
+        return {"splits": {s: play(env, s, f"{s} levels") for s in SPLITS}, "world": world}
+    scenarios = {name: play(env.only(name), "train", name) for name in env.chances(0.5)}
+
+    def at(**correlations: float) -> dict[str, Summary]:
+        return {
+            name: _mixture(scenarios, env.chances(rho)) | {"correlation": rho}
+            for name, rho in correlations.items()
+        }
+
+    return {
+        "splits": at(train=env.correlation, test=env.test_correlation),
+        "correlations": at(
+            training=env.correlation, reversed=1 - env.correlation, uncorrelated=0.5
+        ),
+        "scenarios": scenarios,
+        "world": world,
+    }
+
+
+def evaluate_in_training(model: AgentModel, config: Config, episodes: int) -> dict[str, float]:
+    """Each mean of an evaluation, as figures to log."""
+    return {
+        f"evaluation/{name}": mean
+        for name, mean in means(evaluate_model(model, config, episodes)).items()
+    }
+
+
+def means(evaluation: dict[str, Any]) -> dict[str, float]:
+    """An evaluation's means by flat names, such as `test_return` and `A_blue_score`."""
+    return {
+        f"{name.replace(' ', '_')}_{key.removeprefix('mean_')}": summary[key]
+        for section in ("splits", "correlations", "scenarios")
+        for name, summary in evaluation.get(section, {}).items()
+        for key in ("mean_return", "score")
+        if key in summary and name != "training"  # which is the split called train
+    }
+
+
+def _mixture(scenarios: dict[str, Summary], chances: dict[str, float]) -> Summary:
+    """What episodes drawn with these chances would show."""
+    parts = [(scenarios[name], chance) for name, chance in chances.items() if chance]
+    keys = [key for key in ("mean_return", "mean_length", "score") if key in parts[0][0]]
+    mixed = {key: sum(part[key] * chance for part, chance in parts) for key in keys}
+    variance = sum(
+        chance * (part["std_return"] ** 2 + (part["mean_return"] - mixed["mean_return"]) ** 2)
+        for part, chance in parts
+    )
+    return mixed | {
+        "episodes": sum(part["episodes"] for part, _ in parts),
+        "std_return": variance**0.5,
+        "min_return": min(part["min_return"] for part, _ in parts),
+        "max_return": max(part["max_return"] for part, _ in parts),
+    }
 
 
 def play_episodes(env: Environment, policy: Model, count: int, label: str) -> list[Episode]:

@@ -10,6 +10,7 @@ from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Keys, flatten, read_toml
 from repscope.runs.objective_keys import merge
 from repscope.runs.presets import PRESETS, find_preset
+from repscope.runs.scales import caps
 from repscope.settings import show_value
 
 _CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.shared_encoder")
@@ -77,29 +78,41 @@ def layered(source: Keys, scale: str, overrides: Keys) -> Config:
     required = _requirements(given)
     chosen = build_config({"steps": 1} | merge(required, given))
     preset = find_preset(chosen.preset)
-    defaults = chosen.agent.algorithm_defaults() | preset.defaults(chosen.flat())
+    defaults = chosen.agent.algorithm_defaults() | preset.defaults(
+        chosen.flat(), chosen.agent.family
+    )
     for key, table in objective_keys.tables(given).items():
         if "class" not in table:
-            defaults |= flatten(preset.objectives.get(key.rpartition(".")[2], {}), f"{key}.")
-    uncapped = flatten(build_config(merge(defaults, required, given)).model_dump())
-    capped = {key: min(uncapped[key], cap) for key, cap in preset.caps(scale).items()}
+            defaults |= flatten(
+                preset.objective(key.rpartition(".")[2], chosen.env.task), f"{key}."
+            )
+    whole = build_config(merge(defaults, required, given))
+    uncapped = flatten(whole.model_dump())
+    limits = caps(preset, scale, whole.agent.family, whole.env.steps_per_action)
+    capped = {key: min(uncapped[key], cap) for key, cap in limits.items() if key in uncapped}
     explicit = {key: uncapped[key] for key in overrides if key in capped}
     return build_config(uncapped | capped | explicit)
 
 
 def _requirements(keys: Keys) -> Keys:
+    """What the objectives require. Of two in conflict, `_checked` will name the one that lost."""
     return merge(*(dict(kind.requires) for _, kind, _ in objective_keys.loadable(keys)))
 
 
 def _checked(config: Config, given: Keys) -> Config:
-    for key, reason in config.unused_keys().items():
-        if key in given:
-            raise UserError(f"{key} does not apply here: {reason}.")
     keys = config.flat()
     for name, kind, _ in objective_keys.loadable(keys):
+        if config.agent.family not in kind.families:
+            families = " and ".join(kind.families)
+            raise UserError(f"{name} is for {families} agents, not {config.agent.algorithm}.")
+        if name.partition(".")[0] not in kind.roles:
+            raise UserError(f"{name} can only go on the {' or the '.join(kind.roles)}.")
         for key, value in kind.requires.items():
             if keys.get(key) != value:
                 found = show_value(keys.get(key, "unused"))
                 raise UserError(f"{name} requires {key}={show_value(value)}, but it is {found}.")
+    for key, reason in config.unused_keys().items():
+        if key in given:
+            raise UserError(f"{key} does not apply here: {reason}.")
     check_config(config)
     return config

@@ -7,15 +7,19 @@ from pathlib import Path
 import psutil
 import torch
 
-from repscope.agents.on_policy.buffer import storage_device
-from repscope.agents.on_policy.model import ActorCritic
+from repscope.agents.blocks import storage_device
+from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.chunks import default_chunk_size
+from repscope.runs.agents import make_model
 from repscope.runs.config import Config
 from repscope.runs.objective_keys import loadable
 
 _PROCESS = 450 * 2**20  # Python, PyTorch and a simulator
 _ACTIVATION_BYTES_A_PIXEL = 500  # IMPALA, forward and backward
+_BYTES_A_ROW = 4096  # of a rollout, beside its picture: mostly copies of its latent
 _LOG_BYTES_A_ROW = 1200
 
 
@@ -35,24 +39,18 @@ class Footprint:
 
 def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     """An estimate for a run on the CPU, from the sizes of its largest arrays."""
-    agent, (shape, actions) = config.agent, config.env.spaces()
-    model = ActorCritic(agent, shape, actions, config.seed)
-    weights, picture = sum(4 * each.numel() for each in model.parameters()), math.prod(shape)
-    rollout = config.env.num_envs * agent.rollout_length
-    buffer = _buffer_bytes(config, picture)
-
-    minibatch = rollout // agent.minibatches
-    chunk = config.runtime.chunk_size or default_chunk_size(shape, torch.device("cpu"))
-    pixels = min(chunk, minibatch) * shape[1] * shape[2]
-    if agent.has_auxiliary_phase:
-        minibatch = agent.auxiliary_minibatch_rollouts * agent.rollout_length
+    model, spaces = make_model(config), config.env.spaces()
+    weights, picture = sum(4 * each.numel() for each in model.parameters()), math.prod(spaces.shape)
+    buffer = _buffer_bytes(config, spaces)
+    if isinstance(config.agent, OffPolicySettings):
+        minibatch, working = config.agent.batch_size, _update_bytes(config.agent, spaces)
+    else:
+        minibatch, working = _rollout_sizes(config, config.agent, spaces)
     objectives = [kind for _, kind, _ in loadable(config.flat())]
     training = (
         6 * weights
-        + rollout * (picture + 16 * model.acting.encoder.latent_size)
-        + 4 * config.env.num_envs * picture
+        + working
         + buffer * buffer_on_host
-        + int(pixels * _ACTIVATION_BYTES_A_PIXEL * math.sqrt(agent.width))
         + sum(kind.working_memory(minibatch) + 3 * minibatch * picture for kind in objectives)
     )
 
@@ -61,22 +59,24 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     measuring = 2 * settings.steps * picture + 60 * settings.rows * picture + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0
-    disk = (8 + snapshots) * weights + 2 * config.env.num_envs * picture + 2 * buffer
-    disk += _LOG_BYTES_A_ROW * config.total_steps // config.steps_per_rollout
+    disk = (9 + snapshots) * weights + 2 * config.env.num_envs * picture + 2 * buffer
+    disk += _LOG_BYTES_A_ROW * config.total_steps // config.log_interval
     beside = training if settings.interval else 0
     return Footprint(_PROCESS + training, _PROCESS + measuring + beside, disk)
 
 
 def check_fits(config: Config, *, training: bool = True, measuring: bool) -> None:
     """Refuse work that needs more memory than this machine has."""
-    buffer = _buffer_bytes(config, math.prod(config.env.spaces()[0]))
+    buffer = _buffer_bytes(config, config.env.spaces())
     on_host = storage_device(buffer, config.runtime.torch_device()).type == "cpu"
     need, have = footprint(config, buffer_on_host=on_host), machine_memory()
     shortfall = f"of memory, and this machine has {show_size(have)}. Lower"
     if training and need.training > have:
-        keys = "env.num_envs or agent.rollout_length"
+        sized_by, keys = "agent.auxiliary_rollouts", "env.num_envs or agent.rollout_length"
+        if isinstance(config.agent, OffPolicySettings):
+            sized_by, keys = "agent.buffer_size", "agent.batch_size or env.size"
         if buffer:
-            keys = f"agent.auxiliary_rollouts (its buffer is {show_size(buffer)}), {keys}"
+            keys = f"{sized_by} (its buffer is {show_size(buffer)}), {keys}"
         raise UserError(f"this run needs about {show_size(need.training)} {shortfall} {keys}.")
     if measuring and need.measuring > have:
         raise UserError(
@@ -85,9 +85,31 @@ def check_fits(config: Config, *, training: bool = True, measuring: bool) -> Non
         )
 
 
-def _buffer_bytes(config: Config, picture: int) -> int:
-    rows = config.agent.buffer_rows(config.env.num_envs)
-    return picture * min(rows, config.total_steps // config.env.steps_per_action)
+def _rollout_sizes(config: Config, agent: OnPolicySettings, spaces: Spaces) -> tuple[int, int]:
+    """The rows that an objective sees at once; and the bytes of a rollout and a chunk."""
+    shape, rollout = spaces.shape, config.env.num_envs * agent.rollout_length
+    minibatch = rollout // agent.minibatches
+    chunk = config.runtime.chunk_size or default_chunk_size(shape, torch.device("cpu"))
+    pixels = min(chunk, minibatch) * shape[1] * shape[2]
+    if agent.has_auxiliary_phase:
+        minibatch = agent.auxiliary_minibatch_rollouts * agent.rollout_length
+    stored = rollout * _BYTES_A_ROW + (rollout + 4 * config.env.num_envs) * math.prod(shape)
+    return minibatch, stored + int(pixels * _ACTIVATION_BYTES_A_PIXEL * math.sqrt(agent.width))
+
+
+def _update_bytes(agent: OffPolicySettings, spaces: Spaces) -> int:
+    """Two views' pictures and activations, and the gradients of one layer's."""
+    channels, height, width = spaces.shape
+    passes = 2 * agent.batch_size * (channels // spaces.frame_channels if agent.per_frame else 1)
+    activations = passes * (agent.convolutions + 2) * agent.channels * height * width
+    return activations + 24 * agent.batch_size * math.prod(spaces.shape)
+
+
+def _buffer_bytes(config: Config, spaces: Spaces) -> int:
+    agent, played = config.agent, config.total_steps // config.env.steps_per_action
+    if isinstance(agent, OffPolicySettings):
+        return spaces.frame_channels * math.prod(spaces.shape[1:]) * min(agent.buffer_size, played)
+    return math.prod(spaces.shape) * min(agent.buffer_rows(config.env.num_envs), played)
 
 
 def machine_memory() -> int:

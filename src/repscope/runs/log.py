@@ -4,6 +4,7 @@ import json
 import os
 import re
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from repscope.errors import UserError
@@ -44,6 +45,28 @@ class TrainingLog:
         if self._events:
             self._events.close()
         self._file.close()
+
+
+class Means:
+    """Figures since the last row."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, list[float]] = {}
+
+    def add(self, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            self._values.setdefault(name, []).append(value)
+
+    def take(self) -> dict[str, float]:
+        """Each one's mean. Then all start again."""
+        values, self._values = self._values, {}
+        return {name: fmean(each) for name, each in values.items()}
+
+    def state_dict(self) -> dict[str, list[float]]:
+        return self._values
+
+    def load_state_dict(self, state: dict[str, list[float]]) -> None:
+        self._values = state
 
 
 def read_metrics(path: Path) -> list[dict[str, float]]:

@@ -1,4 +1,4 @@
-"""The training loop: advance, log, checkpoint."""
+"""The training loop: advance, log, checkpoint; and at the shift, move to the test split."""
 
 import time
 from contextlib import closing
@@ -6,59 +6,51 @@ from typing import Any
 
 import torch
 
-from repscope.agents.on_policy.learner import OnPolicyLearner
-from repscope.agents.on_policy.model import ActorCritic
-from repscope.envs.contract import Environment
 from repscope.errors import DivergedError
-from repscope.networks.chunks import default_chunk_size
-from repscope.progress import progress
+from repscope.progress import progress, say
+from repscope.runs.agents import make_learner
 from repscope.runs.checkpoints import save_checkpoint
 from repscope.runs.config import Config
+from repscope.runs.evaluation import evaluate_in_training
 from repscope.runs.folder import RunFolder
-from repscope.runs.log import TrainingLog
+from repscope.runs.log import Means, TrainingLog
 from repscope.runs.measurement import measure_in_training
 from repscope.runs.weights import save_weights
 
-
-def make_learner(config: Config, env: Environment) -> OnPolicyLearner:
-    """A run's learner, at step 0."""
-    device = config.runtime.torch_device()
-    return OnPolicyLearner(
-        env,
-        ActorCritic(config.agent, env.observation_shape, env.actions, config.seed).to(device),
-        agent=config.agent,
-        actor=config.actor,
-        critic=config.critic,
-        seed=config.seed,
-        chunk_size=config.runtime.chunk_size or default_chunk_size(env.observation_shape, device),
-    )
+_COLLAPSED = 0.03
+"""A deviation of the features, which lie in ±1, below which the encoder is all but constant."""
 
 
 class TrainingLoop:
     """Takes a learner to the end of its run, from the start or from a checkpoint."""
 
-    def __init__(
-        self, learner: OnPolicyLearner, config: Config, checkpoint: dict[str, Any] | None
-    ) -> None:
-        self.learner, self._config = learner, config
-        self._seconds, self._log_position = 0.0, 0
+    def __init__(self, config: Config, checkpoint: dict[str, Any] | None) -> None:
+        self._config, self._means = config, Means()
+        self._seconds, self._log_position, self._collapsed = 0.0, 0, False
+        self._shifted = bool(checkpoint and checkpoint["shifted"])
+        self.learner = make_learner(
+            config, config.env.make("test" if self._shifted else "train", config.seed)
+        )
         if checkpoint:
-            learner.load_state_dict(checkpoint["learner"])
+            self.learner.load_state_dict(checkpoint["learner"])
+            self._means.load_state_dict(checkpoint["means"])
             self._seconds, self._log_position = checkpoint["seconds"], checkpoint["log_position"]
             torch.set_rng_state(checkpoint["global_random_state"])
 
     def run(self, folder: RunFolder) -> None:
         """Train until the last step, and leave a checkpoint and the weights there."""
-        learner, runtime, total = self.learner, self._config.runtime, self._config.total_steps
+        learner, config, total = self.learner, self._config, self._config.total_steps
+        runtime, saved = config.runtime, time.monotonic()
         log = TrainingLog(folder, self._log_position, learner.step, tensorboard=runtime.tensorboard)
-        interval, saved = self._config.measurement.interval, time.monotonic()
         with closing(log), progress("training", total, "steps", done=learner.step) as task:
-            if interval and not self._log_position:
-                log.write(0, self._measure(folder))
-            while learner.step < total:
-                started, before = time.monotonic(), learner.step
+            if not self._log_position and (figures := self._checks(folder, -1)):
+                log.write(0, figures)
+            while (before := learner.step) < total:
+                if before == config.shift_step and not self._shifted:
+                    self._shift()
+                started = time.monotonic()
                 try:
-                    figures = learner.advance(task.update)
+                    terms = learner.advance(task.update)
                 except DivergedError as error:
                     raise DivergedError(
                         f"training diverged: {error} in the update after step {before:,}. "
@@ -66,30 +58,71 @@ class TrainingLoop:
                     ) from None
                 seconds = time.monotonic() - started
                 self._seconds += seconds
-                figures["seconds"] = self._seconds
-                figures["steps_per_second"] = (learner.step - before) / seconds
-                if interval and learner.step // interval > before // interval:
-                    figures |= self._measure(folder)
-                log.write(learner.step, figures)
-                mean_return = figures.get("mean_return")
-                task.update(
-                    learner.step, "" if mean_return is None else f"return {mean_return:.2f}"
-                )
+                self._means.add(terms | {"seconds_a_step": seconds / (learner.step - before)})
+                checks, note = self._checks(folder, before), None
+                if checks or learner.step == total or self._passed(config.log_interval, before):
+                    log.write(learner.step, figures := self._figures() | checks)
+                    note = (
+                        f"return {figures['mean_return']:.2f}" if "mean_return" in figures else ""
+                    )
+                task.update(learner.step, note)
                 if learner.step < total and time.monotonic() - saved >= runtime.checkpoint_seconds:
                     self._save(folder, log)
                     saved = time.monotonic()
             self._save(folder, log)
 
-    def _measure(self, folder: RunFolder) -> dict[str, float]:
-        model, step = self.learner.model, self.learner.step
-        save_weights(folder.snapshot_file(step), model, step)
-        return measure_in_training(model, self._config)
+    def close(self) -> None:
+        self.learner.player.env.close()
+
+    def _passed(self, interval: int, before: int) -> bool:
+        """Whether the last advance reached a multiple of an interval. 0 has none."""
+        return bool(interval) and self.learner.step // interval > before // interval
+
+    def _checks(self, folder: RunFolder, before: int) -> dict[str, float]:
+        """Whichever of evaluation and measurement is due. A measured step's weights are kept."""
+        config, model, step = self._config, self.learner.model, self.learner.step
+        figures: dict[str, float] = {}
+        measuring, at_shift = (
+            self._passed(config.measurement.interval, before),
+            step == config.shift_step,
+        )
+        if measuring or at_shift:
+            save_weights(folder.snapshot_file(step), model, step)
+        if measuring:
+            figures |= measure_in_training(model, config)
+        if config.evaluation.interval and (at_shift or step == config.total_steps):
+            figures |= evaluate_in_training(model, config, config.evaluation.episodes)
+        elif self._passed(config.evaluation.interval, before):
+            figures |= evaluate_in_training(model, config, config.evaluation.interval_episodes)
+        return figures
+
+    def _figures(self) -> dict[str, float]:
+        """A row of the log, with each term's mean since the last row."""
+        figures = self.learner.player.figures() | self._means.take() | {"seconds": self._seconds}
+        figures["steps_per_second"] = 1 / figures.pop("seconds_a_step")
+        collapsed = figures.get("feature_deviation", 1) < _COLLAPSED
+        if collapsed and not self._collapsed:
+            say(
+                f"warning: at step {self.learner.step:,} the features' deviation is "
+                f"{figures['feature_deviation']:.3f}. If it stays so low, the encoder has "
+                "collapsed. With cmid, lower its encoder_learning_rate."
+            )
+        self._collapsed = collapsed
+        return figures
+
+    def _shift(self) -> None:
+        config, player = self._config, self.learner.player
+        player.env.close()
+        player.move_to(config.env.make("test", config.seed))
+        self._shifted = True
 
     def _save(self, folder: RunFolder, log: TrainingLog) -> None:
         learner = self.learner
         state = {
             "keys": self._config.flat(),
             "learner": learner.state_dict(),
+            "shifted": self._shifted,
+            "means": self._means.state_dict(),
             "seconds": self._seconds,
             "global_random_state": torch.get_rng_state(),  # which users' own code may draw from
             "log_position": log.sync(),

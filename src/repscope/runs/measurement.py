@@ -4,19 +4,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from repscope.agents.on_policy.model import ActorCritic, Policy
+from repscope.agents.model import AgentModel, Policy
 from repscope.analysis.metrics import generalisation_bound, measure
 from repscope.analysis.models import Model
 from repscope.analysis.transitions import collect
+from repscope.runs.agents import make_model
 from repscope.runs.config import Config
 from repscope.runs.footprint import check_fits
 from repscope.seeding import derive_seed
 
 
-def measure_model(model: ActorCritic, config: Config) -> dict[str, Any]:
+def measure_model(model: AgentModel, config: Config) -> dict[str, Any]:
     """The metrics of the model's encoders, and of all that they are read against."""
     check_fits(config, training=False, measuring=True)
-    untrained = ActorCritic(config.agent, *config.env.spaces(), config.seed).acting.encoder
+    untrained = next(iter(make_model(config).encoders().values()))
     measure_on_rows, optimal = _collected(model, config)
     encoders = model.encoders() | {"untrained": untrained.to(model.device)}
     result = measure_on_rows(encoders, shuffles=config.measurement.shuffles)
@@ -26,10 +27,10 @@ def measure_model(model: ActorCritic, config: Config) -> dict[str, Any]:
         return result | {"world": env.provenance()}
 
 
-def measure_in_training(model: ActorCritic, config: Config) -> dict[str, float]:
+def measure_in_training(model: AgentModel, config: Config) -> dict[str, float]:
     """The four metrics of the model's own encoders, without shuffles, as figures to log."""
     measure_on_rows, _ = _collected(model, config)
-    result = measure_on_rows(model.encoders(), shuffles=0, observation=False)
+    result = measure_on_rows(model.encoders(), shuffles=0, observation=False, factors=False)
     return {
         f"information/{name}/{metric}": entry["nats"]
         for name, entries in result["encoders"].items()
@@ -54,7 +55,7 @@ def generalisation(
 
 
 def _collected(
-    model: ActorCritic, config: Config
+    model: AgentModel, config: Config
 ) -> tuple[Callable[..., dict[str, Any]], dict[str, Model]]:
     """`measure`, fixed to one set of the policy's rows; and the world's optimal encoders."""
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")

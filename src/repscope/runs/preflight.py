@@ -1,20 +1,23 @@
 """Finding what would stop a run before anything is written, not hours in."""
 
+from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.progress import say
 from repscope.runs import code
+from repscope.runs.agents import make_learner
 from repscope.runs.config import Config, build_config
 from repscope.runs.footprint import check_fits
-from repscope.runs.loop import make_learner
 from repscope.seeding import seeded_torch
 
 _REHEARSAL = {
-    "env.num_envs": 2,
+    "agent.random_steps": 4,
+    "agent.batch_size": 4,
+    "agent.buffer_size": 8,
     "agent.rollout_length": 8,
     "agent.minibatches": 1,
     "agent.auxiliary_period": 1,
     "agent.auxiliary_rollouts": 1,
     "agent.auxiliary_epochs": 1,
-    "agent.auxiliary_minibatch_rollouts": 2,
+    "agent.auxiliary_minibatch_rollouts": 1,
     "actor.epochs": 1,
     "critic.epochs": 1,
 }
@@ -26,11 +29,23 @@ def preflight(config: Config, *, measuring: bool) -> None:
     with config.env.build("test", 0, 1) as env:
         env.reset()
     if code.references(config.flat()):
-        tiny = build_config(config.flat() | _REHEARSAL)
+        members = {"env.num_envs": min(2, config.env.num_envs)}
+        tiny = build_config(config.flat() | _REHEARSAL | members)
         with seeded_torch(0), tiny.env.build("train", 0, tiny.env.num_envs) as env:
-            make_learner(tiny, env).advance()
+            learner = make_learner(tiny, env)
+            while not learner.advance():
+                pass
     if config.misses_auxiliary_phase:
         say(
             f"warning: {config.label} ends before its first auxiliary phase, so no objective or "
             "auxiliary loss will act. Raise steps, or lower agent.auxiliary_period."
+        )
+    agent = config.agent
+    if (
+        isinstance(agent, OffPolicySettings)
+        and config.total_steps <= agent.random_steps * config.steps_per_rollout
+    ):
+        say(
+            f"warning: {config.label} ends before its first update. "
+            "Raise steps, or lower agent.random_steps."
         )

@@ -1,4 +1,4 @@
-"""The presets, each a world with its published settings, and the scales that cap their sizes."""
+"""The presets, each a world with its published settings."""
 
 from dataclasses import dataclass, field
 
@@ -12,28 +12,9 @@ from repscope.envs.control.settings import (
 )
 from repscope.envs.gymnasium import GymnasiumSettings
 from repscope.envs.procgen import GAMES, ProcgenSettings
+from repscope.envs.shortcut import ShortcutSettings
 from repscope.errors import unknown
 from repscope.runs.keys import Keys
-
-_SMOKE = {
-    "steps": 256,
-    "env.num_envs": 8,
-    "agent.rollout_length": 16,
-    "agent.minibatches": 2,
-    "agent.auxiliary_period": 2,
-    "agent.auxiliary_rollouts": 2,
-    "agent.auxiliary_epochs": 1,
-    "agent.auxiliary_minibatch_rollouts": 4,
-    "actor.epochs": 2,
-    "critic.epochs": 2,
-    "evaluation.episodes": 4,
-    "evaluation.num_envs": 4,
-    "measurement.steps": 512,
-    "measurement.num_envs": 8,
-    "measurement.rows": 128,
-    "measurement.shuffles": 5,
-    "measurement.interval": 128,
-}
 
 
 @dataclass(frozen=True)
@@ -46,34 +27,41 @@ class Preset:
     tasks: tuple[str, ...]
     settings: Keys
     variants: tuple[tuple[Keys, Keys], ...] = ()
-    """Conditions, each with the further settings of a run that meets it."""
+    """Conditions, on keys or on the agent's `family`, each with the settings that it brings."""
     objectives: dict[str, Keys] = field(default_factory=dict)
-    """Objectives' settings, where they differ from Procgen's."""
-    small: Keys = field(default_factory=dict)
-    """The caps that end a run within about an hour on a CPU."""
-
+    """Objectives' settings where they differ from their defaults, by name or by "NAME on TASK"."""
+    small: dict[str, Keys] = field(default_factory=dict)
+    """By family, the caps that end a run within about an hour on a CPU."""
     smoke: Keys = field(default_factory=dict)
     """Caps at smoke scale, beyond those of every preset."""
+    algorithm: str = "ppo"
 
     @property
     def task_keys(self) -> set[str]:
         """The keys whose published value depends on the task."""
-        return {key for condition, keys in self.variants if "env.task" in condition for key in keys}
+        own = {key for condition, keys in self.variants if "env.task" in condition for key in keys}
+        return own | {
+            f"{role}.objectives.{name.partition(' on ')[0]}.{key}"
+            for name, keys in self.objectives.items()
+            for role in ("actor", "critic")
+            for key in keys
+            if " on " in name
+        }
 
-    def defaults(self, chosen: Keys) -> Keys:
+    def defaults(self, chosen: Keys, family: str) -> Keys:
         """The settings for a run that has made these choices."""
+        chosen = chosen | {"family": family}
         met = (keys for condition, keys in self.variants if condition.items() <= chosen.items())
         return self.settings | {key: value for keys in met for key, value in keys.items()}
 
-    def caps(self, scale: str) -> Keys:
-        """The most that each size may be at a scale."""
-        scales = {"paper": {}, "small": self.small, "smoke": _SMOKE | self.smoke}
-        if scale not in scales:
-            raise unknown("scale", scale, scales)
-        return scales[scale]
+    def objective(self, name: str, task: str) -> Keys:
+        """A built-in objective's settings on a task."""
+        return self.objectives.get(name, {}) | self.objectives.get(f"{name} on {task}", {})
 
 
-_CONTROL = {
+_ON_POLICY, _OFF_POLICY = {"family": "on-policy"}, {"family": "off-policy"}
+_CONTROL_MEASUREMENT = {"measurement.steps": 2**15, "measurement.num_envs": 32}
+_CONTROL_ON_POLICY = {
     "agent.rollout_length": 128,
     "agent.scale_rewards": False,
     "agent.auxiliary_minibatch_rollouts": 8,
@@ -81,22 +69,39 @@ _CONTROL = {
     "critic.epochs": 1,
     "actor.adam_epsilon": 1e-8,
     "critic.adam_epsilon": 1e-8,
-    "evaluation.episodes": 96,
-    "evaluation.num_envs": 32,
-    "measurement.steps": 2**15,
-    "measurement.num_envs": 32,
+}
+_SHORT_HORIZON = {
+    "agent.discount": 0.99,
+    "agent.auxiliary_rollouts": 8,
+    "agent.auxiliary_period": 8,
 }
 _CONTROL_OBJECTIVES: dict[str, Keys] = {
     "mico": {"weight": 0.01, "target_rate": 0.05},
     "dynamics": {"weight": 0.01},
 }
-_CONTROL_SMALL = {
-    "steps": 131_072,
-    "agent.auxiliary_period": 8,
-    "agent.auxiliary_rollouts": 8,
-    "agent.auxiliary_epochs": 3,
-    "evaluation.episodes": 32,
+_SMALL_OFF_POLICY = {
+    "steps": 3000,
+    "shift.step": 2500,
+    "evaluation.interval": 500,
+    "agent.random_steps": 500,
+    "agent.batch_size": 32,
+    "agent.hidden_size": 256,
+    "critic.objectives.cmid.hidden_size": 256,
+    "evaluation.episodes": 10,
+    "measurement.steps": 2**14,
     "measurement.rows": 2048,
+}
+_CONTROL_SMALL = {
+    "on-policy": {
+        "steps": 131_072,
+        "shift.step": 98_304,
+        "agent.auxiliary_period": 8,
+        "agent.auxiliary_rollouts": 8,
+        "agent.auxiliary_epochs": 3,
+        "evaluation.episodes": 32,
+        "measurement.rows": 2048,
+    },
+    "off-policy": _SMALL_OFF_POLICY,
 }
 
 PRESETS = {
@@ -138,12 +143,14 @@ PRESETS = {
             ({"agent.algorithm": "dcpg"}, {"agent.initialisation": "fixed_norm"}),
         ),
         small={
-            "steps": 131_072,
-            "agent.auxiliary_period": 4,
-            "agent.auxiliary_rollouts": 4,
-            "evaluation.episodes": 128,
-            "measurement.steps": 2**15,
-            "measurement.rows": 2048,
+            "on-policy": {
+                "steps": 131_072,
+                "agent.auxiliary_period": 4,
+                "agent.auxiliary_rollouts": 4,
+                "evaluation.episodes": 128,
+                "measurement.steps": 2**15,
+                "measurement.rows": 2048,
+            }
         },
     ),
     "distractors": Preset(
@@ -151,44 +158,96 @@ PRESETS = {
         "in. Its test levels have videos that it never saw.",
         env=DistractorSettings,
         tasks=LOCOMOTION_TASKS,
-        settings=_CONTROL | {"steps": 25_000_000},
+        settings=_CONTROL_MEASUREMENT
+        | {"steps": 25_000_000, "evaluation.episodes": 96, "evaluation.num_envs": 32},
+        variants=((_ON_POLICY, _CONTROL_ON_POLICY), (_OFF_POLICY, {"steps": 250_000})),
         objectives=_CONTROL_OBJECTIVES,
         small=_CONTROL_SMALL,
         smoke={"env.time_limit": 40},
     ),
+    "shortcut": Preset(
+        description="The agent brings a block to the middle of a track. A tall block (A) and a "
+        "wide one (B) move opposite ways. In training A is mostly blue and B mostly green. On the "
+        "test split, that correlation is broken.",
+        env=ShortcutSettings,
+        tasks=("shortcut",),
+        algorithm="svea",
+        settings=_CONTROL_MEASUREMENT | {"agent.discount": 0.9, "evaluation.episodes": 50},
+        variants=(
+            (
+                _OFF_POLICY,
+                {
+                    "steps": 4500,
+                    "shift.step": 4000,
+                    "evaluation.interval": 250,
+                    "evaluation.interval_episodes": 16,
+                    "agent.random_steps": 2000,
+                    "agent.convolutions": 2,
+                    "agent.channels": 16,
+                    "agent.latent_size": 12,
+                    "agent.hidden_size": 128,
+                    "agent.batch_size": 64,
+                    "agent.padding": 1,
+                },
+            ),
+            (
+                _ON_POLICY,
+                {
+                    "steps": 100_000,
+                    "agent.encoder": "small",
+                    "agent.rollout_length": 20,
+                    "agent.auxiliary_period": 4,
+                    "agent.auxiliary_rollouts": 4,
+                },
+            ),
+        ),
+        objectives=_CONTROL_OBJECTIVES
+        | {"cmid": {"encoder_learning_rate": 1e-4, "hidden_size": 128}, "drac": {"padding": 1}},
+    ),
     "correlated": Preset(
         description="A DM Control task has two bodies, A and B. In training A is mostly blue and "
-        "B mostly green. On the test levels, that correlation is broken.",
+        "B mostly green. On the test split, that correlation is broken.",
         env=CorrelatedSettings,
         tasks=tuple(ACTION_REPEATS),
-        settings=_CONTROL
-        | {"agent.discount": 0.99, "agent.auxiliary_rollouts": 8, "agent.auxiliary_period": 8},
-        variants=tuple(
-            ({"env.task": task}, {"env.action_repeat": repeat, "steps": 250_000 * repeat})
-            for task, repeat in ACTION_REPEATS.items()
+        algorithm="svea",
+        settings=_CONTROL_MEASUREMENT | {"evaluation.episodes": 10},
+        variants=(
+            (_ON_POLICY, _CONTROL_ON_POLICY | _SHORT_HORIZON),
+            *(
+                (
+                    {"env.task": task},
+                    {
+                        "env.action_repeat": repeat,
+                        "steps": 312_500 * repeat,
+                        "shift.step": 250_000 * repeat,
+                        "evaluation.interval": 1000 * repeat,
+                    },
+                )
+                for task, repeat in ACTION_REPEATS.items()
+            ),
         ),
-        objectives=_CONTROL_OBJECTIVES,
+        objectives=_CONTROL_OBJECTIVES | {"cmid on cartpole_swingup": {"weight": 0.5}},
         small=_CONTROL_SMALL,
-        smoke={"env.time_limit": 80, "steps": 2048},
+        smoke={"env.time_limit": 80},
     ),
     "gymnasium": Preset(
         description="The world is a Gymnasium environment, seen through pictures. Its levels are "
         "its reset seeds.",
         env=GymnasiumSettings,
         tasks=(),
-        settings={
-            "steps": 1_000_000,
-            "env.num_envs": 16,
-            "agent.rollout_length": 128,
-            "agent.discount": 0.99,
-            "agent.auxiliary_period": 8,
-            "agent.auxiliary_rollouts": 8,
-            "evaluation.episodes": 100,
-            "evaluation.num_envs": 16,
-            "measurement.steps": 2**15,
-            "measurement.num_envs": 32,
+        settings=_CONTROL_MEASUREMENT | {"evaluation.episodes": 100, "evaluation.num_envs": 16},
+        variants=(
+            (
+                _ON_POLICY,
+                _SHORT_HORIZON
+                | {"steps": 1_000_000, "env.num_envs": 16, "agent.rollout_length": 128},
+            ),
+            (_OFF_POLICY, {"steps": 100_000}),
+        ),
+        small={
+            "on-policy": {"steps": 100_000, "measurement.steps": 2**14, "measurement.rows": 2048},
+            "off-policy": _SMALL_OFF_POLICY,
         },
-        small={"steps": 100_000, "measurement.steps": 2**14, "measurement.rows": 2048},
     ),
 }
 

@@ -7,7 +7,7 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from repscope.agents.on_policy.model import ActorCritic, Policy
+from repscope.agents.model import AgentModel, Policy
 from repscope.analysis.models import Model, inference
 from repscope.envs.contact_sheet import enlarged
 from repscope.envs.contract import SPLITS, Environment, Pictures
@@ -20,7 +20,7 @@ _MEMBERS, _GAP = 4, 8
 _FEWEST_FRAMES, _MOST_FRAMES = 48, 1000
 
 
-def record_videos(model: ActorCritic, config: Config, stem: Path) -> list[Path]:
+def record_videos(model: AgentModel, config: Config, stem: Path) -> list[Path]:
     """A video of each split, with a few members side by side: MP4 with PyAV, else GIF."""
     seed, paths = derive_seed(config.seed, "recording"), []
     suffix, write = ("mp4", _write_mp4) if importlib.util.find_spec("av") else ("gif", _write_gif)

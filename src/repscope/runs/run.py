@@ -8,15 +8,17 @@ from typing import Any
 
 from torch import nn
 
-from repscope.agents.on_policy.model import ActorCritic, Policy
+from repscope.agents.model import AgentModel, Policy
 from repscope.envs.contract import Environment, Split
 from repscope.errors import UserError
 from repscope.files import read_json, write_json
 from repscope.progress import say
 from repscope.runs import code
+from repscope.runs.agents import make_model
 from repscope.runs.config import Config
 from repscope.runs.evaluation import evaluate_model
-from repscope.runs.experiment import Experiment, override
+from repscope.runs.experiment import Experiment, describe_scale, override
+from repscope.runs.explanation import explain_model
 from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Override, read_overrides
 from repscope.runs.log import read_metrics
@@ -30,13 +32,14 @@ from repscope.version import VERSION
 
 
 def load_run(
-    path: str | Path, *, at: int | str = "final", device: str = "cpu", trust_code: bool = False
+    path: str | Path, *, at: int | str | None = None, device: str = "cpu", trust_code: bool = False
 ) -> "Run":
     """Open a run folder. Nothing in it is executed, unless `trust_code` is set.
 
     Args:
         path: The folder.
-        at: `"final"` for the newest weights, or the step of a snapshot.
+        at: `"final"` for the newest weights, `"shift"`, or the step of a snapshot. By default
+            the shift, if the run has passed one, as later weights have trained on test data.
         device: Where the networks go: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
         trust_code: Load the user's encoder or environment that the run names, from its copies.
     """
@@ -50,7 +53,7 @@ class Run:
     """A run's configuration, log and networks at one step. Made by `load_run` and `train`."""
 
     def __init__(
-        self, folder: RunFolder, *, at: int | str = "final", runtime: RuntimeSettings
+        self, folder: RunFolder, *, at: int | str | None = None, runtime: RuntimeSettings
     ) -> None:
         self._folder, self._runtime = folder, runtime
         self._config = folder.config()
@@ -117,7 +120,6 @@ class Run:
         A saved result for the same step and settings is reused, unless `again` is set.
         `overrides` may change `measurement.*` and `runtime.*`.
         """
-
         result = self._result("information.json", "measurement", measure_model, overrides, again)
         evaluation = self._saved("evaluation.json")
         if evaluation.get("step") != self.step:
@@ -127,10 +129,28 @@ class Run:
             self._save("information.json", result := result | {"generalisation": current})
         return result
 
+    def saliency(self, *overrides: Override, again: bool = False) -> dict[str, Any]:
+        """Draw where the networks look into `saliency`, and give the figures of `saliency.json`.
+
+        A saved result for the same step and settings is reused, unless `again` is set.
+        `overrides` may change `saliency.*` and `runtime.*`.
+        """
+
+        def explain(model: AgentModel, config: Config) -> dict[str, Any]:
+            scale = self._folder.record()["scale"]
+            described = describe_scale(scale, Experiment(config, scale).modified)
+            return explain_model(model, config, folder, f"at step {self.step:,}; {described}")
+
+        folder = self.path / "saliency" / f"step-{self.step}"
+        return self._result(
+            "saliency.json", "saliency", explain, overrides, again or not folder.exists()
+        )
+
     def _result_file(self, name: str) -> Path:
-        if self._weights_file == self._folder.weights_file:
+        """At the top of the folder for the weights that stand for the run, else in `snapshots`."""
+        if self._weights_file == self._find_weights(None):
             return self.path / name
-        return self._weights_file.with_suffix(f".{name}")
+        return self._folder.snapshot_file(self.step).with_suffix(f".{name}")
 
     def _saved(self, name: str) -> dict[str, Any]:
         """A saved result, or nothing if it is missing or damaged: it can be computed again."""
@@ -143,13 +163,14 @@ class Run:
         self,
         name: str,
         section: str,
-        compute: Callable[[ActorCritic, Config], dict[str, Any]],
+        compute: Callable[[AgentModel, Config], dict[str, Any]],
         overrides: tuple[Override, ...],
         again: bool,
     ) -> dict[str, Any]:
         config, scale = self._overridden(overrides, section), self._folder.record()["scale"]
         stamp = {
             "step": self.step,
+            "shift": config.shift_step,
             "scale": scale,
             "modified": Experiment(config, scale).modified,
             "settings": getattr(config, section).model_dump(),
@@ -179,7 +200,7 @@ class Run:
         return config
 
     @contextmanager
-    def _working(self, config: Config) -> Iterator[ActorCritic]:
+    def _working(self, config: Config) -> Iterator[AgentModel]:
         """The model, on the device and with the threads that `config` asks for."""
         model = self._loaded[0]
         home = model.device
@@ -196,21 +217,25 @@ class Run:
             say(f"warning: the result is not saved, as {path} cannot be written: {error.strerror}.")
 
     @cached_property
-    def _loaded(self) -> tuple[ActorCritic, int]:
+    def _loaded(self) -> tuple[AgentModel, int]:
         config = self._config
         if not self._weights_file.exists():
             raise UserError(
                 f"{self.path} has no weights yet. To train it, run: repscope train {self.path}"
             )
-        model = ActorCritic(config.agent, *config.env.spaces(), config.seed)
+        model = make_model(config)
         step = load_weights(self._weights_file, model)
         return model.eval().to(self._runtime.torch_device()), step
 
-    def _find_weights(self, at: int | str) -> Path:
-        final, step = self._folder.weights_file, whole_number(at)
-        if at == "final" or (final.exists() and step == weights_step(final)):
+    def _find_weights(self, at: int | str | None) -> Path:
+        final, snapshots = self._folder.weights_file, self._folder.snapshot_steps()
+        shift = self._config.shift_step if self._config.shift_step in snapshots else None
+        step = shift if at in ("shift", None) else whole_number(at)
+        if at == "final" or (at is None and shift is None):
             return final
-        if isinstance(step, int) and step in self._folder.snapshot_steps():
+        if final.exists() and step == weights_step(final):
+            return final
+        if isinstance(step, int) and step in snapshots:
             return self._folder.snapshot_file(step)
-        kept = ", ".join([*map(str, self._folder.snapshot_steps()), "final"])
+        kept = ", ".join([*map(str, snapshots), *["shift"] * bool(shift), "final"])
         raise UserError(f"{self.path} kept no weights at {at}. Choose from: {kept}.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import AfterValidator
 
 from repscope.errors import UserError
-from repscope.settings import NonNegative, Settings, Whole
+from repscope.settings import Count, NonNegative, Settings, Whole
 
 if TYPE_CHECKING:
     import torch
@@ -36,6 +36,8 @@ class RuntimeSettings(Settings):
     """Pictures a pass; gradients add up over chunks. 0 picks it by picture size and device."""
     checkpoint_seconds: NonNegative = 300.0
     """Time between checkpoints. 0 writes one after every update."""
+    log_interval: Count = 250
+    """Agent steps between an off-policy run's rows of the log. On-policy runs log each rollout."""
     tensorboard: bool = True
     """Write TensorBoard events."""
 

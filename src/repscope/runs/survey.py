@@ -21,7 +21,7 @@ State = Literal["pending", "running", "stopped", "failed", "unmeasured", "finish
 
 @dataclass(frozen=True)
 class Survey:
-    """One run, as its files stand. Results are given only if they are of its last step."""
+    """One run, as its files stand. Results are given only if they are of the right step."""
 
     name: RunName
     folder: RunFolder
@@ -74,7 +74,7 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
         record, config = folder.record(), folder.config()
         trained = record["status"] == "complete"
         evaluation, information = (
-            _current(folder.path / file, record["step"]) if trained else {}
+            _current(folder.path / file, config.result_step) if trained else {}
             for file in ("evaluation.json", "information.json")
         )
     except UserError as damage:

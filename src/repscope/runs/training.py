@@ -1,8 +1,8 @@
 """Starting, resuming or extending a run."""
 
+from contextlib import closing
 from pathlib import Path
 
-from repscope.envs.contract import Environment
 from repscope.errors import UserError
 from repscope.progress import say
 from repscope.runs import code
@@ -11,7 +11,7 @@ from repscope.runs.config import Config, build_config, differences
 from repscope.runs.experiment import Experiment, override, read_source, resolve
 from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Override, read_overrides
-from repscope.runs.loop import TrainingLoop, make_learner
+from repscope.runs.loop import TrainingLoop
 from repscope.runs.preflight import preflight
 from repscope.runs.presets import PRESETS
 from repscope.runs.provenance import provenance
@@ -67,22 +67,22 @@ def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
     with (
         seeded_torch(derive_seed(config.seed, "global")),
         config.runtime.applied(),
-        config.env.build("train", config.seed, config.env.num_envs) as env,
         folder.locked(),
     ):
         if is_complete(folder, config):  # another process had the lock, and finished
             return
-        loop = _restored_loop(config, folder, env)
-        _record_start(experiment, folder, loop)
-        try:
-            loop.run(folder)
-            Run(folder, runtime=config.runtime).evaluate()
-        except KeyboardInterrupt:
-            folder.update_record(status="stopped")
-            raise
-        except Exception as error:
-            folder.update_record(status="failed", error=str(error) or type(error).__name__)
-            raise
+        with closing(_restored_loop(config, folder)) as loop:
+            _record_start(experiment, folder, loop)
+            try:
+                loop.run(folder)
+                for at in ("final", None):
+                    Run(folder, at=at, runtime=config.runtime).evaluate()
+            except KeyboardInterrupt:
+                folder.update_record(status="stopped")
+                raise
+            except Exception as error:
+                folder.update_record(status="failed", error=str(error) or type(error).__name__)
+                raise
         folder.update_record(status="complete")
 
 
@@ -106,7 +106,7 @@ def _check_same(held: Config, asked: Config, complaint: str) -> None:
         raise UserError("\n".join([f"{complaint}. Choose another --out.", *lines]))
 
 
-def _restored_loop(config: Config, folder: RunFolder, env: Environment) -> TrainingLoop:
+def _restored_loop(config: Config, folder: RunFolder) -> TrainingLoop:
     checkpoint = load_checkpoint(folder.checkpoints)
     if checkpoint:
         complaint = f"{folder.config_file} was edited, and its checkpoint has other settings"
@@ -115,9 +115,10 @@ def _restored_loop(config: Config, folder: RunFolder, env: Environment) -> Train
         raise UserError(
             f"{folder.path} has no checkpoint left to go on from. Choose another --out."
         )
-    loop = TrainingLoop(learner := make_learner(config, env), config, checkpoint)
-    if learner.step > config.total_steps:
-        raise UserError(f"{folder.path} is already at step {learner.step:,}, past steps.")
+    if checkpoint and (step := checkpoint["learner"]["step"]) > config.total_steps:
+        raise UserError(f"{folder.path} is already at step {step:,}, past steps.")
+    loop = TrainingLoop(config, checkpoint)
+    learner = loop.learner
     if checkpoint:
         say(f"resuming {folder.path} from step {learner.step:,}.")
         if folder.record()["status"] == "complete":

@@ -15,7 +15,10 @@ from repscope.files import atomic
 
 def save_weights(path: Path, model: nn.Module, step: int) -> None:
     """Equal weights at the same step give equal bytes."""
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    tensors = {  # copies, as a layer that two networks share is saved under both names
+        name: tensor.to("cpu", copy=True).contiguous()
+        for name, tensor in model.state_dict().items()
+    }
     with atomic(path) as stream:
         stream.write(safetensors.torch.save(tensors, {"step": str(step)}))
 

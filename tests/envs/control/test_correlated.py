@@ -4,9 +4,10 @@ import pytest
 from scipy import stats
 
 import repscope
-from repscope.envs.control.correlated import draw_scenario, load_suite
+from repscope.envs.control.correlated import load_suite
 from repscope.envs.control.settings import ACTION_REPEATS, CorrelatedSettings
 from repscope.envs.control.suite_models import suite_model
+from repscope.envs.scenarios import draw_scenario
 
 
 def make(**settings):

@@ -10,14 +10,6 @@ from repscope.agents.blocks import Block
 from repscope.agents.on_policy.experience import Experience
 
 _COLUMNS = ("actions", "rewards", "terminated", "advantages", "returns", "actor_returns")
-_SHARE_OF_GPU = 0.6
-
-
-def storage_device(size: int, device: torch.device) -> torch.device:
-    """Where a buffer of this many bytes goes: on the device if it fits, else on the host."""
-    if device.type == "cuda" and size > _SHARE_OF_GPU * torch.cuda.mem_get_info(device)[0]:
-        return torch.device("cpu")
-    return device
 
 
 class AuxiliaryBuffer:

@@ -8,26 +8,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from repscope.agents.blocks import storage_device
+from repscope.agents.learner import Learner
 from repscope.agents.objectives import Objectives, Role
 from repscope.agents.on_policy.auxiliary import auxiliary_phase
-from repscope.agents.on_policy.buffer import AuxiliaryBuffer, storage_device
+from repscope.agents.on_policy.buffer import AuxiliaryBuffer
 from repscope.agents.on_policy.equations import generalised_advantages, standardise
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.losses import policy_phase_terms
 from repscope.agents.on_policy.model import ActorCritic, Network
-from repscope.agents.on_policy.player import Player
-from repscope.agents.on_policy.settings import NetworkSettings, OnPolicySettings
+from repscope.agents.on_policy.player import RolloutPlayer
+from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.on_policy.trainer import Trainer
+from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import TermRecord
 from repscope.envs.contract import Environment
-from repscope.envs.episodes import summarise
 from repscope.networks.chunks import in_chunks
 from repscope.networks.targets import frozen_copy
 from repscope.seeding import derive_seed
 
 
-class OnPolicyLearner:
+class OnPolicyLearner(Learner):
     """Plays a rollout, trains each network on it, and now and then on the buffer."""
+
+    model: ActorCritic
+    player: RolloutPlayer
 
     def __init__(
         self,
@@ -40,11 +45,10 @@ class OnPolicyLearner:
         seed: int,
         chunk_size: int,
     ) -> None:
+        super().__init__(seed)
         self.model = model
-        self.step = 0
-        self.player = Player(env, agent, derive_seed(seed, "actions"))
+        self.player = RolloutPlayer(env, agent, derive_seed(seed, "actions"))
         self._agent, self._chunk_size = agent, chunk_size
-        self._generator = torch.Generator().manual_seed(derive_seed(seed, "minibatches"))
         self.trainers = {
             name: self._trainer(network, {"actor": actor, "critic": critic}, seed)
             for name, network in model.networks.items()
@@ -57,10 +61,6 @@ class OnPolicyLearner:
             self._buffer = AuxiliaryBuffer(agent.auxiliary_rollouts, agent.auxiliary_period, device)
 
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
-        """One rollout and all the updates that follow it. Gives the figures to log.
-
-        `on_progress` is told how far the policy phase has come, in environment steps.
-        """
         agent, env, position = self._agent, self.player.env, float(self.step)
         passes = 1 + 3 * sum(trainer.settings.epochs for trainer in self.trainers.values())
 
@@ -77,8 +77,7 @@ class OnPolicyLearner:
                 tick(3 * len(rows))
         figures = record.means() | self._after_policy_phase(rollout)
         self.step += env.steps_per_action * len(rollout)
-        episodes = self.player.episodes
-        return {"episodes": episodes.count, **summarise(list(episodes.recent), env), **figures}
+        return figures
 
     @torch.no_grad()
     def with_targets(self, rollout: Experience) -> Experience:
@@ -94,17 +93,7 @@ class OnPolicyLearner:
             columns["actor_returns"] = own
         return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
 
-    def state_dict(self) -> dict[str, Any]:
-        parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return {"step": self.step, "generator": self._generator.get_state(), **parts}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.step = state["step"]
-        self._generator.set_state(state["generator"])
-        for name, part in self._parts().items():
-            part.load_state_dict(state[name])
-
-    def _parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, Any]:
         parts = {"model": self.model, "player": self.player, **self.trainers}
         return parts | {k: v for k, v in [("frozen", self._frozen), ("buffer", self._buffer)] if v}
 
@@ -149,7 +138,7 @@ class OnPolicyLearner:
         whole = trainer.network.name == "critic"
         pieces = torch.arange(len(rollout)).view(-1, rollout.length if whole else 1)
         for _ in range(trainer.settings.epochs):
-            shuffled = pieces[torch.randperm(len(pieces), generator=self._generator)]
+            shuffled = pieces[torch.randperm(len(pieces), generator=self.generator)]
             yield from shuffled.view(self._agent.minibatches, -1)
 
     def _after_policy_phase(self, rollout: Experience) -> dict[str, float]:
@@ -165,7 +154,7 @@ class OnPolicyLearner:
                 self.model,
                 trainers,
                 self._agent,
-                self._generator,
+                self.generator,
                 self._chunk_size,
             )
             buffer.end_phase()

@@ -5,8 +5,10 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
+from repscope.agents.model import AgentModel
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.envs.actions import Actions, Discrete
+from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.encoders import Shape, make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
@@ -54,17 +56,15 @@ class Network(nn.Module):
 
 
 @final
-class ActorCritic(nn.Module):
+class ActorCritic(AgentModel):
     """One network called `shared`, or two called `actor` and `critic`."""
 
-    def __init__(
-        self, settings: OnPolicySettings, shape: Shape, actions: Actions, seed: int
-    ) -> None:
+    def __init__(self, settings: OnPolicySettings, spaces: Spaces, seed: int) -> None:
         super().__init__()
         self.networks: dict[str, Network] = {}
-        for name in ["shared"] if settings.shared_encoder else ["actor", "critic"]:
+        for name in settings.encoder_names:
             with seeded_torch(derive_seed(seed, "weights", name)):
-                self.networks[name] = Network(name, settings, shape, actions)
+                self.networks[name] = Network(name, settings, spaces.shape, spaces.actions)
             self.add_module(name, self.networks[name])
 
     @property
@@ -77,25 +77,22 @@ class ActorCritic(nn.Module):
         """The network whose values give the advantages."""
         return self.networks.get("critic") or self.networks["shared"]
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
     def encoders(self) -> dict[str, nn.Module]:
-        """Each network's encoder, by the network's name."""
         return {name: network.encoder for name, network in self.networks.items()}
 
+    def act(self, pictures: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        policy = self._policy(pictures)
+        return (policy.evaluation_action if evaluating else policy.sample)(generator)
 
-@final
-class Policy(nn.Module):
-    """A model as a function from pictures to actions, with a random stream of its own."""
+    def value_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
+        return self.valuing.value(self.valuing.encoder(pictures))
 
-    def __init__(self, model: ActorCritic, seed: int, *, evaluating: bool = False) -> None:
-        super().__init__()
-        self.network, self._evaluating = model.acting, evaluating
-        self._generator = torch.Generator().manual_seed(seed)
+    def choice_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
+        policy, reference = self._policy(pictures), self._policy(chosen_for)
+        if isinstance(policy, Gaussian):
+            return policy.mean
+        assert isinstance(reference, Categorical)
+        return policy.log_probabilities[:, reference.log_probabilities.argmax(dim=1)]
 
-    @torch.no_grad()
-    def forward(self, pictures: Tensor) -> Tensor:
-        policy = self.network.policy(self.network.encoder(pictures))
-        return (policy.evaluation_action if self._evaluating else policy.sample)(self._generator)
+    def _policy(self, pictures: Tensor) -> Distribution:
+        return self.acting.policy(self.acting.encoder(pictures))

@@ -5,31 +5,27 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import ActorCritic
 from repscope.agents.on_policy.reward_scaling import RewardScaler
 from repscope.agents.on_policy.settings import OnPolicySettings
-from repscope.envs.contract import Environment
-from repscope.envs.episodes import EpisodeTally
-from repscope.errors import DivergedError
+from repscope.agents.player import Player
+from repscope.envs.contract import Environment, Pictures
 from repscope.networks.chunks import in_chunks
 
 _COLUMNS = ("latents", "actions", "log_probabilities", "rewards", "terminated", "ended")
+_RECENT_EPISODES = 100
 
 
-class Player:
-    """Holds the environment between rollouts, which mostly end in the middle of episodes."""
+class RolloutPlayer(Player):
+    """Also scales rewards."""
 
     def __init__(self, env: Environment, settings: OnPolicySettings, seed: int) -> None:
-        self.env = env
-        self.episodes = EpisodeTally(env.num_envs)
-        self.restarted = 0
-        """Members whose episodes could not be restored from the last state loaded."""
+        super().__init__(env, seed, _RECENT_EPISODES)
         self._settings = settings
         self._scaler = RewardScaler(env.num_envs, settings.discount, settings.reward_clip)
-        self._generator = torch.Generator().manual_seed(seed)
-        self._observation = env.reset()
 
     @torch.no_grad()
     def play(self, model: ActorCritic, chunk_size: int, tick: Callable[[int], None]) -> Experience:
@@ -40,15 +36,11 @@ class Player:
         stops = np.zeros((members, length), bool)
         last_observations, record = [], []
         for time in range(length):
-            observations[:, time] = torch.from_numpy(self._observation)
+            observations[:, time] = torch.from_numpy(self.observation)
             latents = in_chunks(model.acting.encoder, observations[:, time], chunk_size)
             policy = model.acting.policy(latents)
-            actions = policy.sample(self._generator)
-            if not np.isfinite(chosen := actions.cpu().numpy()).all():
-                raise DivergedError("the policy's actions became nan")
-            step = self.env.step(chosen)
-            self.episodes.add(step)
-            self._observation = step.observation
+            actions = policy.sample(self.generator)
+            step = self.take(actions)
 
             rewards = step.reward
             if self._settings.scale_rewards:
@@ -69,21 +61,13 @@ class Player:
             dict(zip(_COLUMNS, columns, strict=True)),
         ).to(device)
 
+    def begin_again(self, members: NDArray[np.bool_], observation: Pictures) -> None:
+        super().begin_again(members, observation)
+        self._scaler.forget(members)
+
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "env": self.env.state_dict(),
-            "observation": self._observation.copy(),
-            "episodes": self.episodes.state_dict(),
-            "scaler": self._scaler.state_dict(),
-            "generator": self._generator.get_state(),
-        }
+        return super().state_dict() | {"scaler": self._scaler.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._observation = state["observation"]
-        self.episodes.load_state_dict(state["episodes"])
         self._scaler.load_state_dict(state["scaler"])
-        self._generator.set_state(state["generator"])
-        if restart := self.env.load_state_dict(state["env"]):
-            self._observation, self.restarted = restart.observation, int(restart.members.sum())
-            self.episodes.forget(restart.members)
-            self._scaler.forget(restart.members)
+        super().load_state_dict(state)

@@ -1,37 +1,21 @@
-"""The `agent.*`, `actor.*` and `critic.*` keys of on-policy agents. Defaults are Procgen's."""
+"""The `agent.*` keys of on-policy agents. Defaults are Procgen's."""
 
 import math
 from typing import Any, Literal
 
-from pydantic import field_validator
-
-from repscope import user_code
-from repscope.errors import UserError, unknown
-from repscope.settings import Count, Fraction, NonNegative, Positive, Settings
-
-_ENCODERS = ("impala", "small")
+from repscope.agents.settings import AgentSettings, NetworkSettings
+from repscope.errors import UserError
+from repscope.settings import Count, Fraction, NonNegative, Positive
 
 
-class NetworkSettings(Settings):
-    """How one network is trained. A shared agent takes the actor's keys, and both objectives."""
+class OnPolicySettings(AgentSettings):
+    """The algorithm and its architecture. If shared, it has the actor's optimiser alone."""
 
-    learning_rate: Positive = 5e-4
-    """Adam's constant rate."""
-    epochs: Count = 3
-    """Passes over each rollout."""
-    adam_epsilon: Positive = 1e-5
-    """Adam's ε."""
-    max_gradient_norm: Positive = 0.5
-    """The network's gradient is scaled down to this norm."""
-    objectives: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Objectives, such as mico,dynamics. Each has keys of its own, such as mico.weight."""
-
-
-class OnPolicySettings(Settings):
-    """The algorithm and its architecture."""
+    family = "on-policy"
+    built_in_encoders = ("impala", "small")
 
     algorithm: Literal["ppo", "ppg", "dcpg"] = "ppo"
-    """ppo, ppg or dcpg."""
+    """ppo, ppg or dcpg; or off-policy: sac, drq or svea."""
     shared_encoder: bool = True
     """One encoder for actor and critic, or one each."""
     encoder: str = "impala"
@@ -79,13 +63,13 @@ class OnPolicySettings(Settings):
     delay_refresh: Literal["phase", "rollout"] = "phase"
     """Take that copy after each auxiliary phase, or before every rollout."""
 
-    @field_validator("encoder")
-    @classmethod
-    def _is_an_encoder(cls, encoder: str) -> str:
-        if encoder not in _ENCODERS and not user_code.is_reference(encoder):
-            error = unknown("encoder", encoder, _ENCODERS)
-            raise UserError(f"{error} For your own, write FILE.py:NAME.")
-        return encoder
+    @property
+    def encoder_names(self) -> tuple[str, ...]:
+        return ("shared",) if self.shared_encoder else ("actor", "critic")
+
+    @property
+    def steps_at_a_time(self) -> int:
+        return self.rollout_length
 
     @property
     def has_auxiliary_phase(self) -> bool:
@@ -96,12 +80,10 @@ class OnPolicySettings(Settings):
         return self.has_auxiliary_phase * self.auxiliary_rollouts * num_envs * self.rollout_length
 
     def algorithm_defaults(self) -> dict[str, Any]:
-        """The published settings of this algorithm, where they differ from PPO's."""
         defaults = {"actor.epochs": 1, "critic.epochs": 1} if self.has_auxiliary_phase else {}
         return defaults | ({"agent.value_weight": 1.0} if self.algorithm == "dcpg" else {})
 
     def unused_keys(self) -> dict[str, str]:
-        """The keys that mean nothing to this agent, each with the reason."""
         unused = {}
 
         def add(condition: bool, reason: str, *names: str) -> None:

@@ -11,8 +11,8 @@ from repscope.agents.objectives import Objectives
 from repscope.agents.on_policy.batch import RolloutBatch
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
-from repscope.agents.on_policy.settings import NetworkSettings
-from repscope.agents.terms import Terms
+from repscope.agents.settings import NetworkSettings
+from repscope.agents.terms import Terms, backward
 
 Loss = Callable[[RolloutBatch], Terms]
 """Each term is a mean over the batch's rows."""
@@ -55,13 +55,13 @@ class Trainer:
         self._adam.zero_grad()
         if with_objectives and self.objectives.any_weighted:
             batch = self._batch(experience, rows)
-            return _backward(loss(batch) | self.objectives.terms(batch), 1.0)
+            return backward(loss(batch) | self.objectives.terms(batch))
         values: dict[str, Tensor] = {}
         for chunk in torch.split(rows, self._chunk_size):
-            found = _backward(loss(self._batch(experience, chunk)), len(chunk) / len(rows))
+            found = backward(loss(self._batch(experience, chunk)), len(chunk) / len(rows))
             values = {name: values.get(name, 0) + value for name, value in found.items()}
         if with_objectives:
-            values |= _backward(self.objectives.terms(self._batch(experience, rows)), 1.0)
+            values |= backward(self.objectives.terms(self._batch(experience, rows)))
         return values
 
     def state_dict(self) -> dict[str, Any]:
@@ -73,12 +73,3 @@ class Trainer:
 
     def _batch(self, experience: Experience, rows: Tensor) -> RolloutBatch:
         return RolloutBatch(self.network, experience, rows, self._chunk_size)
-
-
-def _backward(terms: Terms, share: float) -> dict[str, Tensor]:
-    """Add a share of the weighted terms' gradient, and give that share of their values."""
-    trained = [term for term in terms.values() if term.weight and term.value.requires_grad]
-    if trained:
-        total = torch.stack([share * term.weight * term.value for term in trained]).sum()
-        torch.autograd.backward(total)
-    return {name: share * term.value.detach() for name, term in terms.items()}

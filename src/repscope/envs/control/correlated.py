@@ -4,51 +4,28 @@ import copy
 import importlib
 import os
 from functools import cache, lru_cache
-from typing import Any, NamedTuple, final
+from typing import Any, final
 
 import mujoco  # before dm_control, so that its own choice of OpenGL is left as it is
 import numpy as np
 from numpy.typing import NDArray
 
 from repscope.envs.actions import Box
-from repscope.envs.contract import Pictures, Split, member_seeds
+from repscope.envs.contract import Pictures, Split
 from repscope.envs.control.settings import CorrelatedSettings
 from repscope.envs.control.suite_models import suite_model
 from repscope.envs.rendering.base import Renderer
 from repscope.envs.rendering.choice import make_renderer
-from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
-
-SCENARIOS = ("A blue", "A green", "B blue", "B green", "A other", "B other")
-"""By level id."""
-_RGB = {"blue": (0.0, 0.0, 1.0), "green": (0.0, 1.0, 0.0)}
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-
-
-class Scenario(NamedTuple):
-    """What an episode's seed decides."""
-
-    variant: str
-    colour: str
-    physics_seed: int
-
-
-def draw_scenario(seed: int, settings: CorrelatedSettings, correlation: float) -> Scenario:
-    """A or B evenly, then a colour with P(blue | A) = P(green | B) = ρ, unless keys fix them."""
-    generator = np.random.default_rng(seed)
-    variant_draw, colour_draw = generator.random(2)
-    variant = "AB"[int(variant_draw < 0.5)] if settings.variant == "either" else settings.variant
-    colour = settings.colour if isinstance(settings.colour, str) else "other"
-    if colour == "correlated":
-        colour = "blue" if (colour_draw < correlation) == (variant == "A") else "green"
-    return Scenario(variant, colour, int(generator.integers(2**32)))
+from repscope.envs.replayed import Outcome
+from repscope.envs.scenarios import ScenarioSimulator, ScenarioWorld
 
 
 @final
-class SuiteTask(Simulator):
+class SuiteTask(ScenarioSimulator):
     """dm_control's own task, on either variant's physics."""
 
     def __init__(self, settings: CorrelatedSettings, correlation: float) -> None:
-        self._settings, self._correlation = settings, correlation
+        super().__init__(settings, correlation)
         self._env = cache(lambda variant: _suite_environment(settings.task, variant))
         self.reset(0)
         bounds = self._env(self.scenario.variant).action_spec()
@@ -58,12 +35,13 @@ class SuiteTask(Simulator):
     def physics(self) -> Any:
         return self._env(self.scenario.variant).physics
 
-    def reset(self, seed: int) -> int:
-        self.scenario = draw_scenario(seed, self._settings, self._correlation)
+    def begin(self) -> None:
         env = self._env(self.scenario.variant)
         env.task.random.seed(self.scenario.physics_seed)
         env.reset()
-        return SCENARIOS.index(f"{self.scenario.variant} {self.scenario.colour}")
+
+    def pose(self) -> NDArray[np.float64]:
+        return np.array(self.physics.data.qpos)
 
     def step(self, action: NDArray[Any]) -> Outcome:
         env = self._env(self.scenario.variant)
@@ -74,38 +52,31 @@ class SuiteTask(Simulator):
 
 
 @final
-class Correlated(ReplayedWorld[SuiteTask]):
-    """The level's id is the scenario. The two splits differ in their correlation."""
-
-    num_levels = 4
+class Correlated(ScenarioWorld[SuiteTask]):
+    """Each variant has a model, and so a renderer, of its own."""
 
     def __init__(
         self, settings: CorrelatedSettings, split: Split, seed: int, num_envs: int
     ) -> None:
         self._own = settings
         self._renderers: dict[str, Renderer] = {}
-        self._colours = _RGB | {"other": settings.colour}
-        correlation = settings.correlation if split == "train" else settings.test_correlation
-        tasks = [SuiteTask(settings, correlation) for _ in range(num_envs)]
-        super().__init__(tasks, member_seeds(seed, split, num_envs), settings)
+        self._datas: dict[str, list[mujoco.MjData]] = {}
+        super().__init__(settings, SuiteTask, split, seed, num_envs)
 
-    def draw(self, simulators: list[SuiteTask]) -> Pictures:
-        frames = np.empty((len(simulators), 3, self._own.size, self._own.size), np.uint8)
-        variants = np.array([task.scenario.variant for task in simulators])
-        for variant in sorted(set(variants)):
-            tasks = [task for task in simulators if task.scenario.variant == variant]
-            if variant not in self._renderers:
-                model: mujoco.MjModel = tasks[0].physics.model.ptr
-                self._renderers[variant] = make_renderer(self._own.renderer, model, self._own.size)
-            datas = [task.physics.data.ptr for task in tasks]
-            colours = np.array([self._colours[task.scenario.colour] for task in tasks])
-            frames[variants == variant] = self._renderers[variant].render(datas, colours).pixels
-        if self._own.greyscale:
-            frames[:] = np.einsum("c,bchw->bhw", _LUMA, frames).round()[:, None]
-        return frames
-
-    def level_name(self, level: int) -> str:
-        return SCENARIOS[level]
+    def paint(
+        self, variant: str, poses: NDArray[np.float64], colours: NDArray[np.float64]
+    ) -> tuple[Pictures, NDArray[np.bool_]]:
+        model = next(s.physics.model.ptr for s in self.simulators if s.scenario.variant == variant)
+        if variant not in self._renderers:
+            self._renderers[variant] = make_renderer(self._own.renderer, model, self._own.size)
+        datas = self._datas.setdefault(variant, [])
+        datas += [mujoco.MjData(model) for _ in range(len(poses) - len(datas))]
+        for data, pose in zip(datas, poses, strict=False):
+            data.qpos[:] = pose
+            mujoco.mj_kinematics(model, data)
+            mujoco.mj_comPos(model, data)
+            mujoco.mj_camlight(model, data)
+        return self._renderers[variant].render(datas[: len(poses)], colours)
 
     def provenance(self) -> dict[str, str]:
         renderer = next(iter(self._renderers.values())).name

@@ -11,6 +11,7 @@ from repscope.envs.contract import Pictures, Split, member_seeds
 from repscope.envs.control.engines import BraxEngine, Engine, MujocoEngine
 from repscope.envs.control.settings import DistractorSettings
 from repscope.envs.control.stage import stage_model
+from repscope.envs.rendering.base import Frames
 from repscope.envs.rendering.choice import make_renderer
 from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
 from repscope.envs.video.clips import describe_source, load_clips
@@ -66,15 +67,16 @@ class Distractors(ReplayedWorld[Runner]):
         super().__init__(runners, member_seeds(seed, split, num_envs), settings)
 
     def draw(self, simulators: list[Runner]) -> Pictures:
-        for runner in simulators:
-            runner.engine.show(self._stage, runner.data)
-        pixels, body = self._renderer.render([runner.data for runner in simulators])
+        pixels, body = self._render(simulators)
         if self._own.video_mode == "none":
             return pixels
         video = np.stack([runner.video_frame(self._clips) for runner in simulators])
         if self._own.video_mode == "background":
             return np.where(body[:, None], pixels, video)
         return ((pixels.astype(np.uint16) + video) >> 1).astype(np.uint8)
+
+    def body(self) -> NDArray[np.bool_]:
+        return self._render(self.simulators).body
 
     def provenance(self) -> dict[str, str]:
         shown = self._own.video_mode != "none"
@@ -86,3 +88,8 @@ class Distractors(ReplayedWorld[Runner]):
 
     def close(self) -> None:
         self._renderer.close()
+
+    def _render(self, runners: list[Runner]) -> Frames:
+        for runner in runners:
+            runner.engine.show(self._stage, runner.data)
+        return self._renderer.render([runner.data for runner in runners])

@@ -3,32 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from repscope.envs.contract import Environment, Split, level_range
 from repscope.envs.replayed import ReplayedSettings
-from repscope.errors import UserError, require_extra
-from repscope.settings import Count, Fraction
+from repscope.envs.scenarios import ScenarioSettings
+from repscope.errors import require_extra
+from repscope.settings import Count
 
 LOCOMOTION_TASKS = ("halfcheetah", "walker2d", "ant", "humanoid")
 ACTION_REPEATS = {"cartpole_swingup": 8, "walker_walk": 4, "finger_spin": 2, "hopper_stand": 4}
 _LARGEST_SIZE = 480
-
-
-def _rgb(value: object) -> object:
-    """Read a colour that is not a name as three numbers from 0 to 1."""
-    if value in ("correlated", "blue", "green"):
-        return value
-    try:
-        red, green, blue = map(float, value.split(",") if isinstance(value, str) else value)  # type: ignore[call-overload]
-    except (TypeError, ValueError):
-        red = green = blue = -1
-    if not all(0 <= each <= 1 for each in (red, green, blue)):
-        raise UserError(
-            "env.colour must be correlated, blue, green, or red, green and blue from 0 to 1, "
-            f"such as 1,0.5,0; not {value}."
-        )
-    return [red, green, blue]
 
 
 def _absolute(folder: str) -> str:
@@ -75,7 +60,7 @@ class DistractorSettings(ControlSettings):
         return Distractors(self, split, level_range(self.num_levels, split), seed, num_envs)
 
 
-class CorrelatedSettings(ControlSettings):
+class CorrelatedSettings(ControlSettings, ScenarioSettings):
     """DM Control, with a colour that is correlated with the body."""
 
     task: Literal["cartpole_swingup", "walker_walk", "finger_spin", "hopper_stand"] = (
@@ -84,16 +69,6 @@ class CorrelatedSettings(ControlSettings):
     """cartpole_swingup, walker_walk, finger_spin or hopper_stand."""
     size: Annotated[Count, Field(le=_LARGEST_SIZE)] = 84
     """Pixels a side."""
-    correlation: Fraction = 0.95
-    """ρ = P(blue | A) = P(green | B), on the training split."""
-    test_correlation: Fraction = 0.05
-    """ρ on the test split: 0.05 reverses it, and 0.5 removes it."""
-    variant: Literal["either", "A", "B"] = "either"
-    """The body: either, drawn evenly each episode; or always A (stock) or B."""
-    colour: Annotated[str | list[float], BeforeValidator(_rgb)] = "correlated"
-    """correlated; or always blue, green, or any colour, such as 1,0.5,0."""
-    greyscale: bool = False
-    """Take the colour out of every picture."""
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
         require_extra("The correlated world", "control", "mujoco", "dm_control", "numba")

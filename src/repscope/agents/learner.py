@@ -1,0 +1,44 @@
+"""What the training loop needs of any agent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from repscope.agents.model import AgentModel
+from repscope.agents.player import Player
+from repscope.seeding import derive_seed
+
+
+class Learner(ABC):
+    """Plays and trains, a little at a time. Between two advances its state can be saved."""
+
+    model: AgentModel
+    player: Player
+
+    def __init__(self, seed: int) -> None:
+        self.step = 0
+        """Environment steps so far."""
+        self.generator = torch.Generator().manual_seed(derive_seed(seed, "minibatches"))
+
+    @abstractmethod
+    def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
+        """Play on, make the updates that follow, and give their terms' means.
+
+        `on_progress` is told now and then how far it has come, in environment steps.
+        """
+
+    @abstractmethod
+    def parts(self) -> dict[str, Any]:
+        """All else that has a state, by name."""
+
+    def state_dict(self) -> dict[str, Any]:
+        parts = {name: part.state_dict() for name, part in self.parts().items()}
+        return {"step": self.step, "generator": self.generator.get_state(), **parts}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.step = state["step"]
+        self.generator.set_state(state["generator"])
+        for name, part in self.parts().items():
+            part.load_state_dict(state[name])

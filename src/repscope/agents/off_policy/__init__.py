@@ -1,0 +1,1 @@
+"""SAC from pixels. DrQ and SVEA are SAC with other views of the picture."""

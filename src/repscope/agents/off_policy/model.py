@@ -1,0 +1,104 @@
+"""The networks of an off-policy agent. Inside it, every action runs from −1 to 1."""
+
+import math
+from typing import final
+
+import torch
+from torch import Tensor, nn
+
+from repscope.agents.model import AgentModel
+from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.envs.actions import Box
+from repscope.envs.contract import Spaces
+from repscope.errors import UserError
+from repscope.networks.encoders import UserEncoder
+from repscope.networks.features import Convolutions, FeatureEncoder
+from repscope.networks.perceptron import perceptron
+from repscope.networks.policies import SquashedGaussian
+from repscope.seeding import derive_seed, seeded_torch
+
+
+@final
+class Critic(nn.Module):
+    """The encoder f, and two Q heads on its features."""
+
+    def __init__(self, encoder: FeatureEncoder, inputs: int, hidden_size: int) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.heads = nn.ModuleList(perceptron(inputs, hidden_size, 1) for _ in range(2))
+
+    def q(self, features: Tensor, actions: Tensor) -> Tensor:
+        """Q1 and Q2, [2, batch]."""
+        inputs = torch.cat([features, actions], dim=1)
+        return torch.stack([head(inputs).squeeze(1) for head in self.heads])
+
+
+@final
+class SoftActorCritic(AgentModel):
+    """The actor has the critic's whole encoder, or its trunk, or nothing of it."""
+
+    def __init__(self, settings: OffPolicySettings, spaces: Spaces, seed: int) -> None:
+        super().__init__()
+        self._settings, actions = settings, spaces.actions
+        if not isinstance(actions, Box):
+            raise UserError(
+                f"{settings.algorithm} needs continuous actions, and this world's are discrete. "
+                "Set agent.algorithm to ppo, ppg or dcpg."
+            )
+        channels, height, width = spaces.shape
+        shape = (spaces.frame_channels if settings.per_frame else channels, height, width)
+        features, hidden = channels // shape[0] * settings.latent_size, settings.hidden_size
+
+        def trunk() -> Convolutions | UserEncoder:
+            if settings.encoder == "convolutions":
+                return Convolutions(shape, settings.convolutions, settings.channels)
+            return UserEncoder(settings.encoder, shape)
+
+        def encoder(trunk: Convolutions | UserEncoder) -> FeatureEncoder:
+            return FeatureEncoder(trunk, trunk.latent_size, shape[0], settings.latent_size)
+
+        with seeded_torch(derive_seed(seed, "weights", "critic")):
+            self.critic = Critic(encoder(shared := trunk()), features + actions.size, hidden)
+        with seeded_torch(derive_seed(seed, "weights", "actor")):
+            self.policy_head = perceptron(features, hidden, 2 * actions.size)
+            self.actor_encoder = self.critic.encoder
+            if settings.encoder_names != ("shared",):
+                self.actor_encoder = encoder(shared if settings.shared_encoder else trunk())
+        self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
+        ends = torch.tensor([actions.low, actions.high]).nan_to_num(neginf=-1, posinf=1)
+        self.register_buffer("_ends", ends, persistent=False)
+
+    def actor_parameters(self) -> list[nn.Parameter]:
+        """What the actor's loss trains: all that it does not share with the critic."""
+        shared = set(self.critic.parameters())
+        own = [each for each in self.actor_encoder.parameters() if each not in shared]
+        return [*own, *self.policy_head.parameters()]
+
+    def policy(self, features: Tensor) -> SquashedGaussian:
+        """π(· | o), from the features that the actor's encoder gives for o."""
+        bounds = self._settings.lowest_log_scale, self._settings.highest_log_scale
+        return SquashedGaussian(self.policy_head(features), *bounds)
+
+    def in_range(self, actions: Tensor) -> Tensor:
+        """Actions from ±1 to the world's own range. Where that has no end, ±1 stands for it."""
+        low, high = self.get_buffer("_ends").unbind()
+        return (high + low) / 2 + (high - low) / 2 * actions
+
+    def encoders(self) -> dict[str, nn.Module]:
+        both = self.actor_encoder, self.critic.encoder
+        return dict(zip(self._settings.encoder_names, both, strict=False))
+
+    def act(self, pictures: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        policy = self.policy(self.actor_encoder.whole(pictures))
+        return self.in_range(policy.mean.tanh() if evaluating else policy.sample(generator)[0])
+
+    def value_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
+        with torch.no_grad():
+            action = self._mean_action(chosen_for).expand(len(pictures), -1)
+        return self.critic.q(self.critic.encoder.whole(pictures), action).amin(dim=0)
+
+    def choice_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
+        return self.in_range(self._mean_action(pictures))
+
+    def _mean_action(self, pictures: Tensor) -> Tensor:
+        return self.policy(self.actor_encoder.whole(pictures)).mean.tanh()

@@ -1,0 +1,104 @@
+"""The `agent.*` keys of off-policy agents. Defaults are those of Dunion et al. (2023)."""
+
+from typing import Any, Literal
+
+from repscope.agents.settings import AgentSettings
+from repscope.errors import UserError
+from repscope.settings import Count, Fraction, NonNegative, Positive, Whole
+
+
+class OffPolicySettings(AgentSettings):
+    """The algorithm and its architecture."""
+
+    family = "off-policy"
+    built_in_encoders = ("convolutions",)
+
+    algorithm: Literal["sac", "drq", "svea"] = "svea"
+    """sac, drq or svea; or on-policy: ppo, ppg or dcpg."""
+    shared_encoder: bool = True
+    """The actor uses the critic's convolutions, and does not train them; or has its own."""
+    shared_features: bool = False
+    """The actor uses the rest of the critic's encoder too."""
+    per_frame: bool = False
+    """Encode each frame of the stack by itself. Z is then the newest frame's features."""
+    encoder: str = "convolutions"
+    """convolutions; or your own module in their place, as FILE.py:NAME."""
+    convolutions: Count = 4
+    """How many there are."""
+    channels: Count = 32
+    """Of each."""
+    latent_size: Count = 56
+    """N, the features in Z."""
+    hidden_size: Count = 1024
+    """Units in each of the two hidden layers of the policy and of both Q heads."""
+    lowest_log_scale: float = -10.0
+    """The least log σ of the policy."""
+    highest_log_scale: float = 2.0
+    """The greatest."""
+
+    discount: Fraction = 0.99
+    """γ, for targets, objectives and the value metric."""
+    batch_size: Count = 128
+    """Transitions an update."""
+    buffer_size: Count = 100_000
+    """Transitions that the replay buffer holds."""
+    random_steps: Whole = 1000
+    """Agent steps with random actions before the first update."""
+    actor_interval: Count = 2
+    """The actor and the temperature step on every so many updates."""
+    target_interval: Count = 2
+    """The targets move on every so many updates."""
+    head_target_rate: Fraction = 0.01
+    """How far the target Q heads move."""
+    encoder_target_rate: Fraction = 0.05
+    """How far the target encoder moves."""
+    initial_temperature: Positive = 0.1
+    """T, the weight of the entropy, at the start."""
+    temperature_learning_rate: Positive = 1e-4
+    """Of the Adam on log T."""
+
+    shifts: bool = False
+    """Shift o and o′ in plain SAC too."""
+    padding: Count = 4
+    """The most that a picture is shifted, in pixels."""
+    shifted_weight: NonNegative = 0.5
+    """SVEA's weight of the critic's loss on the shifted view."""
+    convolved_weight: NonNegative = 0.5
+    """SVEA's weight of it on the randomly convolved view."""
+
+    @property
+    def encoder_names(self) -> tuple[str, ...]:
+        return ("shared",) if self.shared_encoder and self.shared_features else ("actor", "critic")
+
+    @property
+    def steps_at_a_time(self) -> int:
+        return 1
+
+    def algorithm_defaults(self) -> dict[str, Any]:
+        adam = {"learning_rate": 1e-3, "adam_epsilon": 1e-8}
+        networks = {f"{role}.{k}": v for role in ("actor", "critic") for k, v in adam.items()}
+        return networks | {"env.num_envs": 1}
+
+    def unused_keys(self) -> dict[str, str]:
+        unused = {}
+
+        def add(condition: bool, reason: str, *names: str) -> None:
+            unused.update({f"agent.{name}": reason for name in names if condition})
+
+        plain = self.algorithm == "sac"
+        add(not self.shared_encoder, "agent.shared_encoder is false", "shared_features")
+        add(self.encoder != "convolutions", "the encoder is your own", "convolutions", "channels")
+        add(not plain, f"{self.algorithm} always shifts its pictures", "shifts")
+        add(self.algorithm != "svea", "only svea has it", "shifted_weight", "convolved_weight")
+        for role in ("actor", "critic"):
+            unused[f"{role}.epochs"] = "an off-policy agent has no epochs"
+            unused[f"{role}.max_gradient_norm"] = "an off-policy agent does not clip its gradient"
+        return unused
+
+    def check_sizes(self, num_envs: int) -> None:
+        if num_envs != 1:
+            raise UserError(f"{self.algorithm} trains on one member. Set env.num_envs=1.")
+        if self.batch_size < 2:
+            raise UserError("agent.batch_size must be at least 2.")
+        if self.lowest_log_scale >= self.highest_log_scale:
+            raise UserError("agent.lowest_log_scale must be below agent.highest_log_scale.")

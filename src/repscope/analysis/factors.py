@@ -1,0 +1,124 @@
+"""What a latent holds about a world's factors, such as colour: as a whole, and feature by feature.
+
+A factor that is constant within an episode cannot be measured on ordinary rows. Rows of one
+episode are each other's neighbours, so even an encoder that is blind to it would score highly.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from repscope.analysis.information import TooFewRowsError, information, variable
+from repscope.analysis.latents import encode_all, varying_units
+from repscope.analysis.models import Model
+from repscope.analysis.neighbours import estimate, usable_rows
+from repscope.analysis.transitions import Rows, Scenes, Transitions, start_times
+from repscope.analysis.variables import Points
+from repscope.progress import progress
+
+_FEATURE_ROWS = 1024  # plenty for one dimension
+_BEST = 3
+
+
+class _Sample(NamedTuple):
+    """A factor's values, and each encoder's latents for the same rows."""
+
+    factor: str
+    values: NDArray[Any]
+    latents: dict[str, NDArray[Any]]
+    changed: dict[str, NDArray[Any]] | None = None
+    """The latents of the same rows with only this factor changed."""
+
+
+def measure_factors(
+    transitions: Transitions,
+    rows: Rows,
+    encoders: Mapping[str, Model],
+    device: torch.device,
+    note: Callable[[str], None],
+    **settings: int,
+) -> dict[str, dict[str, dict[str, Any]]]:
+    """By factor and encoder: an `Estimate`'s fields, `features`, `gathered` and any `moves`."""
+    generator = np.random.default_rng(settings["seed"])
+    samples = list(_recorded(transitions, rows, encoders, generator))
+    if transitions._scenes:
+        samples += _repainted(transitions, transitions._scenes, rows, encoders, generator)
+    result: dict[str, dict[str, dict[str, Any]]] = {}
+    with progress("measuring factors", len(samples) * len(encoders), "estimates") as task:
+        for sample in samples:
+            try:
+                for name in encoders:
+                    entry = _entry(sample, name, device, settings)
+                    result.setdefault(sample.factor, {})[name] = entry
+                    task.advance()
+            except TooFewRowsError as error:
+                note(f"the factor {sample.factor} was not measured: {error}")
+    return result
+
+
+def _recorded(
+    transitions: Transitions,
+    rows: Rows,
+    encoders: Mapping[str, Model],
+    generator: np.random.Generator,
+) -> Iterator[_Sample]:
+    """The world's own factors. One that no episode changes is taken at one step an episode."""
+    starts, members = start_times(transitions.ended), np.arange(transitions.ended.shape[1])
+    order = generator.permutation(starts.size)
+    _, firsts = np.unique((starts * len(members) + members).ravel()[order], return_index=True)
+    one_each = np.unravel_index(generator.permutation(order[firsts])[: len(rows)], starts.shape)
+    for factor, values in transitions.factors.items():
+        constant = (values == values[starts, members]).all()
+        at = one_each if constant else (rows.times, rows.members)
+        yield _Sample(factor, values[at], encode_all(encoders, transitions.observations[at]))
+
+
+def _repainted(
+    transitions: Transitions,
+    scenes: Scenes,
+    rows: Rows,
+    encoders: Mapping[str, Model],
+    generator: np.random.Generator,
+) -> list[_Sample]:
+    """Each row's frames are drawn again, with a variant and a colour drawn for that row alone."""
+    shape = rows.observations.shape
+    stack, starts = shape[1] // scenes.frame_channels, start_times(transitions.ended)
+    times = (rows.times[:, None] + np.arange(1 - stack, 1)).clip(
+        starts[rows.times, rows.members, None]
+    )
+    poses = scenes.poses[times, rows.members[:, None]].reshape(len(rows) * stack, -1)
+    variants, colours = generator.integers(2, size=(2, len(rows)))
+    drawn, recoloured = (
+        encode_all(
+            encoders,
+            scenes.repaint(poses, variants.repeat(stack), each.repeat(stack)).reshape(shape),
+        )
+        for each in (colours, 1 - colours)
+    )
+    return [_Sample("colour", colours, drawn, recoloured), _Sample("variant", variants, drawn)]
+
+
+def _entry(
+    sample: _Sample, name: str, device: torch.device, settings: dict[str, int]
+) -> dict[str, Any]:
+    z = sample.latents[name].reshape(len(sample.values), -1).astype(np.float64)
+    varying = varying_units(z, np.abs(z).max())
+    factor = variable(sample.values, sample.factor, sample.values.dtype.kind != "f", device)
+    entry = asdict(information(Points(z[:, varying], device), factor, None, **settings))
+
+    few, features = factor.take(torch.arange(min(len(z), _FEATURE_ROWS))), np.zeros(z.shape[1])
+    for unit in np.flatnonzero(varying):
+        feature = Points(z[: len(few), unit], device)
+        kept, ranks = usable_rows([feature, few], settings["k"])
+        features[unit] = estimate(feature, few, None, kept, ranks).nats if len(kept) else 0
+    positive = np.sort(features.clip(0))
+    informative = positive.any() and not entry["no_information"]
+    entry["features"] = features.tolist()
+    entry["gathered"] = float(positive[-_BEST:].sum() / positive.sum()) if informative else None
+    if sample.changed:
+        entry["moves"] = np.abs(sample.changed[name].reshape(z.shape) - z).mean(axis=0).tolist()
+    return entry

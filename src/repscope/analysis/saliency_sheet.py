@@ -1,0 +1,73 @@
+"""A picture of many attribution maps, each laid over the observation."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from repscope.errors import UserError
+from repscope.files import atomic
+
+_TILE_WIDTH, _GAP, _TEXT, _HEADING = 160, 8, 20, 56
+_FEWEST_COLUMNS, _MOST_COLUMNS = 4, 16
+_KEY = "Brighter pixels weigh more, on each tile's own scale. "
+
+
+def save_sheet(
+    path: Path,
+    observation: NDArray[Any],
+    maps: dict[str, NDArray[Any]],
+    title: str,
+    *,
+    ranked: bool = True,
+) -> Path:
+    """The observation's newest frame, then each map, [height, width], laid over it.
+
+    If `ranked`, maps go from the greatest total down, and those that are 0 are only counted.
+    """
+    if path.suffix.lower() != ".png":
+        raise UserError(f"a saliency picture must be a .png file, not {path}.")
+    newest = observation[-3:] if len(observation) % 3 == 0 else observation[[-1] * 3]
+    frame = newest.transpose(1, 2, 0).clip(0, 255) / 255
+    key, whole = _KEY, sum(each.sum() for each in maps.values())
+    if ranked:
+        shown = sorted((n for n in maps if maps[n].any()), key=lambda name: -maps[name].sum())
+        key += "Labels give shares of the whole."
+        key += f" {len(maps) - len(shown)} features have none." if len(shown) < len(maps) else ""
+        maps = {f"{name}: {maps[name].sum() / whole:.1%}": maps[name] for name in shown}
+    tiles = {"observation": frame} | {name: _overlay(frame, each) for name, each in maps.items()}
+
+    zoom = max(1, round(_TILE_WIDTH / frame.shape[1]))
+    width, height = zoom * frame.shape[1], zoom * frame.shape[0]
+    columns = min(max(math.ceil(math.sqrt(1.5 * len(tiles))), _FEWEST_COLUMNS), _MOST_COLUMNS)
+    across, down = width + _GAP, height + _TEXT + _GAP
+    size = columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _HEADING
+    sheet = Image.new("RGB", size, "white")
+    draw, large, small = ImageDraw.Draw(sheet), *map(ImageFont.load_default, (17, 13))
+    draw.text((_GAP, _GAP), title or "Integrated gradients", "black", large)
+    draw.text((_GAP, _GAP + 24), key, "dimgray", small)
+    for index, (label, tile) in enumerate(tiles.items()):
+        row, column = divmod(index, columns)
+        left, top = _GAP + column * across, _HEADING + row * down
+        image = Image.fromarray((255 * tile).round().astype(np.uint8))
+        sheet.paste(image.resize((width, height), Image.Resampling.NEAREST), (left, top))
+        draw.text((left, top + height + 2), label, "black", small)
+    with atomic(path) as stream:
+        sheet.save(stream, "PNG")
+    return path
+
+
+def _overlay(frame: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+    """Heat over a dim grey copy of the frame. The top half percent of weights all look alike."""
+    grey = 0.45 * frame.mean(axis=2, keepdims=True)
+    if not weights.any():
+        return np.asarray(grey.repeat(3, axis=2))
+    heat = (weights / np.quantile(weights[weights > 0], 0.995)).clip(0, 1)
+    opacity = (2.5 * heat[..., None]).clip(0, 1)
+    return np.asarray(
+        (1 - opacity) * grey + opacity * colormaps["inferno"](0.15 + 0.85 * heat)[..., :3]
+    )

@@ -1,0 +1,76 @@
+"""The encoder of SAC from pixels (Yarats et al., 2021): a trunk, then a few bounded features."""
+
+from typing import final
+
+import torch
+from torch import Tensor, nn
+
+from repscope.errors import UserError
+from repscope.networks.encoders import Shape, as_input
+from repscope.networks.initialisation import centre_tap, orthogonal
+
+
+@final
+class Convolutions(nn.Module):
+    """Unpadded 3 × 3 convolutions, each with a ReLU. Only the first has a stride, of 2."""
+
+    def __init__(self, shape: Shape, layers: int, channels: int) -> None:
+        super().__init__()
+        height, width = ((side - 1) // 2 - 2 * (layers - 1) for side in shape[1:])
+        if min(height, width) < 1:
+            raise UserError(
+                f"{shape[1]} × {shape[2]} pictures are too small for {layers} convolutions. "
+                "Lower agent.convolutions."
+            )
+        self.latent_size = channels * height * width
+        self.layers = nn.ModuleList(
+            centre_tap(nn.Conv2d(channels if index else shape[0], channels, 3, 1 if index else 2))
+            for index in range(layers)
+        )
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        x = as_input(pictures, next(self.parameters()), torch.channels_last) / 255
+        for layer in self.layers:
+            x = layer(x).relu_()
+        return x.permute(0, 2, 3, 1).flatten(1)
+
+
+@final
+class FeatureEncoder(nn.Module):
+    """f = tanh(LayerNorm(linear(trunk(o)))). Two of them may share one trunk.
+
+    The trunk takes `channels` at a time: the whole stack, or with per-frame encoding one frame.
+    Z is then the newest frame's features, and the heads take all the frames' side by side.
+    """
+
+    def __init__(self, trunk: nn.Module, trunk_size: int, channels: int, latent_size: int) -> None:
+        super().__init__()
+        self.trunk, self.latent_size, self._channels = trunk, latent_size, channels
+        self.projection = nn.Sequential(
+            orthogonal(nn.Linear(trunk_size, latent_size), 1.0),
+            nn.LayerNorm(latent_size),
+            nn.Tanh(),
+        )
+
+    def forward(self, pictures: Tensor) -> Tensor:
+        """Z, [batch, N]."""
+        return self.project(self.look(pictures[:, -self._channels :]))
+
+    def look(self, pictures: Tensor) -> Tensor:
+        """The trunk's output, [batch, frames, trunk size], oldest frame first."""
+        seen: Tensor = self.trunk(pictures.reshape(-1, self._channels, *pictures.shape[2:]))
+        return seen.view(len(pictures), -1, seen.shape[1])
+
+    def project(self, seen: Tensor) -> Tensor:
+        """What the heads take, [batch, frames × N], from the trunk's output."""
+        features: Tensor = self.projection(seen)
+        return features.flatten(1)
+
+    def whole(self, pictures: Tensor) -> Tensor:
+        """What the heads take, from pictures."""
+        return self.project(self.look(pictures))
+
+    def newest(self, features: Tensor) -> Tensor:
+        """Z, out of what the heads take."""
+        return features[:, -self.latent_size :]

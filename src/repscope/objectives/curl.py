@@ -1,0 +1,44 @@
+"""CURL (Laskin et al., 2020): among a batch, pick out another shift of the same picture.
+
+logits_ij = f(shift o_i)ᵀ W f̄(another shift of o_j), and loss = cross-entropy with the diagonal
+"""
+
+from typing import Any, ClassVar, final
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from repscope.objectives.interface import Batch, Host, Objective
+from repscope.settings import Count, Positive
+
+
+@final
+class Curl(Objective):
+    """Match each picture with another shift of itself, and with no other picture."""
+
+    requires: ClassVar[dict[str, Any]] = {"agent.algorithm": "sac", "agent.shifts": True}
+    roles = ("critic",)
+
+    class Settings(Objective.Settings):
+        learning_rate: Positive = 1e-3
+        """Of its own Adam, over W and the encoder."""
+        interval: Count = 2
+        """It steps on every so many of the agent's updates."""
+
+    def __init__(self, settings: Settings, host: Host) -> None:
+        super().__init__(settings, host)
+        self.bilinear = nn.Parameter(torch.rand(host.latent_size, host.latent_size))
+        trained = [self.bilinear, *host.encoder.parameters()]
+        self.adam = torch.optim.Adam(trained, settings.learning_rate, fused=True)
+
+    def update(self, batch: Batch) -> dict[str, Tensor]:
+        if batch.number % self.settings.interval:
+            return {}
+        keys = batch.encode_target(batch.shift(batch.observations, self.host.generator))
+        logits = batch.latents @ self.bilinear @ keys.T
+        loss = cross_entropy(logits, torch.arange(len(keys), device=keys.device))
+        self.adam.zero_grad()
+        torch.autograd.backward(self.settings.weight * loss)
+        self.adam.step()
+        return {"loss": loss}

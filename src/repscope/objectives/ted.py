@@ -1,0 +1,49 @@
+"""TED (Dunion et al., 2023): tell a true next step from others, one feature at a time.
+
+logit(x, w) = c + Σ_n (|k1_n·x_n + k2_n·w_n + b_n| − (k̄_n·x_n + b̄_n)²)
+loss = mean BCE. The label is 1 for x's own o′; 0 for another row's, or a distant one of its episode
+"""
+
+from typing import Any, ClassVar, final
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize, softplus
+
+from repscope.objectives.interface import Batch, Host, Objective
+
+
+@final
+class Ted(Objective):
+    """Tell the next step from other pictures, with a classifier that takes features one by one."""
+
+    requires: ClassVar[dict[str, Any]] = {
+        "agent.algorithm": "svea",
+        "agent.shared_encoder": True,
+        "agent.shared_features": True,
+    }
+    roles = ("critic",)
+
+    def __init__(self, settings: Objective.Settings, host: Host) -> None:
+        super().__init__(settings, host)
+        self.vectors = nn.Parameter(normalize(torch.randn(5, host.latent_size), dim=1))
+        self.constant = nn.Parameter(torch.randn(()).sign())
+
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        generator, x, own = self.host.generator, batch.view_latents, batch.target_next_latents
+        rows = len(own)
+        others = (
+            torch.arange(rows) + torch.randint(1, rows, x.shape[:2], generator=generator)
+        ) % rows
+        distant = batch.shift(batch.same_episode_observations(generator), generator)
+        errors = [
+            softplus(-self.logits(x, own)),
+            softplus(self.logits(x, own[others.to(own.device)])),
+            softplus(self.logits(x, batch.encode_target(distant))),
+        ]
+        return {"loss": torch.stack(errors).mean()}
+
+    def logits(self, x: Tensor, w: Tensor) -> Tensor:
+        k1, k2, b, k_bar, b_bar = self.vectors
+        by_feature: Tensor = (k1 * x + k2 * w + b).abs() - (k_bar * x + b_bar).square()
+        return self.constant + by_feature.sum(dim=-1)
