@@ -69,14 +69,15 @@ def test_each_algorithm_trains_on_distractors_and_is_measured(tmp_path, algorith
 @pytest.mark.parametrize("preset", ["distractors", "correlated"])
 def test_a_run_resumes_exactly(tmp_path, preset):
     settings = "env.size=16", "env.action_repeat=2", "agent.encoder=small", "runtime.device=cpu"
-    for name, steps in [("long", 1024), ("short", 512), ("short", 1024)]:
+    settings += "agent.algorithm=ppo", "shift.step=768", "evaluation.interval=0"
+    for name, steps in [("long", 1280), ("short", 512), ("short", 1024), ("short", 1280)]:
         repscope.train(preset, *settings, f"steps={steps}", out=tmp_path / name, scale="smoke")
     long, short = (contents(tmp_path / name)["weights.safetensors"] for name in ("long", "short"))
     assert long == short
 
 
 def test_an_agent_is_evaluated_in_any_colour_without_losing_its_own_result(cli, tmp_path):
-    repscope.train("correlated", "env.size=32", "agent.encoder=small", out=tmp_path, scale="smoke")
+    repscope.train("correlated", "env.size=32", out=tmp_path, scale="smoke")
     before = contents(tmp_path)
     red = json.loads(cli("evaluate", tmp_path, "env.colour=1,0,0", "--json")[1])
     assert (red["env"], "env.colour" in red["modified"]) == ({"env.colour": [1, 0, 0]}, True)
@@ -87,7 +88,7 @@ def test_an_agent_is_evaluated_in_any_colour_without_losing_its_own_result(cli, 
 
 def test_tasks_with_their_own_action_repeats_share_a_report(tmp_path):
     for task in ("cartpole_swingup", "finger_spin"):
-        settings = f"env.task={task}", "env.size=8", "agent.encoder=small"
+        settings = f"env.task={task}", "env.size=16", "critic.objectives=cmid"
         repscope.train("correlated", *settings, out=tmp_path / task, scale="smoke")
     assert "8 on cartpole_swingup, 2 on finger_spin" in repscope.write_report(tmp_path).read_text()
 
@@ -98,6 +99,7 @@ def test_tasks_with_their_own_action_repeats_share_a_report(tmp_path):
         ["assembly"],
         ["procgen"],
         ["distractors", "env.size=25"],
+        ["shortcut"],
         ["correlated", "env.size=32"],
         ["gymnasium", f"env.task={EXAMPLES}/aim.py:Aim"],
     ],
@@ -108,7 +110,7 @@ def test_every_world_is_previewed_and_filmed(cli, tmp_path, world):
     with Image.open(tmp_path / "sheet.png") as sheet:
         assert (np.ptp(np.asarray(sheet), axis=2) > 30).mean() > 0.03
 
-    repscope.train(*world, "agent.encoder=small", "steps=1", out=tmp_path / "run", scale="smoke")
+    repscope.train(*world, "steps=1", out=tmp_path / "run", scale="smoke")
     status, out, error = cli("evaluate", tmp_path / "run", "--video", "--json")
     assert (status, set(json.loads(out)["splits"])) == (0, {"train", "test"})
     videos = sorted(tmp_path.glob("run/videos/*.mp4"))

@@ -31,7 +31,7 @@ def train(cli, *overrides, preset="assembly"):
     return cli("train", preset, *overrides, "--scale", "smoke", "--out", "run")
 
 
-@pytest.mark.parametrize("name", ["next_latent.py", "flat.py", "aim.py"])
+@pytest.mark.parametrize("name", ["next_latent.py", "flat.py", "aim.py", "cue.py"])
 def test_the_docs_show_each_example_whole_and_it_is_short(name):
     text = (EXAMPLES / name).read_text()
     assert len(text.splitlines()) < 40

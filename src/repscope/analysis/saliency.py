@@ -1,6 +1,7 @@
 """Which pixels each feature depends on, by integrated gradients (Sundararajan et al., 2017)."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.analysis.arrays import as_array
-from repscope.analysis.information import check_settings
 from repscope.analysis.models import Model, evaluating
 from repscope.analysis.saliency_sheet import save_sheet
 from repscope.errors import UserError
@@ -76,7 +76,8 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
     """
     from captum.attr import IntegratedGradients
 
-    check_settings(steps=steps)
+    if not isinstance(steps, Integral) or steps < 2:
+        raise UserError(f"steps must be a whole number of at least 2, not {steps}.")
     pictures = as_array(observations, "observations")
     if pictures.ndim != 4 or not pictures.size:
         raise UserError(

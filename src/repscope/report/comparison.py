@@ -1,7 +1,7 @@
 """The runs of a report, as samples of seeds × tasks, and their contrasts with the baseline."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -97,6 +97,16 @@ class Comparison:
         """The encoder that plays the actor's or the critic's part in a method."""
         return role if role in self.encoders(method) else "shared"
 
+    def shift(self, method: str, task: str) -> int | None:
+        """The step at which a method's training moved to the test split, if it did."""
+        runs = (run for name, run in self.scored.items() if name[:2] == (method, task))
+        return next((run.config.shift_step for run in runs if run.config), None)
+
+    @cached_property
+    def shifted(self) -> bool:
+        """Whether any run has a shift, at which its results were then taken."""
+        return any(run.evaluation.get("shift") for run in self.scored.values())
+
     def sample(self, method: str, quantity: str, task: str | None = None) -> Sample | None:
         """A quantity over seeds × tasks, or on one task alone. None if no seed has it."""
         grid = self._grid(method, task, quantity)
@@ -134,10 +144,15 @@ class Comparison:
         values = [[[log[steps[i]] for log in row] for row in logs] for i in kept]
         return Curve(np.array(steps)[kept], np.array(values))
 
+    def last(self, method: str, figure: str, task: str) -> Sample | None:
+        """A logged figure at the last step at which every run has it."""
+        curve = self.curve(method, figure, task)
+        return None if curve is None else np.asarray(curve.values[-1])
+
     def score_contrasts(self, split: str) -> dict[str, Contrast]:
         """Each method's scores against the baseline's."""
         base = self.scores(self.baseline, split)
-        return _contrasts((m, self.scores(m, split), base) for m in self._others())
+        return contrasts((m, self.scores(m, split), base) for m in self._others())
 
     def metric_contrasts(self, role: str, metric: str) -> dict[str, Contrast]:
         """Each method's actor or critic against the baseline's."""
@@ -145,11 +160,11 @@ class Comparison:
         def of(method: str) -> Sample | None:
             return self.sample(method, f"{self.encoder(method, role)}_{metric}")
 
-        return _contrasts((method, of(method), of(self.baseline)) for method in self._others())
+        return contrasts((method, of(method), of(self.baseline)) for method in self._others())
 
     def role_contrasts(self, metric: str) -> dict[str, Contrast]:
         """Each decoupled method's actor against its own critic."""
-        return _contrasts(
+        return contrasts(
             (
                 method,
                 self.sample(method, f"actor_{metric}"),
@@ -207,11 +222,12 @@ def compare(
         raise unknown("baseline method", str(baseline), methods)
     if (normalise := normalise or study.normalise) not in (None, *_NORMALISATIONS):
         raise unknown("normalisation", str(normalise), _NORMALISATIONS)
-    manifest = Manifest(study.name, study.description, baseline or study.baseline, normalise)
+    manifest = replace(study, baseline=baseline or study.baseline, normalise=normalise)
     return Comparison(paths[0], manifest, runs)
 
 
-def _contrasts(pairs: Iterable[tuple[str, Sample | None, Sample | None]]) -> dict[str, Contrast]:
+def contrasts(pairs: Iterable[tuple[str, Sample | None, Sample | None]]) -> dict[str, Contrast]:
+    """Each method's sample against another, where both exist."""
     whole = {method: (a, b) for method, a, b in pairs if a is not None and b is not None}
     adjusted = holm([welch_test(*pair) for pair in whole.values()])
     return {m: Contrast(*pair, p) for (m, pair), p in zip(whole.items(), adjusted, strict=True)}

@@ -76,20 +76,21 @@ def _returns(comparison: Comparison) -> Iterator[str]:
         yield "No seed has finished on every task, so there are only results by task."
         return
     contrasts = comparison.score_contrasts("test")
+    where = "Zero-shot on the test split" if comparison.shifted else "On unseen levels"
     verdicts = [
         f"{_join(methods)} {'is' if len(methods) == 1 else 'are'} {word} than {baseline}"
         for word, higher in (("better", True), ("worse", False))
         if (methods := [m for m, c in contrasts.items() if c.significant and c.higher == higher])
     ]
     if verdicts:
-        yield f"On unseen levels, {'; '.join(verdicts)}."
+        yield f"{where}, {'; '.join(verdicts)}."
     elif any(contrast.p is not None for contrast in contrasts.values()):
         subject = (
             f"{next(iter(contrasts))} does not differ"
             if len(contrasts) == 1
             else "no method differs"
         )
-        yield f"On unseen levels, {subject} significantly from {baseline}."
+        yield f"{where}, {subject} significantly from {baseline}."
 
     ranked = sorted(scores, key=lambda method: -mean(scores[method]))
     shown = [m for i, m in enumerate(ranked) if i < _MOST_SPELT_OUT or m == baseline]

@@ -11,12 +11,15 @@ from repscope.analysis.statistics import RESAMPLES, mean
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.errors import UserError
 from repscope.files import atomic, check_is_folder, write_text
-from repscope.report import tables
+from repscope.report import shift_tables, tables
 from repscope.report.comparison import Comparison, compare
+from repscope.report.drawing import draw_all
 from repscope.report.exports import to_csv, to_latex
-from repscope.report.figures import FIGURES, draw_all
+from repscope.report.figures import FIGURES
 from repscope.report.findings import caveats, findings
 from repscope.report.glossary import MEANINGS
+from repscope.report.published import published_tables
+from repscope.report.shift_figures import SHIFT_FIGURES
 from repscope.runs.presets import find_preset
 from repscope.version import VERSION
 
@@ -30,7 +33,12 @@ _TABLES = (
     tables.task_information_table,
     tables.unfinished_table,
     tables.settings_table,
+    shift_tables.zero_shot_table,
+    shift_tables.scenarios_table,
+    shift_tables.factors_table,
+    shift_tables.saliency_table,
 )
+_FIGURES = FIGURES | SHIFT_FIGURES
 
 
 def write_report(
@@ -60,14 +68,17 @@ def write_page(comparison: Comparison, out: str | Path | None) -> Path:
     files = page.with_name(f"{page.stem}_files")
     check_is_folder(files)
 
-    made = {table.name: table for table in (make(comparison) for make in _TABLES)}
-    pictures = draw_all(comparison)
+    published = published_tables(comparison)
+    made = {table.name: table for table in (*(make(comparison) for make in _TABLES), *published)}
+    pictures = draw_all(comparison, _FIGURES)
     html = _template().render(
         comparison=comparison,
         findings=findings(comparison),
         caveats=caveats(comparison),
         tables=made,
+        published=[table.name for table in published if table.rows],
         pictures=pictures,
+        saliency=_saliency(comparison),
         meanings=MEANINGS,
         quantities=QUANTITIES,
         worlds=_worlds(comparison),
@@ -83,7 +94,7 @@ def write_page(comparison: Comparison, out: str | Path | None) -> Path:
         for suffix, export in {"csv": to_csv, "tex": to_latex}.items():
             text = export(table, comparison.scale).encode() if table.rows else None
             _replace(files / f"{name}.{suffix}", text)
-    for name in FIGURES:
+    for name in _FIGURES:
         _replace(files / f"{name}.pdf", pictures[name].pdf if name in pictures else None)
     write_text(page, html)
     return page
@@ -128,6 +139,17 @@ def _sheets(comparison: Comparison) -> dict[str, bytes | None]:
             else:
                 sheets[run.name.task] = stream.getvalue()
     return sheets
+
+
+def _saliency(comparison: Comparison) -> dict[str, bytes]:
+    """For each method's first run that has one, a PNG of where its critic's encoder looks."""
+    pictures: dict[str, tuple[str, bytes]] = {}
+    for name, run in comparison.scored.items():
+        encoder = comparison.encoder(name.method, "critic")
+        file = run.folder.path / "saliency" / f"step-{run.saliency.get('step')}" / f"{encoder}.png"
+        if name.method not in pictures and file.is_file():
+            pictures[name.method] = str(name), file.read_bytes()
+    return dict(pictures.values())
 
 
 def _rows(comparison: Comparison) -> dict[str, float]:

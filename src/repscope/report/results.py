@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from repscope.runs.evaluation import means
 from repscope.runs.measurement import generalisation
 from repscope.runs.survey import Survey, survey
 
@@ -16,7 +17,8 @@ def load_runs(path: str | Path) -> pd.DataFrame:
 
     Its columns are `method`, `task`, `seed`, `state`, `step`, `scale`, `modified`, `error` and
     `path`; then `SPLIT_return`, `SPLIT_score`, `gap`, `empirical_bound`, and `ENCODER_METRIC` in
-    nats, such as `actor_inverse`. A result that a run does not have is NaN.
+    nats, such as `actor_inverse`. Worlds with scenarios add `reversed_return`, `A_blue_return`,
+    `critic_factor_colour` and the like. A result that a run does not have is NaN.
     """
     rows = []
     for run in survey(Path(path)):
@@ -29,9 +31,18 @@ def load_runs(path: str | Path) -> pd.DataFrame:
 
 def quantities(run: Survey) -> dict[str, float]:
     """Every number that a run has. Each estimate's other fields follow its name and a slash."""
-    found: dict[str, Any] = {}
-    for name, split in run.evaluation.get("splits", {}).items():
-        found |= {f"{name}_return": split["mean_return"], f"{name}_score": split.get("score")}
+    found: dict[str, Any] = means(run.evaluation)
+    for encoder, entry in run.saliency.get("encoders", {}).items():
+        found[f"{encoder}_on_body"], found["body_share"] = (
+            entry["on_body"],
+            run.saliency["body_share"],
+        )
+        found[f"{encoder}_saliency/error"] = entry["completeness_error"]
+    for factor, entries in run.information.get("factors", {}).items():
+        for encoder, entry in entries.items():
+            found[name := f"{encoder}_factor_{factor}"] = entry["nats"]
+            found |= {f"{name}/{k}": v for k, v in entry.items() if not isinstance(v, list)}
+            found[f"{name}/best"] = max(entry["features"])
     if (information := run.information) and run.evaluation and run.config:
         current = generalisation(information, run.evaluation, run.config)
         found |= {key: current[key] for key in ("gap", "empirical_bound")}

@@ -22,7 +22,7 @@ from repscope.report.glossary import FLAGS, SCORE_MEANINGS, SCORE_NAMES
 from repscope.settings import show_value
 
 REFERENCES = ("untrained", "observation", "optimal_actor", "optimal_critic")
-_ERRORS = "Mean ± standard error over seeds."
+ERRORS = "Mean ± standard error over seeds."
 
 
 def returns_table(comparison: Comparison) -> Table:
@@ -45,8 +45,11 @@ def returns_table(comparison: Comparison) -> Table:
             ]
         )
     header = ["method", "seeds", f"train {score}", f"test {score}", "test IQM", "P(better)", "p"]
+    unseen = "Test levels were never trained on."
+    if comparison.shifted:
+        unseen = "These are zero-shot: taken at the shift, before any training on the test split."
     note = (
-        f"{SCORE_MEANINGS[comparison.normalisation]} Test levels were never trained on. {_ERRORS} "
+        f"{SCORE_MEANINGS[comparison.normalisation]} {unseen} {ERRORS} "
         "IQM is the mean of the middle half of the runs. P(better) is the chance that a run beats "
         f"one of {comparison.baseline} on test levels, and p tests the same pair's means. "
         "Brackets hold 95% intervals."
@@ -114,7 +117,7 @@ def information_table(comparison: Comparison, *, brief: bool = False) -> Table:
 
     rows = _encoder_rows(comparison, METRICS, cell)
     key = [f"[{mark}] {meaning}." for flag, (mark, meaning) in FLAGS.items() if flag in seen]
-    note = " ".join([_ERRORS, "A mark holds for most runs." if key else "", *key])
+    note = " ".join([ERRORS, "A mark holds for most runs." if key else "", *key])
     return Table("information", "Information in nats", ["method", "encoder", *METRICS], rows, note)
 
 
@@ -128,7 +131,7 @@ def compression_table(comparison: Comparison) -> Table:
         return mean_and_error(kept if whole else None)
 
     note = (
-        f"I(Z; ·) / I(O; ·), held between 0 and 1. {_ERRORS} It is n/a where the observation O "
+        f"I(Z; ·) / I(O; ·), held between 0 and 1. {ERRORS} It is n/a where the observation O "
         "shows no information in some run. The estimator sees less in raw pixels than is there, "
         "so a compact latent can reach 1."
     )
@@ -151,7 +154,7 @@ def derived_table(comparison: Comparison) -> Table:
         references=("untrained", "observation"),
     )
     note = (
-        f"In nats. {_ERRORS} The Markov score is inverse + forward. The other two are I(Z; V | L) "
+        f"In nats. {ERRORS} The Markov score is inverse + forward. The other two are I(Z; V | L) "
         "and I(Z; Z′ | L), what remains once the level is known. They read low when a level has "
         "few rows."
     )
@@ -170,7 +173,7 @@ def tasks_table(comparison: Comparison) -> Table:
     ]
     header = ["task", "method", "seeds", *(name.replace("_", " ") for name in names)]
     note = (
-        f"Raw returns. {_ERRORS} The gap is the training return less the test return, so it "
+        f"Raw returns. {ERRORS} The gap is the training return less the test return, so it "
         "also reflects how rewarding the training levels happen to be. Its bound grows with the "
         "actor's level information, and rests on the largest return seen."
     )
@@ -188,7 +191,7 @@ def task_information_table(comparison: Comparison) -> Table:
         if comparison.sample(method, "rows/drawn", task) is not None
     ]
     header = ["task", "method", "encoder", *METRICS]
-    return Table("task-information", "Information by task", header, rows, f"In nats. {_ERRORS}")
+    return Table("task-information", "Information by task", header, rows, f"In nats. {ERRORS}")
 
 
 def unfinished_table(comparison: Comparison) -> Table:

@@ -67,6 +67,8 @@ class MeasurementSettings(Settings):
 class SaliencySettings(Settings):
     """The `saliency.*` keys."""
 
+    after_training: bool = False
+    """Draw it as soon as training ends, so that a study's report has it."""
     observations: Count = 4
     """Observations that the figures are taken over. The pictures show the first."""
     split: Split = "train"

@@ -55,6 +55,7 @@ class Manifest:
     baseline: str | None = None
     normalise: str | None = None
     runs: list[RunName] = field(default_factory=list)
+    published: str | None = None
 
 
 def read_manifest(study: Path) -> Manifest | None:
@@ -66,7 +67,9 @@ def read_manifest(study: Path) -> Manifest | None:
     try:
         runs = [RunName(*run) for run in entries["runs"]]
         keys = ("name", "description", "baseline", "normalise")
-        return Manifest(**{key: entries[key] for key in keys}, runs=runs)
+        return Manifest(
+            **{key: entries[key] for key in keys}, runs=runs, published=entries.get("published")
+        )
     except (KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged. Delete it, and run the study again.") from error
 

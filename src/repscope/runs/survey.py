@@ -32,6 +32,7 @@ class Survey:
     record: dict[str, Any] = field(default_factory=dict)
     evaluation: dict[str, Any] = field(default_factory=dict)
     information: dict[str, Any] = field(default_factory=dict)
+    saliency: dict[str, Any] = field(default_factory=dict)
 
     @property
     def progress(self) -> str:
@@ -73,9 +74,9 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
     try:
         record, config = folder.record(), folder.config()
         trained = record["status"] == "complete"
-        evaluation, information = (
+        evaluation, information, saliency = (
             _current(folder.path / file, config.result_step) if trained else {}
-            for file in ("evaluation.json", "information.json")
+            for file in ("evaluation.json", "information.json", "saliency.json")
         )
     except UserError as damage:
         return Survey(name_if_unread, folder, "failed", error=str(damage))
@@ -94,7 +95,9 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
             method = in_path.method if in_path.task.endswith(task) else in_path.task
         name = RunName(method, config.env.task, config.seed)
     error = error if state == "failed" else ""
-    return Survey(name, folder, state, step, error, config, record, evaluation, information)
+    return Survey(
+        name, folder, state, step, error, config, record, evaluation, information, saliency
+    )
 
 
 def _found(path: Path) -> dict[Path, None]:

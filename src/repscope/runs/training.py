@@ -76,7 +76,9 @@ def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
             try:
                 loop.run(folder)
                 for at in ("final", None):
-                    Run(folder, at=at, runtime=config.runtime).evaluate()
+                    (run := Run(folder, at=at, runtime=config.runtime)).evaluate()
+                if config.saliency.after_training:
+                    run.saliency()
             except KeyboardInterrupt:
                 folder.update_record(status="stopped")
                 raise

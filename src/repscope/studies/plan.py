@@ -88,7 +88,8 @@ def make_plan(
         jobs.append(Job(run, experiment, RunFolder(run.path(out))))
     baseline = study.baseline or next(iter(study.methods))
     runs = [job.name for job in jobs]
-    return Plan(Manifest(path.stem, study.description, baseline, study.normalise, runs), out, jobs)
+    about = path.stem, study.description, baseline, study.normalise
+    return Plan(Manifest(*about, runs, study.published), out, jobs)
 
 
 def _sources(

@@ -9,6 +9,7 @@ from unicodedata import normalize
 from pydantic import Field, ValidationError
 
 from repscope.errors import UserError, unknown
+from repscope.report.published import PUBLISHED
 from repscope.runs.keys import read_toml
 from repscope.runs.manifest import folder_name
 from repscope.settings import Settings, Whole, explain
@@ -29,6 +30,8 @@ class Study(Settings):
     """The method that the others are compared with. By default, the first."""
     normalise: Literal["range", "baseline"] | None = None
     """How returns are put on one scale across tasks."""
+    published: str | None = None
+    """A built-in study, whose published figures are to stand beside the measured ones."""
     settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
     """For every method to which a key applies."""
     methods: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
@@ -49,6 +52,8 @@ def read_study(source: str | Path) -> tuple[Path, Study]:
         study = Study(**table)
         if study.baseline is not None and study.baseline not in study.methods:
             raise unknown("baseline method", study.baseline, study.methods)
+        if study.published not in (None, *PUBLISHED):
+            raise unknown("published study", str(study.published), PUBLISHED)
         check_distinct("methods", [folder_name(method) for method in study.methods])
     except ValidationError as invalid:
         raise UserError(f"{path}: {explain(invalid)}") from None

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch import nn
+
+import repscope
+
+PICTURES = np.random.default_rng(0).integers(256, size=(3, 6, 5, 4), dtype=np.uint8)
+
+
+def linear():
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Flatten(), nn.Dropout(0.5), nn.Linear(120, 7))
+
+
+@pytest.mark.parametrize("baseline", [0, 100, PICTURES[2]])
+def test_on_a_linear_encoder_it_is_weight_times_input(baseline):
+    encoder = linear()
+    found = repscope.saliency(encoder, PICTURES, baseline=baseline, steps=2)
+    weights = encoder[2].weight.detach().view(7, 6, 5, 4).numpy()
+    expected = weights * (PICTURES.astype(float) - baseline)[:, None]
+    np.testing.assert_allclose(found.attributions, expected, rtol=1e-5, atol=1e-6)
+    np.testing.assert_allclose(
+        found.totals, np.abs(expected).sum(axis=(2, 3, 4)).mean(axis=0), rtol=1e-5
+    )
+    assert found.completeness_error < 1e-5
+    assert encoder.training
+    assert encoder[2].weight.grad is None
+
+
+def test_the_completeness_error_is_that_of_the_integration():
+    def quartic(pictures):
+        return (pictures / 255).flatten(1).sum(dim=1) ** 4
+
+    # Two Gauss-Legendre points are exact up to a cubic gradient.
+    errors = [repscope.saliency(quartic, PICTURES, steps=n).completeness_error for n in (2, 50)]
+    assert max(errors) < 1e-5
+    sixth = repscope.saliency(lambda x: quartic(x) ** 1.5, PICTURES, steps=2).completeness_error
+    nodes = 0.5 + np.array([-0.5, 0.5]) / 3**0.5
+    assert sixth == pytest.approx(1 - (6 * nodes**5).mean(), rel=1e-3)
+
+
+def test_the_share_within_a_mask():
+    found = repscope.saliency(lambda x: x[:, :, :2].flatten(1).sum(dim=1), np.ones((2, 3, 5, 4)))
+    masks = np.zeros((2, 5, 4), bool)
+    masks[:, 1:] = True
+    assert found.share_within(masks) == pytest.approx(0.5)
+    with pytest.raises(repscope.UserError, match="do not fit"):
+        found.share_within(masks[:, :3])
+
+
+def test_the_picture_puts_the_strongest_feature_first_and_lights_its_pixel(tmp_path):
+    def encoder(x):
+        return torch.stack([x[:, 0, 0, 0], 0 * x[:, 0, 0, 0], 5 * x[:, 0, 3, 3]], dim=1)
+
+    path = repscope.saliency(encoder, np.full((1, 3, 4, 4), 100)).save(tmp_path / "sheet.png")
+    with Image.open(path) as image:
+        sheet = np.asarray(image)[56:216, 8:].sum(axis=2)
+    tiles = [sheet[20::40, 168 * n + 20 : 168 * n + 160 : 40] for n in range(4)]
+    assert [tile.argmax() for tile in tiles[1:3]] == [15, 0]
+    assert (tiles[3] == 3 * 255).all()  # the dead feature has no tile
+
+
+@pytest.mark.parametrize(
+    ("encoder", "options", "message"),
+    [
+        (lambda x: x.detach().flatten(1), {}, "needs gradients"),
+        (lambda x: x.detach().numpy(), {}, "needs gradients"),
+        (linear(), {"observations": PICTURES[0]}, r"must be \[batch"),
+        (linear(), {"baseline": np.zeros(7)}, "baseline must be"),
+        (linear(), {"steps": 1}, "at least 2"),
+    ],
+)
+def test_mistakes_are_named(encoder, options, message):
+    with pytest.raises(repscope.UserError, match=message):
+        repscope.saliency(encoder, **{"observations": PICTURES} | options)

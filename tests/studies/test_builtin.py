@@ -1,0 +1,172 @@
+"""The built-in studies are the papers' experiments."""
+
+import tomllib
+from itertools import product
+from pathlib import Path
+
+import pytest
+
+import repscope
+from repscope.envs.procgen import GAMES
+from repscope.report.published import PUBLISHED
+from repscope.studies.plan import make_plan
+from repscope.studies.study import BUILT_IN, read_study
+
+ALGORITHMS = "ppo", "ppg", "dcpg"
+SUITE = ["cartpole_swingup", "walker_walk", "finger_spin", "hopper_stand"]
+
+
+def method(algorithm, shared, actor="", critic="", **keys):
+    return algorithm, shared, actor, critic, {k.replace("__", "."): v for k, v in keys.items()}
+
+
+def with_each(objectives):
+    return [
+        method(algorithm, False, **own)
+        for algorithm in ALGORITHMS
+        for own in [{}, *({role: name} for name in objectives for role in ("actor", "critic"))]
+    ]
+
+
+def five(**keys):
+    return [
+        method("svea", True, agent__per_frame=False, **keys),
+        method("svea", True, critic="cmid", agent__per_frame=True, **keys),
+        method("svea", True, critic="ted", agent__shared_features=True, **keys),
+        method("sac", True, critic="curl", agent__shifts=True, **keys),
+        method("drq", True, **keys),
+    ]
+
+
+PER_FRAME = method("svea", True, agent__per_frame=True)
+STUDIES = {
+    "specialisation": (["assembly"], [method("ppo", shared) for shared in (True, False)]),
+    "decoupling": (GAMES, [method(*each) for each in product(ALGORITHMS, (True, False))]),
+    "model-size": (
+        GAMES,
+        [method("ppo", s, agent__width=w) for s in (True, False) for w in (1, 2, 4)],
+    ),
+    "objectives": (
+        GAMES,
+        [
+            method("ppo", True),
+            *with_each(["mico", "dynamics", "drac"]),
+            *(method(algorithm, False, "dynamics", "mico") for algorithm in ALGORITHMS),
+            *(method(a, False, "advantage", c) for a in ("ppo", "ppg") for c in ("", "mico")),
+        ],
+    ),
+    "auxiliary-batch": (
+        GAMES,
+        [method("ppo", True)]
+        + [
+            method(
+                "ppg",
+                False,
+                agent__auxiliary_rollouts=kept,
+                agent__auxiliary_epochs=epochs,
+                agent__auxiliary_period=32,
+            )
+            for kept, epochs in [(1, 192), (8, 24), (16, 12), (32, 6)]
+        ],
+    ),
+    "video-distractors": (
+        ["halfcheetah", "walker2d", "ant", "humanoid"],
+        with_each(["mico", "dynamics"]),
+    ),
+    "colour-shortcut": (["shortcut"], [*five(env__test_correlation=0.05), PER_FRAME]),
+    "correlation-shift": (
+        SUITE,
+        five(env__test_correlation=0.05) + five(env__test_correlation=0.5),
+    ),
+    "correlation-strength": (
+        SUITE[:1],
+        [
+            each
+            for rho in (0.7, 0.8, 0.9, 0.95, 0.99)
+            for each in five(env__correlation=rho, env__test_correlation=round(1 - rho, 2))[:2]
+        ],
+    ),
+    "greyscale": (SUITE[:1], five(env__greyscale=True)[:2]),
+    "cmid-ablation": (
+        SUITE[:1],
+        [five()[0], PER_FRAME]
+        + [
+            method("svea", True, critic="cmid", critic__objectives__cmid__conditioned=c)
+            for c in (True, False)
+        ],
+    ),
+}
+SETTINGS = {
+    "procgen": {
+        "steps": 25_000_000,
+        "env.num_envs": 64,
+        "env.num_levels": 200,
+        "agent.rollout_length": 256,
+    },
+    "distractors": {
+        "steps": 25_000_000,
+        "env.num_envs": 32,
+        "env.num_levels": 32,
+        "agent.rollout_length": 128,
+    },
+    "correlated": {"steps": 2_500_000, "shift.step": 2_000_000, "agent.batch_size": 128},
+}
+
+
+def test_no_study_is_left_out():
+    assert set(BUILT_IN) == set(STUDIES)
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_study_has_its_papers_methods_and_changes_nothing_else(name, tmp_path):
+    (tasks, expected), study = STUDIES[name], read_study(name)[1]
+    assert sorted(study.tasks or tasks) == sorted(tasks)
+    assert study.seeds == ([0, 1, 2] if name == "specialisation" else [0, 1, 2, 3, 4])
+    jobs = make_plan(name, tmp_path, {}, tasks=[tasks[0]], seeds=[0]).jobs
+    assert len(jobs) == len(expected)
+    for *identity, keys in expected:
+        (job,) = (
+            job
+            for job in jobs
+            for c in [job.experiment.config]
+            if [
+                c.agent.algorithm,
+                c.agent.shared_encoder,
+                *(",".join(n.objectives) for n in (c.actor, c.critic)),
+            ]
+            == identity
+            and keys.items() <= c.flat().items()
+        )
+        assert SETTINGS.get(study.preset, {}).items() <= job.experiment.config.flat().items()
+        changed = {
+            k for k in job.experiment.modified if not k.startswith(("saliency.", "measurement."))
+        }
+        assert changed <= set(keys)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_tables_name_their_studys_methods(name):
+    study = read_study(name)[1]
+    assert study.published == name
+    for table in tomllib.loads(PUBLISHED[name].read_text("utf-8"))["tables"]:
+        assert {*table["rows"], *table["against"]} <= set(study.methods)
+        assert {len(row) for row in table["rows"].values()} <= {0, len(table["columns"])}
+
+
+def test_the_shortcut_study_runs_to_its_report(tmp_path):
+    page = repscope.run_study(
+        "colour-shortcut", out=tmp_path, scale="smoke", methods=["svea", "svea-cmid"], seeds=[0]
+    )
+    runs = repscope.load_runs(tmp_path)
+    assert runs.state.tolist() == ["finished"] * 2
+    assert runs.reversed_return.tolist() == pytest.approx(runs.test_return.tolist())
+    assert runs.critic_factor_colour.between(0.3, 0.7).all()
+    for part in (
+        "zero-shot",
+        "factors",
+        "saliency",
+        "figure-evaluation",
+        "figure-scenarios",
+        "figure-features",
+    ):
+        assert f'id="{part}"' in Path(page).read_text("utf-8")
