@@ -228,3 +228,15 @@ def test_a_gpu_gives_the_cpus_estimate(case):
     on_cpu = mutual_information(**inputs, shuffles=2)
     on_gpu = mutual_information(**inputs | {"x": torch.tensor(inputs["x"]).cuda()}, shuffles=2)
     assert (on_gpu.nats, on_gpu.shuffled) == pytest.approx((on_cpu.nats, on_cpu.shuffled))
+
+
+@pytest.mark.parametrize("given", [None, np.arange(200) % 4])
+def test_wide_variables_give_the_same_in_slices(monkeypatch, given):
+    generator = np.random.default_rng(0)
+    x = generator.integers(3, size=(60, 20))[generator.integers(60, size=200)].astype(np.uint8)
+    x[:, 3:9], x[:, 12] = 7, np.arange(200) % 4
+    arguments = {"given": given, "discrete_given": given is not None, "shuffles": 2}
+    y = x[:, 0] + generator.normal(size=200)
+    whole = mutual_information(x, y, **arguments)
+    monkeypatch.setattr(variables, "_WIDEST", 3)
+    assert mutual_information(x, y, **arguments) == whole

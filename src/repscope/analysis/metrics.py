@@ -185,8 +185,10 @@ def without_flat_units(latents: NDArray[Any], next_latents: NDArray[Any]) -> lis
 
     Z′ − Z holds the same information beside Z as Z′ does, but lets neighbours see a small step.
     """
-    wide: Any = np.int16 if latents.dtype == np.uint8 else np.float64
-    z, z_next = (each.reshape(len(each), -1).astype(wide) for each in (latents, next_latents))
+    z, z_next = (each.reshape(len(each), -1) for each in (latents, next_latents))
+    if z.dtype == np.uint8:  # raw pictures, which are large and have no rounding
+        return [z, z_next, np.concatenate([z, np.subtract(z_next, z, dtype=np.int16)], axis=1)]
+    z, z_next = z.astype(np.float64), z_next.astype(np.float64)
     largest = max(np.abs(z).max(), np.abs(z_next).max())
     parts = z, z_next, np.concatenate([z, z_next - z], axis=1)
     return [part.compress(varying_units(part, largest), axis=1) for part in parts]

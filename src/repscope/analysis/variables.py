@@ -13,6 +13,7 @@ from repscope.analysis.arrays import distinct_rows
 
 _TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21
+_WIDEST = 4096
 _CANCELLATION = 1e-5
 
 
@@ -60,7 +61,14 @@ class Points(Variable):
     def __init__(
         self, values: NDArray[Any], device: torch.device, within: Labels | None = None
     ) -> None:
-        standardised = _standardise(values, None if within is None else within.index.cpu().numpy())
+        flat = values.reshape(len(values), -1)
+        if flat.shape[1] > _WIDEST and len(flat) ** 2 <= _TABLE_ENTRIES:
+            self.index = torch.arange(len(flat), device=device)
+            self._table: Tensor | None = _by_columns(flat, device, within)
+            return
+        standardised = _standardise(flat, None if within is None else within.index.cpu().numpy())
+        self.width: int = standardised.shape[1] * bool(standardised.any())
+        """The coordinates that are not constant."""
         first, index = distinct_rows(standardised)
         distinct = standardised if len(first) == len(index) else standardised[first]
         self.index = torch.from_numpy(index).to(device)
@@ -104,9 +112,21 @@ class Points(Variable):
         return distances
 
 
-def _standardise(values: NDArray[Any], labels: NDArray[np.int64] | None) -> NDArray[np.float64]:
+def _by_columns(flat: NDArray[Any], device: torch.device, within: Labels | None) -> Tensor:
+    """All distances, added up over slices of the coordinates. Whole, in float64, a few thousand
+    stacked pictures would take gigabytes.
+    """
+    table, width = torch.zeros(len(flat), len(flat), dtype=torch.float64, device=device), 0
+    varying = np.flatnonzero(flat.max(axis=0) > flat.min(axis=0))
+    for start in range(0, len(varying), _WIDEST):
+        part = Points(flat.take(varying[start : start + _WIDEST], axis=1), device, within)
+        table.add_(part.distances(slice(None)), alpha=part.width)
+        width += part.width
+    return table.div_(max(width, 1))
+
+
+def _standardise(flat: NDArray[Any], labels: NDArray[np.int64] | None) -> NDArray[np.float64]:
     """Less each label's mean, without constant coordinates, and with a total variance of 1."""
-    flat = values.reshape(len(values), -1)
     x = flat.compress(flat.max(axis=0) > flat.min(axis=0), axis=1).astype(np.float64, copy=False)
     for rows in [slice(None)] if labels is None else map(labels.__eq__, np.unique(labels)):
         members = x[rows]

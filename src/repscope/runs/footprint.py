@@ -55,8 +55,9 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     )
 
     settings = config.measurement
-    tables = 3 * 8 * min(settings.rows**2, 2**25)
-    measuring = 2 * settings.steps * picture + 60 * settings.rows * picture + tables
+    tables = 8 * 8 * min(settings.rows**2, 2**25)
+    bytes_a_pixel = 12 if settings.rows**2 <= 2**25 else 60  # past that, pictures are widened whole
+    measuring = (2 * settings.steps + bytes_a_pixel * settings.rows) * picture + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0
     disk = (9 + snapshots) * weights + 2 * config.env.num_envs * picture + 2 * buffer

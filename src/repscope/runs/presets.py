@@ -112,7 +112,6 @@ PRESETS = {
         tasks=("assembly",),
         settings={
             "steps": 150_000,
-            "agent.encoder": "small",
             "agent.rollout_length": 32,
             "agent.discount": 0.99,
             "actor.learning_rate": 2e-3,
@@ -122,6 +121,7 @@ PRESETS = {
             "agent.auxiliary_epochs": 3,
             "agent.auxiliary_minibatch_rollouts": 8,
         },
+        variants=((_ON_POLICY, {"agent.encoder": "small"}),),
         objectives={
             "mico": {"weight": 0.05, "target_rate": 0.05},
             "dynamics": {"weight": 0.1, "hidden_size": 64},
