@@ -4,13 +4,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
+from repscope.networks.devices import sent
+
 
 def random_shift(pictures: Tensor, padding: int, generator: torch.Generator) -> Tensor:
     """Pad by repeating the edge, and crop back at a random offset for each picture."""
     count, _, height, width = pictures.shape
-    rows, columns = torch.randint(2 * padding + 1, (2, count), generator=generator)
+    offsets = torch.randint(2 * padding + 1, (2, count), generator=generator)
+    rows, columns = sent(offsets, pictures.device)
     crops = pad(pictures, [padding] * 4, "replicate").unfold(2, height, 1).unfold(3, width, 1)
-    return crops[torch.arange(count), :, rows, columns]
+    return crops[torch.arange(count, device=pictures.device), :, rows, columns]
 
 
 def random_convolution(pictures: Tensor, frame_channels: int, generator: torch.Generator) -> Tensor:
@@ -26,5 +29,7 @@ def random_convolution(pictures: Tensor, frame_channels: int, generator: torch.G
     by_frame = (
         padded.transpose(0, 1).flatten(1, 2).to(kernels.dtype, memory_format=torch.channels_last)
     )
-    mixed = conv2d(by_frame, kernels.to(by_frame.device) / 255, groups=count).sigmoid_().mul_(255)
+    mixed = (
+        conv2d(by_frame, sent(kernels / 255, by_frame.device), groups=count).sigmoid_().mul_(255)
+    )
     return mixed.view(-1, count, frame_channels, height, width).transpose(0, 1).flatten(1, 2)

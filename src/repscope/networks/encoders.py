@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from repscope import user_code
 from repscope.errors import UserError
+from repscope.networks.devices import convolve, sent
 from repscope.networks.initialisation import Initialisation, orthogonal
 
 Shape = tuple[int, int, int]
@@ -33,7 +34,7 @@ class ConvolutionalEncoder(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         scaled = as_input(pictures, self.linear.weight, torch.channels_last) / 255
-        features = self.convolutions(scaled).relu().permute(0, 2, 3, 1).flatten(1)
+        features = convolve(self.convolutions, scaled).relu().permute(0, 2, 3, 1).flatten(1)
         latent: Tensor = self.linear(features).relu_()
         return latent
 
@@ -122,4 +123,4 @@ def as_input(
     pictures: Tensor, model: Tensor, layout: torch.memory_format = torch.contiguous_format
 ) -> Tensor:
     """Pictures on a tensor's device and of its type. They travel before they are widened."""
-    return torch.as_tensor(pictures, device=model.device).to(model.dtype, memory_format=layout)
+    return sent(torch.as_tensor(pictures), model.device).to(model.dtype, memory_format=layout)

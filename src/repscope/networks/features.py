@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from repscope.errors import UserError
+from repscope.networks.devices import convolve
 from repscope.networks.encoders import Shape, as_input
 from repscope.networks.initialisation import centre_tap, orthogonal
 
@@ -23,17 +24,15 @@ class Convolutions(nn.Module):
                 "Lower agent.convolutions."
             )
         self.latent_size = channels * height * width
-        self.layers = nn.ModuleList(
-            centre_tap(nn.Conv2d(channels if index else shape[0], channels, 3, 1 if index else 2))
-            for index in range(layers)
-        )
+        self.layers = nn.Sequential()
+        for inputs, stride in [(shape[0], 2)] + [(channels, 1)] * (layers - 1):
+            self.layers.append(centre_tap(nn.Conv2d(inputs, channels, 3, stride)))
+            self.layers.append(nn.ReLU(inplace=True))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, pictures: Tensor) -> Tensor:
         x = as_input(pictures, next(self.parameters()), torch.channels_last) / 255
-        for layer in self.layers:
-            x = layer(x).relu_()
-        return x.permute(0, 2, 3, 1).flatten(1)
+        return convolve(self.layers, x).permute(0, 2, 3, 1).flatten(1)
 
 
 @final

@@ -11,6 +11,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from repscope.networks.devices import sent
+
+
+def normal_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
+    """N(0, 1) noise of a tensor's shape, device and type."""
+    return sent(torch.randn(tensor.shape, generator=generator), tensor.device).to(tensor.dtype)
+
 
 @final
 class Categorical:
@@ -23,7 +30,9 @@ class Categorical:
         """One action a row, by the Gumbel-max trick."""
         noise = torch.empty(self.log_probabilities.shape).exponential_(generator=generator)
         noise = noise.clamp(min=torch.finfo(noise.dtype).tiny)
-        return (self.log_probabilities - noise.log().to(self.log_probabilities)).argmax(dim=1)
+        return (self.log_probabilities - sent(noise.log(), self.log_probabilities.device)).argmax(
+            dim=1
+        )
 
     def evaluation_action(self, generator: torch.Generator) -> Tensor:
         """A discrete policy is evaluated by sampling."""
@@ -55,7 +64,7 @@ class Gaussian:
 
     def sample(self, generator: torch.Generator) -> Tensor:
         """One action a row, without gradient."""
-        noise = torch.randn(self.mean.shape, generator=generator).to(self.mean)
+        noise = normal_like(self.mean, generator)
         return (self.mean + self.scale * noise).detach()
 
     def evaluation_action(self, generator: torch.Generator) -> Tensor:
@@ -88,7 +97,7 @@ class SquashedGaussian:
 
     def sample(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """An action a row, and its log π, [batch]. Both carry gradient."""
-        return self.from_noise(torch.randn(self.mean.shape, generator=generator).to(self.mean))
+        return self.from_noise(normal_like(self.mean, generator))
 
     def from_noise(self, noise: Tensor) -> tuple[Tensor, Tensor]:
         """The same for y = μ + σ·noise. log(1 − tanh² y) is written so that it stays finite."""

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from repscope.networks.devices import sent
 from repscope.networks.perceptron import perceptron
 from repscope.objectives.interface import Batch, Host, Objective
 from repscope.settings import Count, NonNegative, Positive
@@ -98,15 +99,15 @@ class Cmid(Objective):
         settings, generator, (count, size) = self.settings, self.host.generator, p.shape
 
         def uniform(high: int, *shape: int) -> Tensor:
-            return torch.randint(high, shape, generator=generator).to(p.device)
+            return sent(torch.randint(high, shape, generator=generator), p.device)
 
         k = min(settings.neighbours, count)
-        q = torch.randperm(k, generator=generator).to(p.device)
+        q = sent(torch.randperm(k, generator=generator), p.device)
         features, j = torch.arange(size), torch.arange(k, device=p.device).expand(size, count, k)
         if settings.sampled:
             features = torch.randperm(size, generator=generator)[: settings.sampled_features]
             j = uniform(k, len(features), count, 1)
-        features = features.to(p.device)
+        features = sent(features, p.device)
         n, i = features[:, None, None], torch.arange(count, device=p.device)[:, None]
         if settings.conditioned:
             v = nearest_rows(p[:, features], b, k)

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from repscope.envs.actions import Discrete
+from repscope.networks.devices import rows_of
 from repscope.networks.perceptron import perceptron
-from repscope.networks.policies import Categorical
+from repscope.networks.policies import Categorical, normal_like
 from repscope.objectives.interface import Batch, Host, Objective
 from repscope.settings import Count, NonNegative
 
@@ -47,9 +48,9 @@ class Dynamics(Objective):
             return output
 
         settings, actions, z_next = self.settings, batch.actions, batch.next_latents
-        order = torch.randperm(len(actions), generator=self.host.generator).to(z_next.device)
+        order = torch.randperm(len(actions), generator=self.host.generator)
         real = logits(actions, z_next)
-        other_next = logits(actions, z_next.index_select(0, order))
+        other_next = logits(actions, rows_of(z_next, order))
         other_action = logits(self.other_actions(actions), z_next)
         return {
             "real": settings.real_weight * softplus(-real).mean(),
@@ -60,7 +61,7 @@ class Dynamics(Objective):
     def other_actions(self, actions: Tensor) -> Tensor:
         """â: one of the minibatch's other actions, by their counts; or a continuous a + noise."""
         if not isinstance(self.host.actions, Discrete):
-            noise = torch.randn(actions.shape, generator=self.host.generator).to(actions)
+            noise = normal_like(actions, self.host.generator)
             noisy: Tensor = actions + self.settings.action_noise * noise
             return noisy
         own = self.host.features(actions)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from repscope.envs.actions import Actions, Discrete
 from repscope.errors import UserError
+from repscope.networks.devices import sent
 from repscope.networks.policies import Distribution
 from repscope.settings import NonNegative, Settings
 
@@ -39,7 +40,8 @@ class Host:
             return (
                 actions[:, None] == torch.arange(self.action_size, device=actions.device)
             ).float()
-        return actions.clamp(*actions.new_tensor([self.actions.low, self.actions.high]))
+        ends = torch.tensor([self.actions.low, self.actions.high], dtype=actions.dtype)
+        return actions.clamp(*sent(ends, actions.device))
 
 
 class Batch(ABC):

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
+from repscope.networks.devices import sent
 from repscope.objectives.interface import Batch, Host, Objective
 
 
@@ -38,7 +39,7 @@ class Ted(Objective):
         distant = batch.shift(batch.same_episode_observations(generator), generator)
         errors = [
             softplus(-self.logits(x, own)),
-            softplus(self.logits(x, own[others.to(own.device)])),
+            softplus(self.logits(x, own[sent(others, own.device)])),
             softplus(self.logits(x, batch.encode_target(distant))),
         ]
         return {"loss": torch.stack(errors).mean()}

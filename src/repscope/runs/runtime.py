@@ -34,6 +34,10 @@ class RuntimeSettings(Settings):
     """PyTorch's CPU threads. 0 leaves its default."""
     chunk_size: Whole = 0
     """Pictures a pass; gradients add up over chunks. 0 picks it by picture size and device."""
+    bf16: bool = False
+    """Run the built-in encoders' convolutions in bfloat16. It is meant for a GPU."""
+    compile: bool = False
+    """Run them through torch.compile, with CUDA graphs on a GPU."""
     checkpoint_seconds: NonNegative = 300.0
     """Time between checkpoints. 0 writes one after every update."""
     log_interval: Count = 250
@@ -57,14 +61,17 @@ class RuntimeSettings(Settings):
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Use these threads inside the block, and tune the allocator."""
+        """Use these threads and speed-ups inside the block, and tune the allocator."""
         import torch
+
+        from repscope.networks.devices import accelerated
 
         keep_freed_memory()
         before = torch.get_num_threads()
         torch.set_num_threads(self.threads or before)
         try:
-            yield
+            with accelerated(bf16=self.bf16, compiled=self.compile):
+                yield
         finally:
             torch.set_num_threads(before)
 

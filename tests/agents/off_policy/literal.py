@@ -90,7 +90,7 @@ class Literal:
         parts = []
         for x in pictures.split(3, dim=1) if self.keys["agent.per_frame"] else [pictures]:
             x = x / 255
-            for layer, stride in enumerate([2, 1]):
+            for layer, stride in [(0, 2), (2, 1)]:
                 weight, bias = under(w, f"{convolutions}.trunk.layers.{layer}.")
                 x = functional.conv2d(x, weight, bias, stride).relu()
             x = x.permute(0, 2, 3, 1).flatten(1)

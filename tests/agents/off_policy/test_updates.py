@@ -77,7 +77,7 @@ def test_the_papers_networks():
         (2, 1024),
     ]
     assert model.log_temperature.exp().item() == pytest.approx(0.1)
-    for layer in encoder.trunk.layers:
+    for layer in encoder.trunk.layers[::2]:
         centre = layer.weight[:, :, 1, 1]
         torch.testing.assert_close(centre.T @ centre, 2 * torch.eye(centre.shape[1]))
         assert layer.weight.count_nonzero() == centre.numel()

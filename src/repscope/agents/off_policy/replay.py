@@ -14,6 +14,7 @@ from torch import Tensor
 
 from repscope.agents.blocks import Block, storage_device
 from repscope.envs.contract import Spaces
+from repscope.networks.devices import rows_of, sent
 
 Numbers = NDArray[np.int64]
 _BLOCK_ROWS = 500
@@ -94,25 +95,22 @@ class ReplayBuffer:
 
     def column(self, name: str, numbers: Numbers) -> Tensor:
         """`actions`, `rewards` or `terminated`."""
-        return self._columns[name][numbers % self._size].to(self._device)
+        return sent(self._rows(name, numbers), self._device)
 
     def previous_actions(self, numbers: Numbers) -> Tensor:
         """0 on an episode's first step."""
-        first = torch.from_numpy(numbers == self._starts[numbers % self._size]).to(self._device)
+        first = sent(torch.from_numpy(numbers == self._starts[numbers % self._size]), self._device)
         return self.column("actions", numbers - 1).masked_fill(first[:, None], 0)
 
     def observations(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
         """o; or with `steps_on` 1, o′; or with −1, the observation before o."""
         sources = numbers[:, None] + np.arange(steps_on - self._stack, steps_on)
-        starts = self._starts[numbers % self._size]
-        slots = torch.from_numpy(sources.ravel() % self._size).to(self._storage)
-        frames = self._columns["frames"].index_select(0, slots)
-        stacks = frames.view(*sources.shape, *frames.shape[1:])
-        rows, places = np.nonzero(sources < starts[:, None])
-        if len(rows):
-            firsts = [self._episodes[start].first_frame for start in starts[rows].tolist()]
-            stacks[rows, places] = torch.stack(firsts)
-        return stacks.flatten(1, 2).to(self._device)
+        starts = self._starts[numbers % self._size].repeat(self._stack)
+        frames = self._rows("frames", sources.ravel())
+        if len(early := np.flatnonzero(sources.ravel() < starts)):
+            firsts = [self._episodes[start].first_frame for start in starts[early].tolist()]
+            frames.index_copy_(0, sent(torch.from_numpy(early), self._storage), torch.stack(firsts))
+        return sent(frames.view(len(numbers), -1, *frames.shape[2:]), self._device)
 
     def state_dict(self) -> dict[str, Any]:
         """Runs of slots. A full one keeps its name, so a checkpoint does not write it again."""
@@ -138,6 +136,9 @@ class ReplayBuffer:
         for number in range(self.oldest, self.count):
             self._episodes[int(self._starts[number % self._size])].stop = number + 1
         self._episodes = {start: each for start, each in self._episodes.items() if each.stop}
+
+    def _rows(self, name: str, numbers: Numbers) -> Tensor:
+        return rows_of(self._columns[name], torch.from_numpy(numbers % self._size))
 
     def _run(self, begin: int, stop: int) -> dict[str, Any]:
         """Views of some transitions, in two pieces if the ring wraps among them."""

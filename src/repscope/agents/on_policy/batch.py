@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
 from repscope.networks.chunks import in_chunks
+from repscope.networks.devices import rows_of
 from repscope.networks.policies import Distribution
 from repscope.objectives.interface import Batch
 
@@ -24,11 +25,11 @@ class RolloutBatch(Batch):
         self._experience, self._rows, self._chunk_size = experience, rows, chunk_size
 
     def __getitem__(self, column: str) -> Tensor:
-        return self._experience[column][self._rows]
+        return rows_of(self._experience[column], self._rows)
 
     @cached_property
     def observations(self) -> Tensor:
-        return self._experience.observations[self._rows]
+        return rows_of(self._experience.observations, self._rows)
 
     @cached_property
     def next_observations(self) -> Tensor:
@@ -78,7 +79,7 @@ class RolloutBatch(Batch):
         """z′. Where a row's successor is in the batch, its z is reused and not encoded again."""
         others, places = self._successors
         known = torch.cat([latents, in_chunks(encoder, others, self._chunk_size)])
-        return known.index_select(0, places)
+        return rows_of(known, places)
 
     @cached_property
     def _successors(self) -> tuple[Tensor, Tensor]:
@@ -89,4 +90,4 @@ class RolloutBatch(Batch):
         successors = experience.successors[rows]
         lacking = successors[place_of[successors] < 0]
         place_of[lacking] = len(rows) + torch.arange(len(lacking))
-        return experience.pictures(lacking), place_of[successors].to(self.observations.device)
+        return experience.pictures(lacking), place_of[successors]

@@ -8,6 +8,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from repscope.networks.devices import rows_of, sent
+
 
 @dataclass(frozen=True)
 class Experience:
@@ -40,10 +42,10 @@ class Experience:
 
     def pictures(self, indices: Tensor) -> Tensor:
         """The pictures at indices of that kind."""
-        last = indices >= len(self)
-        pictures = self.observations[indices.clamp(max=len(self) - 1)]
-        pictures[last] = self.last_observations[indices[last] - len(self)]
-        return pictures
+        (last,) = torch.where(indices >= len(self))
+        pictures = rows_of(self.observations, indices.clamp(max=len(self) - 1))
+        finals = rows_of(self.last_observations, indices[last] - len(self))
+        return pictures.index_copy_(0, sent(last, pictures.device), finals)
 
     def with_columns(self, **columns: Tensor) -> Self:
         return replace(self, columns=self.columns | columns)
@@ -51,9 +53,9 @@ class Experience:
     def to(self, device: torch.device) -> Self:
         return replace(
             self,
-            observations=self.observations.to(device),
-            last_observations=self.last_observations.to(device),
-            columns={name: column.to(device) for name, column in self.columns.items()},
+            observations=sent(self.observations, device),
+            last_observations=sent(self.last_observations, device),
+            columns={name: sent(column, device) for name, column in self.columns.items()},
         )
 
     def members(self) -> list["Experience"]:

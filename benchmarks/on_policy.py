@@ -1,0 +1,148 @@
+"""PPO against Stable-Baselines3's, and what two objectives add to PPG's auxiliary phase.
+
+Run: python benchmarks/on_policy.py
+Both PPOs play 64 starpilots for 32 steps, then take 3 epochs of one minibatch of 2,048. That is an
+eighth of a real rollout, with the same work for each step.
+"""
+
+from unittest.mock import patch
+
+import gymnasium
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv
+from timing import alone, configured, matrix_product_peak, print_header, print_row, seconds
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+import repscope
+from repscope.agents.on_policy import learner as learner_module
+from repscope.networks.encoders import make_encoder
+from repscope.networks.initialisation import INITIALISATIONS
+from repscope.runs.agents import make_learner
+from repscope.runs.runtime import keep_freed_memory
+
+STEPS = 64 * 32
+PPO_KEYS = "env.task=starpilot", "agent.rollout_length=32", "agent.minibatches=1"
+PPG_KEYS = (
+    *("agent.algorithm=ppg", "agent.shared_encoder=false", "env.num_envs=4", "agent.minibatches=1"),
+    *("agent.auxiliary_period=1", "agent.auxiliary_rollouts=1"),
+)
+
+
+class Impala(BaseFeaturesExtractor):
+    """repscope's layers, in PyTorch's default memory layout."""
+
+    def __init__(self, space):
+        super().__init__(space, 256)
+        ours = make_encoder("impala", space.shape, 1, INITIALISATIONS["orthogonal"])
+        layers = nn.Sequential(ours.convolutions, nn.ReLU(), nn.Flatten(), ours.linear, nn.ReLU())
+        self.layers = layers.to(memory_format=torch.contiguous_format)
+
+    def forward(self, pictures):
+        return self.layers(pictures)
+
+
+class Starpilot(VecEnv):
+    """The same EnvPool games, behind Stable-Baselines3's interface."""
+
+    def __init__(self):
+        self.env = repscope.make_env("procgen", task="starpilot")
+        pictures = gymnasium.spaces.Box(0, 255, (3, 64, 64), "uint8")
+        super().__init__(64, pictures, gymnasium.spaces.Discrete(15))
+
+    def reset(self):
+        return self.env.reset().copy(order="C")
+
+    def step_async(self, actions):
+        self.actions = actions
+
+    def step_wait(self):
+        step = self.env.step(self.actions)
+        return step.observation.copy(order="C"), step.reward, step.ended, [{}] * 64
+
+    def get_attr(self, name, indices=None):
+        return [None] * 64
+
+    close = set_attr = env_method = env_is_wrapped = lambda *_: None
+
+
+def peer(device: str, tuned: bool) -> float:
+    if tuned:
+        keep_freed_memory()
+    network = {"features_extractor_class": Impala, "net_arch": []}
+    agent = PPO(
+        "CnnPolicy",
+        Starpilot(),
+        n_steps=32,
+        batch_size=STEPS,
+        n_epochs=3,
+        policy_kwargs=network,
+        device=device,
+    )
+    if device == "cuda":
+        agent.learn(STEPS)
+    return seconds(lambda: agent.learn(STEPS))
+
+
+def ours(device: str, *keys: str) -> tuple[float, int]:
+    config = configured("procgen", *PPO_KEYS, f"runtime.device={device}", *keys)
+    with config.runtime.applied(), config.env.make("train", 0) as env:
+        learner = make_learner(config, env)
+        for _ in range(3 * (device == "cuda")):
+            learner.advance()
+        time = seconds(learner.advance)
+    with FlopCounterMode(display=False) as counter:
+        encoder, picture = learner.model.acting.encoder, torch.zeros(1, 3, 64, 64)
+        encoder(picture)
+        for _ in range(3):
+            encoder(picture).sum().backward()
+    return time, STEPS * counter.get_total_flops()
+
+
+def auxiliary_phase(device: str, *objectives: str) -> float:
+    """6 epochs of one minibatch of 1,024."""
+    config, times = configured("procgen", *PPG_KEYS, f"runtime.device={device}", *objectives), []
+    phase = learner_module.auxiliary_phase
+
+    def timed(*arguments):
+        times.append(seconds(lambda: phase(*arguments)))
+        return {}
+
+    with (
+        config.runtime.applied(),
+        config.env.make("train", 0) as env,
+        patch.object(learner_module, "auxiliary_phase", timed),
+    ):
+        make_learner(config, env).advance()
+    return times[0]
+
+
+def main() -> None:
+    for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
+        peak, (time, flop) = matrix_product_peak(device), alone(ours, device)
+        print(f"\nOn {device}, the matrix-product peak is {peak / 1e9:,.0f} GFLOP/s.")
+        print_header("PPO", "steps a second", "share of the peak", "repscope is faster by")
+
+        def row(name: str, own: float, flop=flop, peak=peak, time=time) -> None:
+            print_row(name, f"{STEPS / own:,.0f}", f"{flop / own / peak:.0%}", f"{own / time:.1f}")
+
+        row("repscope", time)
+        if device == "cuda":
+            row(
+                "repscope, bf16, compiled",
+                alone(ours, device, "runtime.bf16=true", "runtime.compile=true")[0],
+            )
+        row("Stable-Baselines3", alone(peer, device, False))
+        row("the same, with repscope's allocator settings", alone(peer, device, True))
+
+        plain = alone(auxiliary_phase, device)
+        both = alone(auxiliary_phase, device, "actor.objectives=dynamics", "critic.objectives=mico")
+        print_header("PPG's auxiliary phase", "seconds", "ratio")
+        print_row("alone", f"{plain:.1f}", "1.00")
+        print_row("with dynamics(A) and mico(C)", f"{both:.1f}", f"{both / plain:.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,58 @@
+"""What the benchmarks share."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+import torch
+
+from repscope.runs.config import Config
+from repscope.runs.experiment import resolve
+from repscope.runs.keys import read_overrides
+
+
+def alone(function: Callable, *arguments):
+    """Call a function in a new process, whose allocator settings and peak memory are its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """The time of one call, with any GPU's work finished."""
+    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
+    wait()
+    started = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - started
+
+
+def peak_memory() -> int:
+    """The most bytes that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+
+
+def matrix_product_peak(device: str = "cpu") -> float:
+    """FLOP a second in float32, at the best of several large products."""
+    side = 2048 if device == "cpu" else 8192
+    a = torch.rand(side, side, device=device)
+    return 2 * side**3 / min(seconds(lambda: a @ a) for _ in range(12))
+
+
+def configured(preset: str, *overrides: str) -> Config:
+    return resolve({"preset": preset}, "paper", read_overrides(overrides)).config
+
+
+def print_row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*names: str) -> None:
+    print()
+    print_row(*names)
+    print_row(*["---"] * len(names))
