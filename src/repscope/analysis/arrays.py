@@ -37,6 +37,6 @@ def as_array(values: Any, name: str) -> NDArray[Any]:
 def distinct_rows(array: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """`(first, index)`: `array[first]` has no repeats, and `array[first][index]` is `array`."""
     numbers: dict[bytes, int] = {}
-    digests = (hashlib.blake2b(row.tobytes(), digest_size=16).digest() for row in array)
+    digests = (hashlib.sha256(row.tobytes()).digest() for row in array)
     index = np.array([numbers.setdefault(digest, len(numbers)) for digest in digests], np.int64)
     return np.unique(index, return_index=True)[1], index

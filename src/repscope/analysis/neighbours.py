@@ -47,16 +47,10 @@ def usable_rows(variables: list[Variable], k: int) -> tuple[Tensor, Tensor]:
 
 def estimate(x: Variable, y: Variable, w: Variable | None, rows: Tensor, k: Tensor) -> Average:
     """I(X; Y | W) on `rows` alone, with the radius of `rows[i]` set by its `k[i]`-th neighbour."""
-    blocks = [
-        block
-        for group in _groups(w, rows)
-        for block in _counts(
-            x.take(rows[group]),
-            y.take(rows[group]),
-            None if w is None else w.take(rows[group]),
-            k[group],
-        )
-    ]
+    blocks: list[tuple[Tensor, Tensor]] = []
+    for group in _groups(w, rows):
+        first, given = x.take(rows[group]), None if w is None else w.take(rows[group])
+        blocks += _counts(first, first if y is x else y.take(rows[group]), given, k[group])
     counts, radii = (torch.cat(parts, dim=-1) for parts in zip(*blocks, strict=True))
     xyw, alone, xw, yw = counts.double().digamma()
     return Average(float(((xyw + alone) - (xw + yw)).mean()), float((radii == 0).double().mean()))
@@ -83,19 +77,24 @@ def _counts(
     height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(x))
     for start in range(0, len(x), height):
         rows = slice(start, start + height)
-        xw = x.distances(rows)
-        yw = y.distances(rows)
-        if w is not None:
-            alone = w.distances(rows)
-            xw, yw = torch.maximum(xw, alone), torch.maximum(yw, alone)
-        joint = torch.maximum(xw, yw)
-        radii = joint.topk(most + 1, largest=False).values.gather(1, k[rows, None])
+        alone = None if w is None else w.distances(rows)
+        xw = _given(x.distances(rows), alone)
+        yw = xw if y is x else _given(y.distances(rows), alone)
+        joint = xw if y is x else torch.maximum(xw, yw)
+        nearest = joint.topk(most + 1, largest=False).values
+        radii = nearest.gather(1, k[rows, None])
         bound = (radii * _BELOW).clamp(min=_ABOVE_ZERO)
-        c_xyw, c_xw, c_yw = (_count(each, bound) for each in (joint, xw, yw))
-        c_w = torch.full_like(c_xyw, len(x)) if w is None else _count(alone, bound)
+        # All that lie nearer than the k-th are among the nearest, unless that is a repeat too.
+        c_xyw = _count(nearest if radii.all() else joint, bound)
+        c_xw, c_yw = (c_xyw if y is x else _count(each, bound) for each in (xw, yw))
+        c_w = torch.full_like(c_xyw, len(x)) if alone is None else _count(alone, bound)
         yield torch.stack([c_xyw, c_w, c_xw, c_yw]), radii[:, 0]
 
 
+def _given(distances: Tensor, condition: Tensor | None) -> Tensor:
+    return distances if condition is None else torch.maximum(distances, condition)
+
+
 def _count(distances: Tensor, bound: Tensor) -> Tensor:
-    """How many entries of each row lie below its bound. This overwrites `distances`."""
-    return distances.lt_(bound).sum(dim=1)
+    """How many entries of each row lie below its bound. Floats are summed faster than booleans."""
+    return torch.lt(distances, bound, out=distances.new_empty(distances.shape)).sum(dim=1)

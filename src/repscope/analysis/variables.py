@@ -13,7 +13,8 @@ from repscope.analysis.arrays import distinct_rows
 
 _TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21
-_WIDEST = 4096
+_WIDEST, _TILE = 4096, 256
+_FEW = 8  # one in so many
 _CANCELLATION = 1e-5
 
 
@@ -33,7 +34,7 @@ class Variable(ABC):
 
     @abstractmethod
     def distances(self, rows: slice) -> Tensor:
-        """Squared distances from the samples at `rows` to every sample, in float64."""
+        """Squared distances from the samples at `rows` to every sample, in float64. Read only."""
 
 
 @final
@@ -61,67 +62,94 @@ class Points(Variable):
     def __init__(
         self, values: NDArray[Any], device: torch.device, within: Labels | None = None
     ) -> None:
-        flat = values.reshape(len(values), -1)
+        flat, self._table = values.reshape(len(values), -1), None
+        labels = None if within is None else within.index.cpu().numpy()
         if flat.shape[1] > _WIDEST and len(flat) ** 2 <= _TABLE_ENTRIES:
-            self.index = torch.arange(len(flat), device=device)
-            self._table: Tensor | None = _by_columns(flat, device, within)
+            self.index = self._in_order = torch.arange(len(flat), device=device)
+            self._table = _by_columns(flat, labels, device)
             return
-        standardised = _standardise(flat, None if within is None else within.index.cpu().numpy())
-        self.width: int = standardised.shape[1] * bool(standardised.any())
-        """The coordinates that are not constant."""
-        first, index = distinct_rows(standardised)
-        distinct = standardised if len(first) == len(index) else standardised[first]
-        self.index = torch.from_numpy(index).to(device)
-        self._points = torch.from_numpy(distinct).to(device)
-        self._norms = torch.linalg.vector_norm(self._points, dim=1).square()
-        self._table = self._tabulate() if len(first) ** 2 <= _TABLE_ENTRIES else None
+        points, self.index = _distinct(_standardise(flat, labels), device)
+        self._points, self._in_order = points, torch.arange(len(points), device=device)
+        self._norms = _squared_norms(points)
+        few_compared = labels is not None and _FEW * np.bincount(labels).max() < len(points)
+        if len(points) ** 2 <= _TABLE_ENTRIES and points.shape[1] > 1 and not few_compared:
+            self._table = _tabulate(points)
 
     def distances(self, rows: slice) -> Tensor:
-        sources = self.index[rows]
-        if self._table is None:
-            to_distinct = self._between(sources, 0)
-        elif 4 * len(self) < len(self._table):  # few columns: pick them without copying whole rows
-            return self._table[sources[:, None], self.index]
-        else:
+        sources, whole = self.index[rows], torch.equal(self.index, self._in_order)
+        if self._table is not None:
+            if whole:
+                return self._table[rows]
+            if _FEW * len(self) < len(self._table):  # pick them without copying whole rows
+                return self._table[sources[:, None], self.index]
             to_distinct = self._table.index_select(0, sources)
-        return to_distinct.gather(1, self.index.expand(len(sources), -1))
-
-    def _tabulate(self) -> Tensor:
-        """Distances between all distinct points. Each pair is computed once, then mirrored."""
-        count = len(self._points)
-        table = self._points.new_empty(count, count)
-        for sources in torch.arange(count, device=table.device).split(256):  # type: ignore[no-untyped-call]
-            start, stop = int(sources[0]), int(sources[-1]) + 1
-            table[start:stop, start:] = block = self._between(sources, start)
-            table[start:, start:stop] = block.T
-        return table
-
-    def _between(self, sources: Tensor, start: int) -> Tensor:
-        """From some distinct points to those from `start` on, as ‖a‖² + ‖b‖² − 2a·b.
-
-        That form loses the digits of close pairs, so those are done again by subtraction. Equal
-        points then lie at exactly 0, and equal distances agree to well within 10⁻⁹.
-        """
-        a, b = self._points[sources], self._points[start:]
-        norms = self._norms[sources, None] + self._norms[start:]
-        distances = torch.addmm(norms, a, b.T, alpha=-2)
-        close = (distances < norms.mul_(_CANCELLATION)).nonzero()
-        for pairs in torch.split(close, max(1, _BLOCK_ENTRIES // a.shape[1])):
-            i, j = pairs.T
-            distances[i, j] = (a[i] - b[j]).square_().sum(dim=1)
-        return distances
+        elif self._points.shape[1] == 1:
+            return (self._points[sources] - self._points[self.index].T).square_()
+        elif _FEW * len(self) < len(self._points):
+            return _between(
+                self._points[sources], self._points[self.index], self._norms[self.index]
+            )
+        else:
+            to_distinct = _between(self._points[sources], self._points, self._norms)
+        return to_distinct if whole else to_distinct.gather(1, self.index.expand(len(sources), -1))
 
 
-def _by_columns(flat: NDArray[Any], device: torch.device, within: Labels | None) -> Tensor:
+def _distinct(points: NDArray[np.float64], device: torch.device) -> tuple[Tensor, Tensor]:
+    """The points without repeats, and each one's place among those."""
+    first, index = distinct_rows(points)
+    distinct = points if len(first) == len(index) else points[first]
+    return torch.from_numpy(distinct).to(device), torch.from_numpy(index).to(device)
+
+
+def _squared_norms(points: Tensor) -> Tensor:
+    norms: Tensor = torch.linalg.vector_norm(points, dim=1)
+    return norms.square()
+
+
+def _tabulate(points: Tensor) -> Tensor:
+    """Distances between all points. Each pair is computed once, then mirrored."""
+    count, norms = len(points), _squared_norms(points)
+    table = points.new_empty(count, count + 8)[:, :count]  # rows of 2ⁿ bytes would share cache sets
+    for start in range(0, count, _TILE):
+        rows = slice(start, start + _TILE)
+        table[rows, start:] = block = _between(points[rows], points[start:], norms[start:])
+        for target, tile in zip(
+            torch.split(table[start:, rows], _TILE), torch.split(block, _TILE, 1), strict=True
+        ):
+            target.copy_(tile.T)
+    return table
+
+
+def _between(a: Tensor, b: Tensor, b_norms: Tensor) -> Tensor:
+    """From some points to others, as ‖a‖² + ‖b‖² − 2a·b.
+
+    That form loses the digits of close pairs, so those are done again by subtraction. Equal
+    points then lie at exactly 0, and equal distances agree to well within 10⁻⁹.
+    """
+    norms = _squared_norms(a)[:, None] + b_norms
+    distances = torch.addmm(norms, a, b.T, alpha=-2)
+    close = (distances < norms.mul_(_CANCELLATION)).nonzero()
+    for pairs in torch.split(close, max(1, _BLOCK_ENTRIES // a.shape[1])):
+        i, j = pairs.T
+        distances[i, j] = (a[i] - b[j]).square_().sum(dim=1)
+    return distances
+
+
+def _by_columns(
+    flat: NDArray[Any], labels: NDArray[np.int64] | None, device: torch.device
+) -> Tensor:
     """All distances, added up over slices of the coordinates. Whole, in float64, a few thousand
     stacked pictures would take gigabytes.
     """
     table, width = torch.zeros(len(flat), len(flat), dtype=torch.float64, device=device), 0
     varying = np.flatnonzero(flat.max(axis=0) > flat.min(axis=0))
     for start in range(0, len(varying), _WIDEST):
-        part = Points(flat.take(varying[start : start + _WIDEST], axis=1), device, within)
-        table.add_(part.distances(slice(None)), alpha=part.width)
-        width += part.width
+        part = _standardise(flat.take(varying[start : start + _WIDEST], axis=1), labels)
+        if part.any():
+            points, index = _distinct(part, device)
+            own = _tabulate(points)
+            table.add_(own if len(own) == len(table) else own[index][:, index], alpha=part.shape[1])
+            width += part.shape[1]
     return table.div_(max(width, 1))
 
 
