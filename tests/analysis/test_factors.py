@@ -64,3 +64,19 @@ def test_a_factor_that_no_episode_changes_is_taken_once_an_episode():
     found = repscope.measure(transitions, encoders, rows=500, observation=False)["factors"]
     assert (found["hidden"]["z"]["rows"], found["hidden"]["z"]["no_information"]) == (150, True)
     assert (found["speed"]["z"]["rows"], np.argmax(found["speed"]["z"]["features"])) == (500, 3)
+
+
+def test_a_factor_that_the_level_fixes_is_taken_once_a_level():
+    generator = np.random.default_rng(0)
+    levels = generator.integers(60, size=400).repeat(4)
+    transitions = repscope.Transitions(
+        observations=generator.normal(size=(60, 3, 1, 1))[levels],
+        actions=np.zeros(1600, int),
+        rewards=np.zeros(1600),
+        ended=np.arange(1600) % 4 == 3,
+        levels=levels,
+        factors={"hidden": generator.integers(2, size=60)[levels]},
+    )
+    encoders = {"z": lambda pictures: pictures.flatten(1)}
+    found = repscope.measure(transitions, encoders, rows=200, observation=False)["factors"]
+    assert (found["hidden"]["z"]["rows"], found["hidden"]["z"]["no_information"]) == (60, True)

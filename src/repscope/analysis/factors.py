@@ -2,6 +2,7 @@
 
 A factor that is constant within an episode cannot be measured on ordinary rows. Rows of one
 episode are each other's neighbours, so even an encoder that is blind to it would score highly.
+The same goes for a level, whose episodes all start alike.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -66,14 +67,19 @@ def _recorded(
     encoders: Mapping[str, Model],
     generator: np.random.Generator,
 ) -> Iterator[_Sample]:
-    """The world's own factors. One that no episode changes is taken at one step an episode."""
-    starts, members = start_times(transitions.ended), np.arange(transitions.ended.shape[1])
+    """The world's own factors. One that no level, or no episode, changes is taken once in each."""
+    starts = start_times(transitions.ended)
+    episodes = starts * starts.shape[1] + np.arange(starts.shape[1])
     order = generator.permutation(starts.size)
-    _, firsts = np.unique((starts * len(members) + members).ravel()[order], return_index=True)
-    one_each = np.unravel_index(generator.permutation(order[firsts])[: len(rows)], starts.shape)
     for factor, values in transitions.factors.items():
-        constant = (values == values[starts, members]).all()
-        at = one_each if constant else (rows.times, rows.members)
+        at: Any = rows.times, rows.members
+        shuffled = values.reshape(starts.size, -1)[order]
+        for groups in (each for each in (episodes, transitions.levels) if each is not None):
+            _, firsts, own = np.unique(
+                groups.ravel()[order], return_index=True, return_inverse=True
+            )
+            if (shuffled == shuffled[firsts][own]).all():
+                at = np.unravel_index(order[np.sort(firsts)][: len(rows)], starts.shape)
         yield _Sample(factor, values[at], encode_all(encoders, transitions.observations[at]))
 
 

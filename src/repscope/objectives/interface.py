@@ -167,7 +167,7 @@ class Objective(nn.Module):
         """Extend this under the same name, and each field becomes a key."""
 
         weight: NonNegative = 1.0
-        """Multiplies every term. At 0 the terms are logged, and nothing is trained on them."""
+        """Multiplies every term. At 0 those of `loss` are only logged, and `update` is skipped."""
 
     requires: ClassVar[Mapping[str, Any]] = {}
     """Settings that the run must have, by key. They are filled in, and a conflict is an error."""

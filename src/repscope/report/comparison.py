@@ -22,6 +22,7 @@ from repscope.runs.survey import Survey, survey
 ROLES = ("actor", "critic")
 _NORMALISATIONS = ("range", "baseline")
 _CURVE_POINTS = 150
+_CORRELATIONS = ("env.correlation", "env.test_correlation")
 
 
 @dataclass(frozen=True)
@@ -140,27 +141,39 @@ class Comparison:
         shared = [set(log) for row in logs for log in row]
         if not shared or not (steps := sorted(set.intersection(*shared))):
             return None
-        kept = np.unique(np.linspace(0, len(steps) - 1, _CURVE_POINTS).round().astype(int))
+        kept = np.linspace(0, len(steps) - 1, _CURVE_POINTS).round().astype(int)
+        shift = self.shift(method, task or self.tasks[0])
+        kept = np.union1d(kept, np.flatnonzero(np.array(steps) == shift))
         values = [[[log[steps[i]] for log in row] for row in logs] for i in kept]
         return Curve(np.array(steps)[kept], np.array(values))
 
-    def last(self, method: str, figure: str, task: str) -> Sample | None:
-        """A logged figure at the last step at which every run has it."""
-        curve = self.curve(method, figure, task)
-        return None if curve is None else np.asarray(curve.values[-1])
-
     def score_contrasts(self, split: str) -> dict[str, Contrast]:
-        """Each method's scores against the baseline's."""
-        base = self.scores(self.baseline, split)
-        return contrasts((m, self.scores(m, split), base) for m in self._others())
+        """Each method's scores against its baseline's."""
+        pairs = self.baselines.items()
+        return contrasts((m, self.scores(m, split), self.scores(base, split)) for m, base in pairs)
 
     def metric_contrasts(self, role: str, metric: str) -> dict[str, Contrast]:
-        """Each method's actor or critic against the baseline's."""
+        """Each method's actor or critic against its baseline's."""
 
         def of(method: str) -> Sample | None:
             return self.sample(method, f"{self.encoder(method, role)}_{metric}")
 
-        return contrasts((method, of(method), of(self.baseline)) for method in self._others())
+        return contrasts((method, of(method), of(base)) for method, base in self.baselines.items())
+
+    @cached_property
+    def baselines(self) -> dict[str, str]:
+        """What each method is tested against: the baseline's agent, at the method's own
+        correlations if the study has it there too. A test across correlations would mislead.
+        """
+        if self.baseline not in self.methods:
+            return {}
+        keys = {method: self.keys(method) for method in self.methods}
+        found = {}
+        for method, own in keys.items():
+            wanted = keys[self.baseline] | {key: own[key] for key in _CORRELATIONS if key in own}
+            twins = (other for other in (self.baseline, *keys) if keys[other] == wanted)
+            found[method] = next(twins, self.baseline)
+        return {method: base for method, base in found.items() if base != method}
 
     def role_contrasts(self, metric: str) -> dict[str, Contrast]:
         """Each decoupled method's actor against its own critic."""
@@ -182,10 +195,6 @@ class Comparison:
     @cached_property
     def _logs(self) -> dict[RunName, list[dict[str, float]]]:
         return {name: read_metrics(run.folder.metrics_file) for name, run in self.scored.items()}
-
-    def _others(self) -> list[str]:
-        has_baseline = self.baseline in self.methods
-        return [method for method in self.methods if has_baseline and method != self.baseline]
 
     def _grid(self, method: str, task: str | None, quantity: str) -> list[list[RunName]]:
         tasks = self.tasks if task is None else [task]

@@ -54,6 +54,13 @@ def caveats(comparison: Comparison) -> list[str]:
         k for k in dict.fromkeys(conditions) if any(o.get(k) != keys[0].get(k) for o in keys)
     ]:
         notes.append(f"The methods did not train under the same {_join(uneven)}.")
+    if others := dict.fromkeys(
+        b for b in comparison.baselines.values() if b != comparison.baseline
+    ):
+        notes.append(
+            f"Each method is tested against the baseline's agent at its own correlations: "
+            f"{_join([comparison.baseline, *others])}."
+        )
     runs = comparison.scored.values()
     if short := dict.fromkeys(
         r.name.method for r in runs if r.config and r.config.misses_auxiliary_phase
@@ -164,7 +171,7 @@ def _changes(comparison: Comparison) -> Iterator[str]:
                 word = "more" if contrast.higher else "less"
                 parts.append(f"{word} about {MEANINGS[metric].subject}{size}")
         if parts:
-            encoder, against = comparison.encoder(method, role), comparison.baseline
+            encoder, against = comparison.encoder(method, role), comparison.baselines[method]
             if encoder != label:  # a shared encoder, set against each of the baseline's two
                 against = f"the {role} of {against}"
             sentences.append(

@@ -18,7 +18,8 @@ def load_runs(path: str | Path) -> pd.DataFrame:
     Its columns are `method`, `task`, `seed`, `state`, `step`, `scale`, `modified`, `error` and
     `path`; then `SPLIT_return`, `SPLIT_score`, `gap`, `empirical_bound`, and `ENCODER_METRIC` in
     nats, such as `actor_inverse`. Worlds with scenarios add `reversed_return`, `A_blue_return`,
-    `critic_factor_colour` and the like. A result that a run does not have is NaN.
+    `critic_factor_colour` and the like. After a shift these are zero-shot, and `final_test_return`
+    is at the end. A result that a run does not have is NaN.
     """
     rows = []
     for run in survey(Path(path)):
@@ -32,6 +33,7 @@ def load_runs(path: str | Path) -> pd.DataFrame:
 def quantities(run: Survey) -> dict[str, float]:
     """Every number that a run has. Each estimate's other fields follow its name and a slash."""
     found: dict[str, Any] = means(run.evaluation)
+    found |= {f"final_{name}": value for name, value in means(run.after_shift).items()}
     for encoder, entry in run.saliency.get("encoders", {}).items():
         found[f"{encoder}_on_body"], found["body_share"] = (
             entry["on_body"],

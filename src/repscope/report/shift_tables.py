@@ -9,19 +9,20 @@ from repscope.report.tables import ERRORS, series
 def zero_shot_table(comparison: Comparison) -> Table:
     """The return at three correlations, and after training on."""
     columns = {"training": "train", "reversed": "reversed", "uncorrelated": "uncorrelated"}
-    table = _by_task(comparison, columns)
-    for row in table:
-        task, method = row[0].text, row[1].text
-        shifted = comparison.shift(method, task) is not None
-        after = comparison.last(method, "evaluation/test_return", task) if shifted else None
-        row.append(mean_and_error(after, 1))
+    columns["after training on"] = "final_test"
     note = (
         f"Raw returns. {ERRORS} Each scenario is played by itself, and weighted by how often it "
         "comes when colour and body are correlated as in training, the other way round, or not at "
         "all. The last column is the test split's at the end, after training on it."
     )
-    header = ["task", "method", *columns, "after training on"]
-    return Table("zero-shot", "Zero-shot returns at each correlation", header, table, note)
+    header = ["task", "method", *columns]
+    return Table(
+        "zero-shot",
+        "Zero-shot returns at each correlation",
+        header,
+        _by_task(comparison, columns),
+        note,
+    )
 
 
 def scenarios_table(comparison: Comparison) -> Table:

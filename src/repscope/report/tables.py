@@ -82,7 +82,7 @@ def compared_roles(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
     if comparison.baseline not in comparison.methods:
         return
     for method in comparison.methods:
-        if method == comparison.baseline:
+        if method not in comparison.baselines:
             continue
         if len(comparison.encoders(method)) == len(comparison.encoders(comparison.baseline)) == 1:
             yield method, "actor", "shared"

@@ -75,7 +75,7 @@ class SaliencySettings(Settings):
     """train or test: where those come from."""
     played: Whole = 10
     """Agent steps played before they are taken."""
-    steps: Count = 50
+    steps: Annotated[Count, Field(ge=2)] = 50
     """Points on the path from the baseline. More lower the completeness error."""
     baseline: Annotated[float, Field(ge=0, le=255)] = 0.0
     """The grey, from 0 to 255, at which that path starts."""

@@ -40,12 +40,15 @@ def preflight(config: Config, *, measuring: bool) -> None:
             f"warning: {config.label} ends before its first auxiliary phase, so no objective or "
             "auxiliary loss will act. Raise steps, or lower agent.auxiliary_period."
         )
-    agent = config.agent
+    agent, shift = config.agent, config.shift.step
     if (
         isinstance(agent, OffPolicySettings)
-        and config.total_steps <= agent.random_steps * config.steps_per_rollout
+        and config.result_step <= agent.random_steps * config.steps_per_rollout
     ):
+        event, key = ("shifts", "shift.step") if config.shift_step else ("ends", "steps")
         say(
-            f"warning: {config.label} ends before its first update. "
-            "Raise steps, or lower agent.random_steps."
+            f"warning: {config.label} {event} before its first update. "
+            f"Raise {key}, or lower agent.random_steps."
         )
+    if shift and not config.shift_step:
+        say(f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}.")

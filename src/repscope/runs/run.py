@@ -148,7 +148,7 @@ class Run:
 
     def _result_file(self, name: str) -> Path:
         """At the top of the folder for the weights that stand for the run, else in `snapshots`."""
-        if self._weights_file == self._find_weights(None):
+        if self.step == (self._shift or weights_step(self._folder.weights_file)):
             return self.path / name
         return self._folder.snapshot_file(self.step).with_suffix(f".{name}")
 
@@ -229,13 +229,18 @@ class Run:
 
     def _find_weights(self, at: int | str | None) -> Path:
         final, snapshots = self._folder.weights_file, self._folder.snapshot_steps()
-        shift = self._config.shift_step if self._config.shift_step in snapshots else None
-        step = shift if at in ("shift", None) else whole_number(at)
-        if at == "final" or (at is None and shift is None):
+        if at == "final" or (at is None and self._shift is None):
             return final
+        step = self._shift if at in ("shift", None) else whole_number(at)
         if final.exists() and step == weights_step(final):
             return final
         if isinstance(step, int) and step in snapshots:
             return self._folder.snapshot_file(step)
-        kept = ", ".join([*map(str, snapshots), *["shift"] * bool(shift), "final"])
-        raise UserError(f"{self.path} kept no weights at {at}. Choose from: {kept}.")
+        kept = ", ".join([*map(str, snapshots), *["shift"] * (self._shift in snapshots), "final"])
+        raise UserError(f"{self.path} kept no weights at {at or 'shift'}. Choose from: {kept}.")
+
+    @cached_property
+    def _shift(self) -> int | None:
+        """The step of the shift, if the newest weights have reached it."""
+        shift, final = self._config.shift_step, self._folder.weights_file
+        return shift if shift and final.exists() and weights_step(final) >= shift else None

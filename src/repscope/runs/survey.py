@@ -33,6 +33,8 @@ class Survey:
     evaluation: dict[str, Any] = field(default_factory=dict)
     information: dict[str, Any] = field(default_factory=dict)
     saliency: dict[str, Any] = field(default_factory=dict)
+    after_shift: dict[str, Any] = field(default_factory=dict)
+    """The evaluation at the end, if the run trained on after a shift."""
 
     @property
     def progress(self) -> str:
@@ -42,12 +44,16 @@ class Survey:
     @property
     def modified(self) -> list[str]:
         """The keys by which the run, or a result of it, departs from its preset and scale."""
-        files = self.record, self.evaluation, self.information
+        files = self.record, self.evaluation, self.information, self.saliency
         return list(dict.fromkeys(key for file in files for key in file.get("modified", [])))
 
     def experiment_keys(self) -> Keys:
         """The run's keys, with the settings that its results were in fact made with."""
-        used = {"evaluation": self.evaluation, "measurement": self.information}
+        used = {
+            "evaluation": self.evaluation,
+            "measurement": self.information,
+            "saliency": self.saliency,
+        }
         settings = flatten({name: result.get("settings", {}) for name, result in used.items()})
         return (self.config.experiment_keys() if self.config else {}) | settings
 
@@ -78,6 +84,9 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
             _current(folder.path / file, config.result_step) if trained else {}
             for file in ("evaluation.json", "information.json", "saliency.json")
         )
+        after_shift = {}
+        if trained and config.result_step < (last := config.total_steps):
+            after_shift = _current(folder.snapshot_file(last).with_suffix(".evaluation.json"), last)
     except UserError as damage:
         return Survey(name_if_unread, folder, "failed", error=str(damage))
 
@@ -96,7 +105,17 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
         name = RunName(method, config.env.task, config.seed)
     error = error if state == "failed" else ""
     return Survey(
-        name, folder, state, step, error, config, record, evaluation, information, saliency
+        name,
+        folder,
+        state,
+        step,
+        error,
+        config,
+        record,
+        evaluation,
+        information,
+        saliency,
+        after_shift,
     )
 
 
