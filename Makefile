@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test test-brax lint format
+.PHONY: demo test test-brax bench lint format
 
 demo: .venv/core-installed
 	$(BIN)/repscope demo
@@ -16,6 +16,11 @@ test: .venv/dev-installed
 test-brax: .venv-brax/installed
 	.venv-brax/bin/pytest -m "" tests/envs/control tests/envs/rendering tests/envs/test_contract.py \
 		-k "not test_contract or brax or (saved and (distractors or correlated))"
+
+# Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
+bench: .venv/dev-installed
+	for name in on_policy off_policy estimator_speed rendering worlds memory; do \
+		$(BIN)/python benchmarks/$$name.py || exit; done
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -138,9 +138,7 @@ def test_a_study_has_its_papers_methods_and_changes_nothing_else(name, tmp_path)
             and keys.items() <= c.flat().items()
         )
         assert SETTINGS.get(study.preset, {}).items() <= job.experiment.config.flat().items()
-        changed = {
-            k for k in job.experiment.modified if not k.startswith(("saliency.", "measurement."))
-        }
+        changed = {k for k in job.experiment.modified if not k.startswith("measurement.")}
         assert changed <= set(keys)
 
 

@@ -1,6 +1,7 @@
 """A picture of many attribution maps, each laid over the observation."""
 
 import math
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from repscope.errors import UserError
 from repscope.files import atomic
 
-_TILE_WIDTH, _GAP, _TEXT, _HEADING = 160, 8, 20, 56
+_TILE_WIDTH, _GAP, _TEXT, _LETTER = 160, 8, 20, 9
 _FEWEST_COLUMNS, _MOST_COLUMNS = 4, 16
 _KEY = "Brighter pixels weigh more, on each tile's own scale. "
 
@@ -45,14 +46,17 @@ def save_sheet(
     width, height = zoom * frame.shape[1], zoom * frame.shape[0]
     columns = min(max(math.ceil(math.sqrt(1.5 * len(tiles))), _FEWEST_COLUMNS), _MOST_COLUMNS)
     across, down = width + _GAP, height + _TEXT + _GAP
-    size = columns * across + _GAP, math.ceil(len(tiles) / columns) * down + _HEADING
+    lines = textwrap.wrap(title or "Integrated gradients", columns * across // _LETTER)
+    heading = 2 * _GAP + (len(lines) + 1) * _TEXT
+    size = columns * across + _GAP, math.ceil(len(tiles) / columns) * down + heading
     sheet = Image.new("RGB", size, "white")
     draw, large, small = ImageDraw.Draw(sheet), *map(ImageFont.load_default, (17, 13))
-    draw.text((_GAP, _GAP), title or "Integrated gradients", "black", large)
-    draw.text((_GAP, _GAP + 24), key, "dimgray", small)
+    for number, line in enumerate(lines):
+        draw.text((_GAP, _GAP + number * _TEXT), line, "black", large)
+    draw.text((_GAP, heading - _TEXT - 3), key, "dimgray", small)
     for index, (label, tile) in enumerate(tiles.items()):
         row, column = divmod(index, columns)
-        left, top = _GAP + column * across, _HEADING + row * down
+        left, top = _GAP + column * across, heading + row * down
         image = Image.fromarray((255 * tile).round().astype(np.uint8))
         sheet.paste(image.resize((width, height), Image.Resampling.NEAREST), (left, top))
         draw.text((left, top + height + 2), label, "black", small)

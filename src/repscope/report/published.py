@@ -120,7 +120,7 @@ def _obstacles(comparison: Comparison, paper: PaperTable, methods: list[str]) ->
     runs = [run for name, run in comparison.scored.items() if name.method in methods]
     if scales := {run.record["scale"] for run in runs} - {"paper"}:
         yield f"these runs are at {' and '.join(sorted(scales))} scale"
-    modified = {key for run in runs for key in run.modified if not key.startswith("saliency.")}
+    modified = {key for run in runs for key in run.modified}
     if changed := sorted(modified - set(paper.needs)):
         yield f"{', '.join(changed)} changed"
     if len(comparison.tasks) < paper.tasks:

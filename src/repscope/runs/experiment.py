@@ -28,6 +28,7 @@ class Experiment:
     def modified(self) -> list[str]:
         """The keys that differ from what the preset and the scale alone would give."""
         keys = self.config.experiment_keys()
+        del keys["saliency.after_training"]  # which changes no figure
         tables = objective_keys.tables(keys)
         own = tuple(f"{key}." for key, table in tables.items() if "class" in table)
         choices = {key: keys[key] for key in _CHOICES}
