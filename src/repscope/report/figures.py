@@ -88,6 +88,8 @@ def _returns(comparison: Comparison) -> Figure | None:
         return None
     rows = [(short(method), "") for method in methods]
     figure, panels = bars(rows, 2, lambda row, i: comparison.scores(methods[row], SPLITS[i]))
+    panels[1].sharex(panels[0])
+    panels[0].autoscale(axis="x")
     for axes, split in zip(panels, SPLITS, strict=True):
         axes.set(title=f"{split} split", xlabel=SCORE_NAMES[comparison.normalisation])
     return with_legend(figure, {"one seed": SEED_STYLE})
