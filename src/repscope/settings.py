@@ -46,7 +46,9 @@ def explain(invalid: ValidationError, section: str = "") -> str:
     rule = detail["msg"]
     for theirs, ours in _WORDING.items():
         rule = rule.replace(theirs, ours)
-    return f"{key} {rule}, not {show_value(detail['input'])}."
+    given = detail["input"]
+    quoted = isinstance(given, str) and (_NUMBER.fullmatch(given) or given in ("true", "false"))
+    return f"{key} {rule}, not " + (f'the text "{given}".' if quoted else f"{show_value(given)}.")
 
 
 def show_value(value: object) -> str:

@@ -174,3 +174,9 @@ def test_runs_outside_a_study_are_named_by_their_folders_or_their_agents(templat
     for shared, place in [(True, "mine/seed-0"), (False, "first")]:
         shutil.copytree(templates[shared], tmp_path / place)
     assert sorted(repscope.load_runs(tmp_path)["method"]) == ["mine", "ppo-decoupled"]
+
+
+def test_a_run_that_is_evaluated_but_not_yet_measured_is_pooled(study):
+    folder = study("ppo", [0.5, 0.7])
+    next(folder.glob("*/*/seed-1/information.json")).unlink()
+    assert compare([folder]).scores("ppo", "test").ravel().tolist() == [0.5, 0.7]

@@ -22,6 +22,7 @@ from repscope.progress import progress, say
 QUANTITIES = {"level": "I(Z;L)", "value": "I(Z;V)", "inverse": "I((Z,Z′);A)", "forward": "I(Z;Z′)"}
 METRICS = tuple(QUANTITIES)
 OBSERVATION = "observation"
+_FEW_EPISODES = 8
 
 Entry = dict[str, Any]
 """An `Estimate`, as a dictionary."""
@@ -77,6 +78,11 @@ def measure(
     if len(drawn) < rows:
         estimator.note(
             f"Only {len(drawn):,} of the {rows:,} rows asked for lie in finished episodes."
+        )
+
+    if drawn.episodes < _FEW_EPISODES:
+        estimator.note(
+            f"The rows come from few episodes ({drawn.episodes}), so they show little. Collect more."
         )
 
     pictures = np.concatenate([drawn.observations, drawn.next_observations])

@@ -3,6 +3,7 @@
 Commands import what they need when they run, so that `--help` answers at once.
 """
 
+import io
 import sys
 from typing import Annotated, NoReturn
 
@@ -55,6 +56,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2, and work that fails with 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not crash on a name
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="repscope")
     except UserError as error:

@@ -54,7 +54,7 @@ class Survey:
             "measurement": self.information,
             "saliency": self.saliency,
         }
-        settings = flatten({name: result.get("settings", {}) for name, result in used.items()})
+        settings = flatten({name: result["settings"] for name, result in used.items() if result})
         return (self.config.experiment_keys() if self.config else {}) | settings
 
 
