@@ -4,7 +4,7 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test test-brax bench lint format
+.PHONY: demo test test-brax test-kills test-ray test-slurm bench lint format
 
 demo: .venv/core-installed
 	$(BIN)/repscope demo
@@ -21,6 +21,16 @@ test-brax: .venv-brax/installed
 bench: .venv/dev-installed
 	for name in on_policy off_policy estimator_speed rendering worlds memory; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
+
+test-kills: .venv/dev-installed
+	$(BIN)/pytest -m kills tests/runs tests/studies
+
+test-ray: .venv/dev-installed
+	tests/clusters/isolated $(BIN)/pytest -m ray tests/clusters
+
+test-slurm: .venv/dev-installed
+	tests/clusters/install-slurm
+	tests/clusters/isolated $(BIN)/pytest -m slurm tests/clusters
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check .

@@ -16,23 +16,7 @@ from repscope.agents.on_policy.learner import OnPolicyLearner
 from repscope.agents.on_policy.trainer import Trainer
 from repscope.runs.checkpoints import load_checkpoint
 from tests.folders import EXAMPLES, contents
-
-RUNTIME = "runtime.device=cpu", "runtime.threads=1"
-
-
-def weights(folder):
-    return (folder / "weights.safetensors").read_bytes()
-
-
-def untimed_log(folder):
-    return [
-        {name: value for name, value in row.items() if "second" not in name}
-        for row in repscope.load_run(folder).metrics
-    ]
-
-
-def train(out, *overrides, preset="assembly"):
-    return repscope.train(preset, *RUNTIME, *overrides, out=out, scale="smoke")
+from tests.training import RUNTIME, damage, train, untimed_log, weights
 
 
 @pytest.mark.parametrize(
@@ -162,12 +146,6 @@ def test_a_gymnasium_run_with_continuous_actions_resumes_exactly(tmp_path):
     assert train(tmp_path / "short", settings, preset="gymnasium").step == 8 * 16 * 2
     assert repscope.train(tmp_path / "short", "steps=1024").measure()["rows"] == 128
     assert weights(tmp_path / "short") == weights(tmp_path / "long")
-
-
-def damage(path):
-    data = bytearray(path.read_bytes())
-    data[len(data) // 2] ^= 0xFF
-    path.write_bytes(data)
 
 
 def test_a_damaged_checkpoint_falls_back_to_the_one_before(tmp_path, capsys):

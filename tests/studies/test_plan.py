@@ -44,6 +44,12 @@ def plan(tmp_path):
     return make
 
 
+def test_too_many_runs_are_refused_before_any_is_resolved(plan, monkeypatch):
+    monkeypatch.delattr("repscope.studies.plan.resolve")
+    with pytest.raises(UserError, match=r"4,000,000,000 runs, .* at most 10,000"):
+        plan(seeds=range(10**9))
+
+
 def test_runs_come_seed_by_seed_each_in_its_folder(plan, tmp_path):
     jobs = plan(encoding="utf-8-sig", newline="\r\n").jobs
     assert [str(job.folder.path.relative_to(tmp_path / "out")) for job in jobs] == [

@@ -1,6 +1,7 @@
 """Trying each part of the installation."""
 
 import platform
+import shutil
 from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
@@ -28,6 +29,9 @@ def print_checks() -> bool:
         "OpenGL": lambda: _optional("correlated", renderer="opengl"),
         "Brax": _brax,
         "gymnasium": lambda: _world("gymnasium"),
+        "Ray": lambda: _extra("--on ray", "ray", "ray"),
+        "Slurm": _slurm,
+        "W&B": lambda: _extra("runtime.wandb_project", "wandb", "wandb"),
     }
     rows = [(name, *_attempt(check)) for name, check in checks.items()]
     print_table(["part", "state", ""], rows)
@@ -72,6 +76,17 @@ def _brax() -> tuple[str, str]:
     """Compiling a task takes too long to try here."""
     require_extra("env.physics=brax", "brax", "brax")
     return "ok", f"{version('brax')}, with MuJoCo {version('mujoco')} (it needs MuJoCo 3)"
+
+
+def _extra(what: str, extra: str, module: str) -> tuple[str, str]:
+    """Only imports it: nothing is started, and no server is asked."""
+    require_extra(what, extra, module)
+    return "ok", f"{module} {import_module(module).__version__}"
+
+
+def _slurm() -> tuple[str, str]:
+    state, found = _extra("--on slurm", "slurm", "submitit")
+    return (state, found) if shutil.which("sbatch") else ("none", f"{found}, but no sbatch is here")
 
 
 def _world(preset: str, **settings: Any) -> tuple[str, str]:

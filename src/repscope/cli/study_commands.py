@@ -1,12 +1,13 @@
 """The commands that make or read many runs."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from repscope.cli.options import Overrides, ScaleName
-from repscope.errors import UserError, unknown
+from repscope.errors import UserError
 from repscope.progress import say
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")]
@@ -30,9 +31,31 @@ def study(
     tasks: Names = None,
     methods: Names = None,
     seeds: Names = None,
-    on: Annotated[str, typer.Option(metavar="local", help="Where the runs go.")] = "local",
+    on: Annotated[
+        str, typer.Option(metavar="local|ray|slurm", help="Where the runs go.")
+    ] = "local",
     workers: Annotated[
-        int | None, typer.Option(help="Runs at a time. By default one a GPU, or one a core.")
+        int | None,
+        typer.Option(help="Runs at a time. By default one a GPU or a core, or a cluster's fill."),
+    ] = None,
+    cpus: Annotated[int | None, typer.Option(help="Ray, Slurm: cores for each run.")] = None,
+    gpus: Annotated[float | None, typer.Option(help="Ray, Slurm: GPUs for each run.")] = None,
+    memory: Annotated[
+        float | None, typer.Option(metavar="GB", help="Ray, Slurm: memory for each run.")
+    ] = None,
+    hours: Annotated[
+        float | None, typer.Option(help="Slurm: the time limit, at which a run is requeued.")
+    ] = None,
+    partition: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Slurm: the partition.")
+    ] = None,
+    sbatch: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OPTION=VALUE", help="Slurm: any other option. May be repeated."),
+    ] = None,
+    address: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="Ray: the cluster. By default, a new local one."),
     ] = None,
     keep_checkpoints: Annotated[
         bool, typer.Option("--keep-checkpoints", help="So that finished runs can be extended.")
@@ -48,10 +71,8 @@ def study(
     from repscope.cli.study_tables import print_failures, print_plan
     from repscope.runs.keys import read_overrides
     from repscope.studies.plan import make_plan
-    from repscope.studies.running import carry_out
+    from repscope.studies.running import carry_out, make_launcher
 
-    if on != "local":
-        raise unknown("launcher", on, ["local"])
     plan = make_plan(
         source,
         out,
@@ -61,14 +82,30 @@ def study(
         methods=_split(methods),
         seeds=_seeds(seeds),
     )
+    launcher = make_launcher(
+        on,
+        plan,
+        keep_checkpoints=keep_checkpoints,
+        workers=workers,
+        cpus=cpus,
+        gpus=gpus,
+        memory=memory,
+        hours=hours,
+        partition=partition,
+        sbatch=_options(sbatch),
+        address=address,
+    )
     if dry_run:
-        print_plan(plan, workers)
+        print_plan(launcher)
         return
     try:
-        carry_out(plan, workers=workers, keep_checkpoints=keep_checkpoints)
+        ended = carry_out(launcher)
     except KeyboardInterrupt:
         say("stopped. The same command goes on from each run's last checkpoint.")
         raise
+    if not ended:
+        say(f"To follow the runs: repscope status {shlex.quote(str(out))}")
+        return
     report([out])
     if print_failures(plan):
         raise typer.Exit(1)
@@ -109,6 +146,12 @@ def report(
 
 def _split(names: str | None) -> list[str] | None:
     return None if names is None else [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _options(given: list[str] | None) -> dict[str, str | bool] | None:
+    """OPTION=VALUE, or a flag by itself."""
+    parts = [each.partition("=") for each in given or ()]
+    return {option: value if equals else True for option, equals, value in parts} or None
 
 
 def _seeds(text: str | None) -> list[int] | None:

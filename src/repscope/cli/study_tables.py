@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 
 from repscope.cli.printing import print_table
 from repscope.progress import say
-from repscope.runs.survey import survey
+from repscope.runs.survey import survey, with_queue
 
 if TYPE_CHECKING:
     from repscope.report.comparison import Comparison
+    from repscope.studies.launcher import Launcher
     from repscope.studies.plan import Plan
 
 
@@ -25,15 +26,15 @@ def print_status(folder: Path) -> None:
     print("\n" + ", ".join(f"{n} {state}" for state, n in Counter(r.state for r in runs).items()))
 
 
-def print_plan(plan: "Plan", workers: int | None) -> None:
+def print_plan(launcher: "Launcher") -> None:
     """A line for each run that a study would make, and what they need together."""
-    from repscope.runs.footprint import machine_memory, show_size
-    from repscope.studies.running import footprints, jobs_left, slots_for
+    from repscope.runs.footprint import show_size
+    from repscope.studies.running import free_groups, jobs_left
 
-    left, needs, slots = jobs_left(plan), footprints(plan), slots_for(plan, workers)
-    rows = []
-    for job in plan.jobs:
-        found, need = job.survey(), needs[job.name.method]
+    plan, needs = launcher.plan, launcher.footprints
+    left, rows = jobs_left(plan), []
+    for job, found in zip(plan.jobs, with_queue([job.survey() for job in plan.jobs]), strict=True):
+        need = needs[job.name.method]
         state = "unfinished" if found.state == "finished" and job in left else found.state
         steps = f"{found.step:,} of {job.experiment.config.total_steps:,}"
         rows.append([*map(str, job.name), state, steps, *map(show_size, (need.memory, need.disk))])
@@ -41,15 +42,18 @@ def print_plan(plan: "Plan", workers: int | None) -> None:
         ["method", "task", "seed", "state", "steps", "memory", "disk"], rows, numbers_from=4
     )
 
-    at_once = min(len(slots), len(left))
-    memory = sum(sorted((needs[job.name.method].memory for job in left), reverse=True)[:at_once])
+    groups = free_groups(left)
+    count = sum(map(len, groups))
     disk = sum(needs[job.name.method].disk for job in left)
     free = shutil.disk_usage(
         next(p for p in (plan.out, *plan.out.absolute().parents) if p.exists())
     )
     scale = plan.jobs[0].experiment.scale
-    print(f"\n{len(left)} of {len(plan.jobs)} runs to do at {scale} scale, {at_once} at a time.")
-    print(f"Memory: about {show_size(memory)} of {show_size(machine_memory())}.")
+    print(
+        f"\n{count} of {len(plan.jobs)} runs to do at {scale} scale, {launcher.describe(groups)}."
+    )
+    if sharing := count - len(groups):
+        print(f"{sharing} of them can take their training up to the shift from another.")
     print(f"Disk: at most about {show_size(disk)} of {show_size(free.free)} free.")
 
 

@@ -5,6 +5,7 @@ A buffer is gigabytes, so each of its blocks is a file of its own, written once.
 
 import pickle
 import zipfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ _KEPT = 2
 _ARRAY, _BLOCK = "numpy.ndarray", "repscope.Block"
 _DAMAGE = (
     zipfile.BadZipFile,
+    zlib.error,
     pickle.UnpicklingError,
     RuntimeError,
     EOFError,
@@ -55,22 +57,45 @@ def save_checkpoint(folder: Path, step: int, state: dict[str, Any]) -> None:
 
 
 def load_checkpoint(folder: Path) -> dict[str, Any] | None:
-    """The newest checkpoint that is whole, on the CPU, or None if none was written."""
+    """The newest checkpoint that is whole, on the CPU, or None if none was written.
+
+    Blocks are mapped, not read, so that a buffer is not in memory twice while it is restored.
+    """
+    reading: Path
 
     def unpack(node: Any) -> Any:
+        nonlocal reading
         if isinstance(node, dict) and _BLOCK in node:
-            return Block(_map_tree(unpack, _read(_block_file(folder, node[_BLOCK]))), node[_BLOCK])
+            reading = _block_file(folder, node[_BLOCK])
+            return Block(_map_tree(unpack, _read(reading, mapped=True)), node[_BLOCK])
         return node[_ARRAY].numpy() if isinstance(node, dict) and _ARRAY in node else node
 
     paths = _newest_first(folder)
     for path in paths:
         try:
-            return dict(_map_tree(unpack, _read(path)["state"]))
+            return dict(_map_tree(unpack, _read(reading := path)["state"]))
         except _DAMAGE:
-            say(f"warning: the checkpoint {path} is damaged, and is passed over.")
+            part = "" if reading == path else f" in its buffer's {reading.name}"
+            say(f"warning: the checkpoint {path} is damaged{part}, and is passed over.")
     if paths:
         raise UserError(f"every checkpoint in {folder} is damaged. Train again with another --out.")
     return None
+
+
+def newest_step(folder: Path) -> int | None:
+    """The step of the newest checkpoint, by its name."""
+    return next((int(path.stem.removeprefix("step-")) for path in _newest_first(folder)), None)
+
+
+def copied(state: dict[str, Any]) -> dict[str, Any]:
+    """A state that further training leaves as it is, provided that it writes to no block."""
+
+    def copy(node: Any) -> Any:
+        if isinstance(node, torch.Tensor):
+            return node.clone()
+        return node.copy() if isinstance(node, np.ndarray) else node
+
+    return dict(_map_tree(copy, state))
 
 
 def _own_storage(node: Any) -> Any:
@@ -83,11 +108,11 @@ def _write(path: Path, contents: Any) -> None:
         torch.save(contents, stream)
 
 
-def _read(path: Path) -> Any:
+def _read(path: Path, *, mapped: bool = False) -> Any:
     with zipfile.ZipFile(path) as archive:
         if archive.testzip():
             raise zipfile.BadZipFile("a checksum is wrong")
-    return torch.load(path, map_location="cpu", weights_only=True)
+    return torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
 
 
 def _block_file(folder: Path, name: str) -> Path:

@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
 from repscope.errors import UserError
 from repscope.files import PARTIAL, check_is_folder, read_json, write_json, write_text
-from repscope.runs.config import Config, build_config
 from repscope.runs.keys import flatten, read_toml
+
+if TYPE_CHECKING:
+    from repscope.runs.config import Config
 
 FORMAT_VERSION = 1
 LOCK = ".lock"
-_LOG, _FAILURE = "worker.log", "failure.txt"
+_LOG, _FAILURE, _TICKET = "worker.log", "failure.txt", ".slurm-job"
 _LOCK_WAIT_SECONDS = 1.0  # longer than `is_locked` ever holds the lock
 
 
@@ -33,6 +35,7 @@ class RunFolder:
         self.events = self.path / "tensorboard"
         self.log_file = self.path / _LOG
         self.failure_file = self.path / _FAILURE
+        self.ticket_file = self.path / _TICKET
 
     def snapshot_file(self, step: int) -> Path:
         """Where the weights of an earlier step are kept."""
@@ -76,8 +79,10 @@ class RunFolder:
         check_format(record, self.record_file)
         return record
 
-    def config(self) -> Config:
+    def config(self) -> "Config":
         """The configuration in `config.toml`."""
+        from repscope.runs.config import build_config  # so that a supervisor loads no PyTorch
+
         self.record()
         keys = flatten(read_toml(self.config_file))
         try:
@@ -85,7 +90,7 @@ class RunFolder:
         except UserError as error:
             raise UserError(f"{self.config_file}: {error}") from error
 
-    def start(self, config: Config, **entries: Any) -> None:
+    def start(self, config: "Config", **entries: Any) -> None:
         """Write the record and the configuration, as training starts or goes on."""
         record = self.record() if self.holds_work() else {"created": _now(), "step": 0}
         record = {"format_version": FORMAT_VERSION} | record | entries
@@ -107,8 +112,9 @@ class RunFolder:
                 f"another process is training in {self.path}. Wait for it, or choose another --out."
             ) from None
         with held:
-            for leftover in self.checkpoints.glob(f".*{PARTIAL}"):
-                leftover.unlink()
+            for unfinished in ("checkpoints/.*", ".weights.*", "snapshots/.*.safetensors.*"):
+                for leftover in self.path.glob(unfinished + PARTIAL):
+                    leftover.unlink()
             yield
 
     def is_locked(self) -> bool:
@@ -136,7 +142,8 @@ def check_format(entries: dict[str, Any], file: Path) -> None:
 
 
 def _is_scratch(entry: Path) -> bool:
-    return entry.name in (LOCK, _LOG, _FAILURE, ".DS_Store") or entry.name.endswith(PARTIAL)
+    names = LOCK, _LOG, _FAILURE, _TICKET, ".DS_Store"
+    return entry.name in names or entry.name.endswith(PARTIAL)
 
 
 def _now() -> str:

@@ -1,14 +1,17 @@
-"""The training log: `metrics.jsonl`, and the same figures as TensorBoard events."""
+"""The training log: `metrics.jsonl`, and the same figures for TensorBoard and W&B."""
 
 import json
 import os
 import re
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from repscope.errors import UserError
+from repscope.runs.config import Config
 from repscope.runs.folder import RunFolder
+from repscope.runs.tracking import Tracker
 
 _TAIL_BYTES = 2**14
 
@@ -16,15 +19,26 @@ _TAIL_BYTES = 2**14
 class TrainingLog:
     """Appends rows after `position`. Rows past it were logged after the last checkpoint, and go."""
 
-    def __init__(self, folder: RunFolder, position: int, step: int, *, tensorboard: bool) -> None:
-        self._file = folder.metrics_file.open("ab")
-        self._file.truncate(min(position, self._file.tell()))
-        self._events: Any = None
-        if tensorboard:
-            from torch.utils.tensorboard import SummaryWriter
+    def __init__(self, folder: RunFolder, config: Config, position: int, step: int) -> None:
+        with ExitStack() as opened:
+            self._file = opened.enter_context(folder.metrics_file.open("ab"))
+            self._file.truncate(min(position, self._file.tell()))
+            self._events: Any = None
+            self._tracker = None
+            if config.runtime.tensorboard:
+                from torch.utils.tensorboard import SummaryWriter
 
-            first_new_step = step + 1 if position else 0
-            self._events = SummaryWriter(str(folder.events), purge_step=first_new_step)
+                first_new_step = step + 1 if position else 0
+                self._events = SummaryWriter(str(folder.events), purge_step=first_new_step)
+                opened.callback(self._events.close)
+            if config.runtime.wandb_project:
+                self._tracker = opened.enter_context(closing(Tracker(folder, config)))
+            self._opened = opened.pop_all()
+
+    @property
+    def position(self) -> int:
+        """The end of the last row, for a checkpoint to hold."""
+        return os.fstat(self._file.fileno()).st_size
 
     def write(self, step: int, figures: dict[str, float]) -> None:
         """Add a row."""
@@ -33,18 +47,17 @@ class TrainingLog:
         if self._events:
             for name, value in figures.items():
                 self._events.add_scalar(name, value, step)
+        if self._tracker:
+            self._tracker.write(step, figures)
 
-    def sync(self) -> int:
-        """Put every row on disk, and give the position for a checkpoint to hold."""
+    def sync(self) -> None:
+        """Put every row on disk."""
         if self._events:
             self._events.flush()
         os.fsync(self._file.fileno())
-        return os.fstat(self._file.fileno()).st_size
 
     def close(self) -> None:
-        if self._events:
-            self._events.close()
-        self._file.close()
+        self._opened.close()
 
 
 class Means:
@@ -69,9 +82,9 @@ class Means:
         self._values = state
 
 
-def read_metrics(path: Path) -> list[dict[str, float]]:
-    """The rows of a log, less a last one that is still being written."""
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+def read_metrics(path: Path, position: int | None = None) -> list[dict[str, float]]:
+    """The rows of a log, up to any position, less a last one that is still being written."""
+    lines = path.read_bytes()[:position].split(b"\n")[:-1] if path.exists() else []
     rows = []
     for number, line in enumerate(lines, 1):
         try:

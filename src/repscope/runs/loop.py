@@ -1,22 +1,24 @@
 """The training loop: advance, log, checkpoint; and at the shift, move to the test split."""
 
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 import torch
 
 from repscope.errors import DivergedError
-from repscope.progress import progress, say
+from repscope.progress import Task, progress, say
 from repscope.runs.agents import make_learner
-from repscope.runs.checkpoints import save_checkpoint
+from repscope.runs.checkpoints import copied, save_checkpoint
 from repscope.runs.config import Config
 from repscope.runs.evaluation import evaluate_in_training
 from repscope.runs.folder import RunFolder
 from repscope.runs.log import Means, TrainingLog
 from repscope.runs.measurement import measure_in_training
+from repscope.runs.stopping import Abandoned, Stop, stop_requests
 from repscope.runs.weights import save_weights
 
+_SECONDS_BETWEEN_COPIES = 1.0
 _COLLAPSED = 0.03
 """A deviation of the features, which lie in ±1, below which the encoder is all but constant."""
 
@@ -28,6 +30,11 @@ class TrainingLoop:
         self._config, self._means = config, Means()
         self._seconds, self._log_position, self._collapsed = 0.0, 0, False
         self._shifted = bool(checkpoint and checkpoint["shifted"])
+        self._unreported: int | None = checkpoint.get("unreported") if checkpoint else -1
+        """Where the last advance began, until its checks are made and its row is written."""
+        self._fallback: dict[str, Any] | None = None
+        """A copy of a recent state that is not on disk, in case an update has to be abandoned."""
+        self._saved_at = self._copied_at = time.monotonic()
         self.learner = make_learner(
             config, config.env.make("test" if self._shifted else "train", config.seed)
         )
@@ -37,42 +44,69 @@ class TrainingLoop:
             self._seconds, self._log_position = checkpoint["seconds"], checkpoint["log_position"]
             torch.set_rng_state(checkpoint["global_random_state"])
 
-    def run(self, folder: RunFolder) -> None:
-        """Train until the last step, and leave a checkpoint and the weights there."""
-        learner, config, total = self.learner, self._config, self._config.total_steps
-        runtime, saved = config.runtime, time.monotonic()
-        log = TrainingLog(folder, self._log_position, learner.step, tensorboard=runtime.tensorboard)
-        with closing(log), progress("training", total, "steps", done=learner.step) as task:
-            if not self._log_position and (figures := self._checks(folder, -1)):
-                log.write(0, figures)
-            while (before := learner.step) < total:
-                if before == config.shift_step and not self._shifted:
-                    self._shift()
-                started = time.monotonic()
+    def run(self, folder: RunFolder, until: int) -> None:
+        """Train up to a step, or until asked to stop, and leave a checkpoint and the weights."""
+        learner, config = self.learner, self._config
+        with (
+            closing(TrainingLog(folder, config, self._log_position, learner.step)) as log,
+            progress("training", config.total_steps, "steps", done=learner.step) as task,
+            stop_requests() as stop,
+        ):
+            self._report(folder, log, task, stop)
+            while learner.step < until and not stop.asked:
                 try:
-                    terms = learner.advance(task.update)
-                except DivergedError as error:
-                    raise DivergedError(
-                        f"training diverged: {error} in the update after step {before:,}. "
-                        "Nothing of that update was saved. Try a lower learning rate."
-                    ) from None
-                seconds = time.monotonic() - started
-                self._seconds += seconds
-                self._means.add(terms | {"seconds_a_step": seconds / (learner.step - before)})
-                checks, note = self._checks(folder, before), None
-                if checks or learner.step == total or self._passed(config.log_interval, before):
-                    log.write(learner.step, figures := self._figures() | checks)
-                    note = (
-                        f"return {figures['mean_return']:.2f}" if "mean_return" in figures else ""
-                    )
-                task.update(learner.step, note)
-                if learner.step < total and time.monotonic() - saved >= runtime.checkpoint_seconds:
-                    self._save(folder, log)
-                    saved = time.monotonic()
-            self._save(folder, log)
+                    self._advance(log, task, stop)
+                except Abandoned:
+                    if self._fallback:
+                        learner.model.load_state_dict(self._fallback["learner"]["model"])
+                        self._save(folder, log, self._fallback)
+                    return
+                self._report(folder, log, task, stop)
+                due = time.monotonic() - self._saved_at >= config.runtime.checkpoint_seconds
+                if due and learner.step < until and not stop.asked:
+                    self._save(folder, log, self._state(log))
+            self._save(folder, log, self._state(log))
 
     def close(self) -> None:
         self.learner.player.env.close()
+
+    def _advance(self, log: TrainingLog, task: Task, stop: Stop) -> None:
+        """An off-policy advance is one minibatch, so a stop waits for it. Others can take hours."""
+        learner, before = self.learner, self.learner.step
+        long = self._config.agent.family == "on-policy"
+        if long and time.monotonic() - self._copied_at >= _SECONDS_BETWEEN_COPIES:
+            self._fallback, self._copied_at = copied(self._state(log)), time.monotonic()
+        if before == self._config.shift_step and not self._shifted:
+            self._shift()
+        started = time.monotonic()
+        try:
+            with stop.abandonable() if long else nullcontext():
+                terms = learner.advance(task.update)
+        except DivergedError as error:
+            raise _diverged(f"{error} in the update after step {before:,}") from None
+        seconds = time.monotonic() - started
+        self._seconds += seconds
+        self._means.add(terms | {"seconds_a_step": seconds / (learner.step - before)})
+        self._unreported = before
+
+    def _report(self, folder: RunFolder, log: TrainingLog, task: Task, stop: Stop) -> None:
+        """Make the checks that are due, and write the row. If a stop cuts in, the resume does."""
+        config, step, note = self._config, self.learner.step, None
+        if (before := self._unreported) is None:
+            return
+        try:
+            with torch.random.fork_rng(devices=[]), stop.abandonable():
+                checks = self._checks(folder, before)
+        except Abandoned:
+            return
+        if step == 0:
+            if checks:
+                log.write(0, checks)
+        elif checks or step == config.total_steps or self._passed(config.log_interval, before):
+            log.write(step, figures := self._figures() | checks)
+            note = f"return {figures['mean_return']:.2f}" if "mean_return" in figures else ""
+        self._unreported = None
+        task.update(step, note)
 
     def _passed(self, interval: int, before: int) -> bool:
         """Whether the last advance reached a multiple of an interval. 0 has none."""
@@ -87,6 +121,7 @@ class TrainingLoop:
             step == config.shift_step,
         )
         if measuring or at_shift:
+            self._check_finite()
             save_weights(folder.snapshot_file(step), model, step)
         if measuring:
             figures |= measure_in_training(model, config)
@@ -116,17 +151,36 @@ class TrainingLoop:
         player.move_to(config.env.make("test", config.seed))
         self._shifted = True
 
-    def _save(self, folder: RunFolder, log: TrainingLog) -> None:
-        learner = self.learner
-        state = {
+    def _state(self, log: TrainingLog) -> dict[str, Any]:
+        return {
             "keys": self._config.flat(),
-            "learner": learner.state_dict(),
+            "learner": self.learner.state_dict(),
             "shifted": self._shifted,
+            "unreported": self._unreported,
             "means": self._means.state_dict(),
             "seconds": self._seconds,
             "global_random_state": torch.get_rng_state(),  # which users' own code may draw from
-            "log_position": log.sync(),
+            "log_position": log.position,
         }
-        save_checkpoint(folder.checkpoints, learner.step, state)
-        save_weights(folder.weights_file, learner.model, learner.step)
-        folder.update_record(step=learner.step)
+
+    def _save(self, folder: RunFolder, log: TrainingLog, state: dict[str, Any]) -> None:
+        """Write a state, whose weights the model must hold."""
+        step = state["learner"]["step"]
+        self._check_finite()
+        log.sync()
+        save_checkpoint(folder.checkpoints, step, state)
+        save_weights(folder.weights_file, self.learner.model, step)
+        folder.update_record(step=step)
+        self._fallback, self._saved_at = None, time.monotonic()
+
+    def _check_finite(self) -> None:
+        """A finite loss can have a gradient that is not, which only the next loss would show."""
+        for name, weights in self.learner.model.named_parameters():
+            if not weights.isfinite().all():
+                raise _diverged(f"{name} is not finite at step {self.learner.step:,}")
+
+
+def _diverged(cause: str) -> DivergedError:
+    return DivergedError(
+        f"training diverged: {cause}. Nothing of that update was saved. Try a lower learning rate."
+    )

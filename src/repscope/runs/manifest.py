@@ -1,10 +1,11 @@
 """A study's folder: where each run lies, and `study.json`, which lists the runs asked for."""
 
+import re
 import unicodedata
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
@@ -30,6 +31,14 @@ class RunName(NamedTuple):
     def path(self, study: Path) -> Path:
         """DIR/METHOD/TASK/seed-N."""
         return study / folder_name(self.method) / folder_name(self.task) / f"seed-{self.seed}"
+
+
+def name_from_path(path: Path) -> RunName | None:
+    """The name of a run that lies in METHOD/TASK/seed-N."""
+    *parents, last = path.resolve().parts
+    if len(parents) > 2 and (seed := re.fullmatch(r"seed-(\d+)", last)):
+        return RunName(unquote(parents[-2]), unquote(parents[-1]), int(seed[1]))
+    return None
 
 
 def folder_name(name: str) -> str:

@@ -44,6 +44,10 @@ class RuntimeSettings(Settings):
     """Agent steps between an off-policy run's rows of the log. On-policy runs log each rollout."""
     tensorboard: bool = True
     """Write TensorBoard events."""
+    wandb_project: str = ""
+    """Also log to this Weights & Biases project. Empty logs to none."""
+    wandb_entity: str = ""
+    """The team that owns that project. Empty leaves it to W&B's own settings."""
 
     def torch_device(self) -> "torch.device":
         """The device that `device` means on this machine."""

@@ -1,22 +1,22 @@
 """Finding the runs under a folder, each with its state and its current results."""
 
 import os
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import unquote
 
 from repscope.errors import UserError
 from repscope.files import read_json
+from repscope.progress import say
 from repscope.runs.config import Config
 from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Keys, flatten
 from repscope.runs.log import last_logged_step
-from repscope.runs.manifest import RunName, read_manifest
+from repscope.runs.manifest import RunName, name_from_path, read_manifest
+from repscope.runs.queue import live_jobs
 
-State = Literal["pending", "running", "stopped", "failed", "unmeasured", "finished"]
+State = Literal["pending", "queued", "running", "stopped", "failed", "unmeasured", "finished"]
 
 
 @dataclass(frozen=True)
@@ -68,13 +68,28 @@ def survey(path: Path) -> list[Survey]:
     if not surveys:
         raise UserError(f"{path} holds no runs.")
     methods = list(dict.fromkeys(each.name.method for each in surveys))
+    surveys = with_queue(surveys)
     return sorted(surveys, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
+
+
+def with_queue(surveys: list[Survey]) -> list[Survey]:
+    """The same runs, with those that wait in a Slurm job as queued."""
+    idle = (each for each in surveys if each.state not in ("running", "finished"))
+    try:
+        queued = live_jobs(each.folder.ticket_file for each in idle)
+    except UserError as error:
+        say(f"warning: queued runs are not shown as such. {error}")
+        return surveys
+    return [
+        replace(each, state="queued", error="") if each.folder.ticket_file in queued else each
+        for each in surveys
+    ]
 
 
 def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
     """One run. A damaged one is given as failed, so that it does not hide the others."""
     error = folder.failure_file.read_text("utf-8") if folder.failure_file.is_file() else ""
-    name_if_unread = name or _name_from_path(folder.path) or RunName(folder.path.name, "", 0)
+    name_if_unread = name or name_from_path(folder.path) or RunName(folder.path.name, "", 0)
     if not folder.holds_run():
         return Survey(name_if_unread, folder, "failed" if error else "pending", error=error)
     try:
@@ -99,7 +114,7 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
     step = last_logged_step(folder.metrics_file) if state == "running" else record["step"]
     if name is None:
         method = config.label
-        if in_path := _name_from_path(folder.path):  # METHOD/TASK/seed-N, or METHOD/seed-N
+        if in_path := name_from_path(folder.path):  # METHOD/TASK/seed-N, or METHOD/seed-N
             task = config.env.task.partition("@")[0]
             method = in_path.method if in_path.task.endswith(task) else in_path.task
         name = RunName(method, config.env.task, config.seed)
@@ -127,14 +142,6 @@ def _found(path: Path) -> dict[Path, None]:
                 yield Path(parent)
 
     return dict.fromkeys(sorted(walk()))
-
-
-def _name_from_path(path: Path) -> RunName | None:
-    """The name of a run that lies in METHOD/TASK/seed-N."""
-    *parents, last = path.resolve().parts
-    if len(parents) > 2 and (seed := re.fullmatch(r"seed-(\d+)", last)):
-        return RunName(unquote(parents[-2]), unquote(parents[-1]), int(seed[1]))
-    return None
 
 
 def _current(path: Path, step: int) -> dict[str, Any]:

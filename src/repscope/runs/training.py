@@ -1,6 +1,8 @@
 """Starting, resuming or extending a run."""
 
-from contextlib import closing
+import errno
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from repscope.errors import UserError
@@ -16,8 +18,11 @@ from repscope.runs.preflight import preflight
 from repscope.runs.presets import PRESETS
 from repscope.runs.provenance import provenance
 from repscope.runs.run import Run
+from repscope.runs.tracking import check_tracking
 from repscope.runs.weights import save_weights
 from repscope.seeding import derive_seed, seeded_torch
+
+_FULL = "the disk is full. Free some space, and the same command goes on from the last checkpoint"
 
 
 def train(
@@ -57,12 +62,18 @@ def train(
     return Run(folder, runtime=experiment.config.runtime)
 
 
-def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
-    """Bring a folder to the end of an experiment. All that can be refused is, before any write."""
+def train_experiment(
+    experiment: Experiment, folder: RunFolder, *, until: int | None = None
+) -> None:
+    """Bring a folder to the end of an experiment, or leave it stopped at the step `until`.
+
+    All that can be refused is, before any write.
+    """
     config = experiment.config
     if is_complete(folder, config):
         say(f"{folder.path} is complete, at step {folder.record()['step']:,}.")
         return
+    check_tracking(config)
     preflight(config, measuring=bool(config.measurement.interval))
     with (
         seeded_torch(derive_seed(config.seed, "global")),
@@ -71,21 +82,41 @@ def train_experiment(experiment: Experiment, folder: RunFolder) -> None:
     ):
         if is_complete(folder, config):  # another process had the lock, and finished
             return
-        with closing(_restored_loop(config, folder)) as loop:
+        with closing(_restored_loop(config, folder)) as loop, _recording_how_it_ends(folder):
             _record_start(experiment, folder, loop)
-            try:
-                loop.run(folder)
+            loop.run(folder, until or config.total_steps)
+            if not until:
                 for at in ("final", None):
                     (run := Run(folder, at=at, runtime=config.runtime)).evaluate()
                 if config.saliency.after_training:
                     run.saliency()
-            except KeyboardInterrupt:
-                folder.update_record(status="stopped")
-                raise
-            except Exception as error:
-                folder.update_record(status="failed", error=str(error) or type(error).__name__)
-                raise
-        folder.update_record(status="complete")
+            folder.update_record(status="stopped" if until else "complete")
+
+
+@contextmanager
+def _recording_how_it_ends(folder: RunFolder) -> Iterator[None]:
+    """Put a stop or a failure in `run.json`, if that can still be written."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        with suppress(OSError, UserError):
+            folder.update_record(status="stopped")
+        raise
+    except Exception as error:
+        full = _disk_is_full(error)
+        with suppress(OSError, UserError):
+            cause = _FULL if full else str(error) or type(error).__name__
+            folder.update_record(status="failed", error=cause)
+        if full:
+            raise OSError(errno.ENOSPC, _FULL, str(folder.path)) from error
+        raise
+
+
+def _disk_is_full(error: BaseException | None) -> bool:
+    """PyTorch raises an error of its own over the system's."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return True
+    return error is not None and _disk_is_full(error.__context__)
 
 
 def is_complete(folder: RunFolder, config: Config) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from repscope.errors import UserError, unknown
 from repscope.files import check_is_folder
 from repscope.runs import code
+from repscope.runs.branching import trunk
 from repscope.runs.experiment import Experiment, layered, resolve
 from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Keys, flatten
@@ -17,6 +18,7 @@ from repscope.runs.survey import Survey, survey_run
 from repscope.runs.training import is_complete
 from repscope.studies.study import Study, check_distinct, read_study
 
+MAX_RUNS = 10_000
 _GRID_KEYS = {"seed": "seeds", "env.task": "tasks", "preset": "preset"}
 
 
@@ -38,6 +40,18 @@ class Job:
         found = self.survey()
         as_asked = found.config and found.experiment_keys() == found.config.experiment_keys()
         return found.state == "finished" and bool(as_asked)
+
+
+Group = list[Job]
+"""What one worker does: a run, or several that share their training up to the shift."""
+
+
+def grouped(jobs: list[Job]) -> list[Group]:
+    """The jobs, in the order of each group's first."""
+    groups: dict[object, Group] = {}
+    for job in jobs:
+        groups.setdefault(trunk(job.experiment.config) or job.name, []).append(job)
+    return list(groups.values())
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,12 @@ def make_plan(
     tasks = (study.tasks or [default_task]) if tasks is None else tasks
     methods = list(study.methods) if methods is None else methods
     seeds = study.seeds if seeds is None else seeds
+    if (count := len(methods) * len(tasks) * len(seeds)) > MAX_RUNS:
+        raise UserError(
+            f"{len(methods):,} methods × {len(tasks):,} tasks × {len(seeds):,} seeds are {count:,} "
+            f"runs, and one command takes at most {MAX_RUNS:,}. Narrow it with --methods, --tasks "
+            "or --seeds."
+        )
     for kind, chosen in {"tasks": tasks, "methods": methods, "seeds": seeds}.items():
         if not len(chosen):
             raise UserError(f"no {kind} are named.")

@@ -1,18 +1,26 @@
 """A study from its file to its report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from repscope.analysis.information import check_settings
-from repscope.errors import UserError
+from pydantic import ValidationError
+
+from repscope.errors import UserError, unknown
 from repscope.progress import say
 from repscope.report.page import write_report
-from repscope.runs.footprint import Footprint, check_fits, footprint, machine_memory
 from repscope.runs.keys import Override, read_overrides
 from repscope.runs.manifest import write_manifest
-from repscope.studies.local import run_locally
-from repscope.studies.plan import Job, Plan, make_plan
-from repscope.studies.slots import Slot, share_out
+from repscope.runs.queue import live_jobs
+from repscope.runs.tracking import check_tracking
+from repscope.settings import explain
+from repscope.studies.launcher import Launcher, Resources
+from repscope.studies.local import Local
+from repscope.studies.on_ray import OnRay
+from repscope.studies.on_slurm import OnSlurm
+from repscope.studies.plan import Group, Job, Plan, grouped, make_plan
+
+_LAUNCHERS: dict[str, type[Launcher]] = {"local": Local, "ray": OnRay, "slurm": OnSlurm}
 
 
 def run_study(
@@ -23,12 +31,21 @@ def run_study(
     tasks: Sequence[str] | None = None,
     methods: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
-    workers: int | None = None,
     keep_checkpoints: bool = False,
+    on: str = "local",
+    workers: int | None = None,
+    cpus: int | None = None,
+    gpus: float | None = None,
+    memory: float | None = None,
+    hours: float | None = None,
+    partition: str | None = None,
+    sbatch: Mapping[str, str | int | bool] | None = None,
+    address: str | None = None,
 ) -> Path:
     """Train, evaluate and measure every run that is not finished, and give the report's path.
 
     A run that fails stops no other. The report and `load_runs` list it with its error.
+    On Slurm this returns once the runs are submitted, and a last job writes the report.
 
     Args:
         source: A built-in study's name, or a TOML file.
@@ -36,31 +53,81 @@ def run_study(
         out: The study's folder.
         scale: `"paper"`, `"small"` or `"smoke"`.
         tasks, methods, seeds: In place of the study's own.
-        workers: Runs at a time. By default one a GPU, or without GPUs one a core.
         keep_checkpoints: Keep finished runs' checkpoints, so that they can be extended.
+        on: `"local"`, `"ray"` or `"slurm"`.
+        workers: Runs at a time. By default one a GPU or a core, or all that a cluster takes.
+        cpus, gpus, memory: For each run on Ray or Slurm. Memory is in GB.
+        hours: Slurm's time limit. A run that reaches it is requeued.
+        partition: Slurm's partition.
+        sbatch: More long options of `sbatch`, such as `{"account": "lab"}`.
+        address: The Ray cluster to join. By default `RAY_ADDRESS`, or else a new local one.
     """
     keys = read_overrides(overrides)
     plan = make_plan(
         source, Path(out), keys, scale=scale, tasks=tasks, methods=methods, seeds=seeds
     )
-    carry_out(plan, workers=workers, keep_checkpoints=keep_checkpoints)
-    return write_report(out)
+    launcher = make_launcher(
+        on,
+        plan,
+        keep_checkpoints=keep_checkpoints,
+        workers=workers,
+        cpus=cpus,
+        gpus=gpus,
+        memory=memory,
+        hours=hours,
+        partition=partition,
+        sbatch=None if sbatch is None else dict(sbatch),
+        address=address,
+    )
+    return write_report(out) if carry_out(launcher) else plan.out / "report.html"
 
 
-def carry_out(plan: Plan, *, workers: int | None, keep_checkpoints: bool) -> None:
-    """Run what is left of a plan. All that can be refused is, before anything is written."""
-    jobs = jobs_left(plan)
-    if jobs:
-        slots = slots_for(plan, workers)
-        for job in {job.name.method: job for job in jobs}.values():
-            check_fits(job.experiment.config, measuring=True)
-        jobs[0].experiment.config.env.build("test", 0, 1).close()
-    write_manifest(plan.out, plan.manifest)
-    if not jobs:
+def make_launcher(on: str, plan: Plan, *, keep_checkpoints: bool, **options: Any) -> Launcher:
+    """The launcher of that name. An option that it would ignore is refused."""
+    if on not in _LAUNCHERS:
+        raise unknown("launcher", on, _LAUNCHERS)
+    for option, value in options.items():
+        if value is not None and option not in _LAUNCHERS[on].options:
+            takers = " or ".join(
+                name for name, each in _LAUNCHERS.items() if option in each.options
+            )
+            raise UserError(f"--{option} does not apply to --on {on}. It is for --on {takers}.")
+    try:
+        resources = Resources(**options)
+    except ValidationError as invalid:
+        raise UserError(explain(invalid, "--")) from None
+    return _LAUNCHERS[on](plan, resources, keep_checkpoints=keep_checkpoints)
+
+
+def carry_out(launcher: Launcher) -> bool:
+    """Launch what is left of a plan. False if that goes on after this returns.
+
+    All that can be refused here is, before anything is written.
+    """
+    plan = launcher.plan
+    if not (jobs := jobs_left(plan)):
+        write_manifest(plan.out, plan.manifest)
         say(f"all {len(plan.jobs)} runs are finished.")
-        return
-    say(f"{len(jobs)} of {len(plan.jobs)} runs to do, {min(len(slots), len(jobs))} at a time.")
-    run_locally(jobs, slots, keep_checkpoints=keep_checkpoints)
+        return True
+    for job in jobs:
+        check_tracking(job.experiment.config)
+    jobs[0].experiment.config.env.build("test", 0, 1).close()
+    groups = free_groups(jobs)
+    with launcher.ready(groups):
+        write_manifest(plan.out, plan.manifest)
+        if taken := len(jobs) - (free := sum(map(len, groups))):
+            say(f"{taken} of {len(plan.jobs)} runs are already queued or running.")
+        if groups:
+            say(f"{free} of {len(plan.jobs)} runs to do, {launcher.describe(groups)}.")
+        launcher.launch(groups)
+    return launcher.waits
+
+
+def free_groups(jobs: list[Job]) -> list[Group]:
+    """Those of the jobs that neither a process nor a Slurm job has, as workers will take them."""
+    queued = live_jobs(job.folder.ticket_file for job in jobs)
+    idle = [job for job in jobs if job.folder.ticket_file not in queued]
+    return grouped([job for job in idle if not job.folder.is_locked()])
 
 
 def jobs_left(plan: Plan) -> list[Job]:
@@ -79,17 +146,3 @@ def jobs_left(plan: Plan) -> list[Job]:
                 "so it cannot be extended. Choose another --out, with --keep-checkpoints."
             )
     return jobs
-
-
-def footprints(plan: Plan) -> dict[str, Footprint]:
-    """What one run of each method needs."""
-    one_each = {job.name.method: job for job in plan.jobs}
-    return {method: footprint(job.experiment.config) for method, job in one_each.items()}
-
-
-def slots_for(plan: Plan, workers: int | None) -> list[Slot]:
-    """Shares by the whole plan, not what is left of it, so that a resumed run keeps its threads."""
-    if workers is not None:
-        check_settings(workers=workers)
-    fit = machine_memory() // max(each.memory for each in footprints(plan).values())
-    return share_out(len(plan.jobs), fit, plan.jobs[0].experiment.config.runtime, workers)

@@ -1,28 +1,34 @@
-"""One run of a study, in a process of its own.
+"""The program that carries out a request, on whichever machine it was sent to.
 
-The job arrives as one line of JSON on standard input. The launcher keeps that pipe open, so the
-worker stops when the launcher does, however it ends.
+The request arrives as one line of JSON on standard input. The launcher keeps that pipe open, so
+the worker stops when the launcher does, however it ends.
 """
 
-import _thread
 import json
 import os
 import shutil
 import signal
 import sys
 import threading
+import time
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from repscope import user_code
 from repscope.errors import DivergedError, UserError
 from repscope.files import write_text
+from repscope.runs.branching import branch, saved_step
 from repscope.runs.config import build_config
 from repscope.runs.experiment import Experiment
 from repscope.runs.folder import RunFolder
 from repscope.runs.run import Run
-from repscope.runs.training import train_experiment
+from repscope.runs.training import is_complete, train_experiment
+from repscope.studies.process import FAILED, POLL_SECONDS, STOPPED
+from repscope.studies.request import Request
+
+_HANDOVER_SECONDS = 150
 
 
 def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints: bool) -> None:
@@ -36,31 +42,74 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)
 
 
-def _work(job: dict[str, Any]) -> int:
-    folder = RunFolder(job["folder"])
-    sys.path += [entry for entry in job["path"] if entry not in sys.path]
+def work(request: Request) -> bool:
+    """Complete each run. False if one failed, which its folder then says."""
+    sys.path += [entry for entry in request.path if entry not in sys.path]
+    for reference, (path, data) in request.code.items():
+        user_code.trust(reference, user_code.Source(Path(path), bytes.fromhex(data)))
+    runs = {
+        RunFolder(path): Experiment(build_config(keys), request.scale)
+        for path, keys in request.runs.items()
+    }
+    _wait_for_handover(list(runs))
+    failed: list[RunFolder] = []
+    if len(runs) > 1:
+        _share_training(runs, failed)
+    for folder, experiment in runs.items():
+        if folder not in failed:
+            with _attempt(folder, failed):
+                complete_run(experiment, folder, keep_checkpoints=request.keep_checkpoints)
+    return not failed
+
+
+def _share_training(runs: dict[RunFolder, Experiment], failed: list[RunFolder]) -> None:
+    """Take the run that is nearest to the shift there, and branch those behind it off it."""
+    config = next(iter(runs.values())).config
+    shift, steps = config.result_step, {folder: saved_step(folder, config) for folder in runs}
+    early = sorted((f for f in runs if steps[f] <= shift), key=lambda folder: -steps[folder])
+    if not (behind := [folder for folder in early[1:] if steps[folder] < shift]):
+        return
+    with _attempt(leader := early[0], failed):
+        train_experiment(runs[leader], leader, until=shift)
+    for folder in behind if not failed else []:
+        with _attempt(folder, failed):
+            if not is_complete(folder, runs[folder].config):
+                branch(leader, runs[folder], folder)
+
+
+@contextmanager
+def _attempt(folder: RunFolder, failed: list[RunFolder]) -> Iterator[None]:
+    """Work on one run, with the output in its log and an error in its folder."""
+    with folder.log_file.open("ab") as log:
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+            os.dup2(log.fileno(), stream.fileno())
     try:
-        for reference, (path, data) in job["code"].items():
-            user_code.trust(reference, user_code.Source(Path(path), bytes.fromhex(data)))
-        experiment = Experiment(build_config(job["keys"]), job["scale"])
-        complete_run(experiment, folder, keep_checkpoints=job["keep_checkpoints"])
-    except KeyboardInterrupt:
-        return 130
+        yield
     except Exception as error:
+        failed.append(folder)
         traceback.print_exc()
-        expected = isinstance(error, UserError | DivergedError)
+        expected = isinstance(error, UserError | DivergedError | OSError)
         write_text(folder.failure_file, str(error) if expected else repr(error))
-        return 1
-    return 0
+
+
+def _wait_for_handover(folders: list[RunFolder]) -> None:
+    """After a retry, the worker before this one may still be writing its checkpoint."""
+    deadline = time.monotonic() + _HANDOVER_SECONDS
+    while any(folder.is_locked() for folder in folders) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)
 
 
 def _stop_with_launcher() -> None:
     os.read(sys.stdin.fileno(), 1)
-    _thread.interrupt_main()
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
-    request = json.loads(sys.stdin.readline())
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # in case the launcher ignores it
+    received = Request(**json.loads(sys.stdin.readline()))
     threading.Thread(target=_stop_with_launcher, daemon=True).start()
-    sys.exit(_work(request))
+    try:
+        sys.exit(0 if work(received) else FAILED)
+    except KeyboardInterrupt:
+        sys.exit(STOPPED)
