@@ -18,7 +18,7 @@ import pathlib, time, repscope
 class Slow(repscope.Objective):
     def loss(self, batch):
         if pathlib.Path(__file__).with_name("slow").exists():
-            time.sleep(0.5)
+            time.sleep(1.5)
         return {"size": batch.latents.square().mean()}
 """
 STUDY = """preset = "shortcut"
@@ -39,7 +39,7 @@ class Study:
     """Its method `slow` idles in each update until `hurry`, so it can be caught mid-run."""
 
     file: Path
-    settings = "steps=440", "shift.step=420", "evaluation.interval=200", "agent.random_steps=8"
+    settings = "steps=140", "shift.step=120", "evaluation.interval=60", "agent.random_steps=8"
 
     def command(self, out):
         return "study", self.file, *self.settings, "--scale", "smoke", "--out", out

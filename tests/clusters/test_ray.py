@@ -1,6 +1,7 @@
 """Studies on real Ray clusters."""
 
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -17,6 +18,11 @@ pytestmark = pytest.mark.ray
 ADDRESS = "127.0.0.1:6379"
 
 
+def servers():
+    listening = [each.laddr for each in psutil.net_connections() if each.status == "LISTEN"]
+    return [each._replace(ip=each.ip.removeprefix("::ffff:")) for each in listening]
+
+
 def kill_tree(root):
     """As a power cut would: all are frozen first, so that none sees another die."""
     with suppress(psutil.NoSuchProcess):
@@ -27,30 +33,35 @@ def kill_tree(root):
                     process.send_signal(number)
 
 
+@pytest.fixture(autouse=True)
+def home(only_loopback, monkeypatch):
+    """Ray's files and its token, which would otherwise go in the user's home."""
+    with tempfile.TemporaryDirectory() as folder:  # short, as sockets go in it
+        monkeypatch.setenv("RAY_TMPDIR", folder)
+        monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        monkeypatch.delenv("RAY_ADDRESS", raising=False)
+        yield Path(folder)
+
+
 @pytest.fixture
-def start_node(only_loopback, monkeypatch):
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+def start_node(home, monkeypatch):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps to loopback
-    nodes = []
-    with tempfile.TemporaryDirectory() as home:  # short, as sockets go in it
-        monkeypatch.setenv("RAY_TMPDIR", home)
+    environment, nodes = os.environ | {"PYTHONUNBUFFERED": "1"}, []
 
-        def start(*options):
-            command = [Path(sys.executable).with_name("ray"), "start", "--block", *options]
-            command += ["--node-ip-address=127.0.0.1", "--disable-usage-stats"]
-            command += ["--object-store-memory=100000000"]
-            log = Path(home, f"node-{len(nodes)}.log")
-            with log.open("w") as stream:
-                environment = os.environ | {"PYTHONUNBUFFERED": "1"}
-                nodes.append(node := psutil.Popen(command, stdout=stream, env=environment))
-            wait_for(lambda: "runtime started" in log.read_text() or node.poll() is not None)
-            assert node.poll() is None, log.read_text()
-            return node
+    def start(*options):
+        command = [Path(sys.executable).with_name("ray"), "start", "--block", *options]
+        command += ["--node-ip-address=127.0.0.1", "--disable-usage-stats"]
+        command += ["--object-store-memory=100000000"]
+        with (log := home / f"node-{len(nodes)}.log").open("w") as stream:
+            nodes.append(node := psutil.Popen(command, stdout=stream, env=environment))
+        wait_for(lambda: "runtime started" in log.read_text() or node.poll() is not None)
+        assert node.poll() is None, log.read_text()
+        return node
 
-        yield start
-        for node in nodes:
-            kill_tree(node)
-            node.communicate()
+    yield start
+    for node in nodes:
+        kill_tree(node)
+        node.communicate()
 
 
 @pytest.fixture
@@ -87,6 +98,7 @@ def test_a_study_on_two_nodes_outlives_one_of_them(
     program = start_study("--address", ADDRESS, "runtime.checkpoint_seconds=0.5")
     victim = wait_for(lambda: program.poll() is not None or run_in_training(second, tmp_path))
     assert program.poll() is None
+    assert {each.ip for each in servers()} == {"127.0.0.1"}
     kill_tree(second)
     assert not (victim / "information.json").exists()
     study.hurry()
@@ -103,10 +115,9 @@ def test_a_cluster_of_its_own_keeps_to_loopback_and_stops_at_a_checkpoint(
     study.dawdle()
     program = start_study("--methods", "slow")
     wait_for(lambda: program.poll() is not None or study.slow_step(tmp_path) > 8)
-    servers = [each.laddr for each in psutil.net_connections() if each.status == "LISTEN"]
-    assert {each.ip.removeprefix("::ffff:") for each in servers} == {"127.0.0.1"}
-    assert 8265 not in {each.port for each in servers}  # the dashboard's
-    program.send_signal(signal.SIGINT)
+    assert {each.ip for each in servers()} == {"127.0.0.1"}
+    assert 8265 not in {each.port for each in servers()}  # the dashboard's
+    program.send_signal(signal.SIGTERM)
     assert program.wait() == 130
     record = study.slow_run(tmp_path).record()
     assert (record["status"], record["step"]) == ("stopped", study.slow_step(tmp_path))

@@ -207,7 +207,8 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_is_kept(
         pytest.skip("needs a mount namespace")
     kept = contents(kind.train(tmp_path / "run", 6) / "checkpoints")
     room = max(map(len, kept.values())) // 2
-    script = f"""mkdir disk && mount -t tmpfs -o size=$(($(du -sB1 run | cut -f1) + {room})) none disk
+    script = f"""mkdir disk
+        mount -t tmpfs -o size=$(($(du -sB1 run | cut -f1) + {room})) none disk
         mv run disk && "$0" -m repscope train disk/run steps={8 * kind.update}
         status=$?; mv disk/run . && exit $status"""
     command = [*private, "sh", "-c", script, sys.executable]

@@ -2,6 +2,8 @@
 
 import logging
 import os
+import signal
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, final
@@ -126,12 +128,17 @@ def _connected(address: str | None) -> Iterator[Any]:
                 "include_dashboard": False,
                 "object_store_memory": _OBJECT_STORE_BYTES,
             }
+            in_main_thread = threading.current_thread() is threading.main_thread()
+            if in_main_thread:
+                undo.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             undo.callback(ray.shutdown)
             try:
                 ray.init(address or "local", logging_level=logging.ERROR, **{} if address else own)
             except (ConnectionError, ValueError) as error:
                 where = f"join Ray at {address}" if address else "start Ray"
                 raise UserError(f"cannot {where}: {error}") from error
+            if in_main_thread:  # Ray's own handler aborts, before any run has its checkpoint
+                signal.signal(signal.SIGTERM, signal.default_int_handler)
         yield ray
 
 
