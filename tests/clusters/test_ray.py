@@ -1,6 +1,7 @@
 """Studies on real Ray clusters."""
 
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -44,8 +45,7 @@ def home(only_loopback, monkeypatch):
 
 
 @pytest.fixture
-def start_node(home, monkeypatch):
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps to loopback
+def start_node(home):
     environment, nodes = os.environ | {"PYTHONUNBUFFERED": "1"}, []
 
     def start(*options):
@@ -104,7 +104,8 @@ def test_a_study_on_two_nodes_outlives_one_of_them(
     study.hurry()
 
     assert program.wait() == 0
-    assert "resuming" in (victim / "worker.log").read_text()
+    # A run that shares its training also resumes at the shift, which is step 120.
+    assert re.search(r"resuming .* step (?!120\.)", (victim / "worker.log").read_text())
     assert results(tmp_path) == local_results
     assert (tmp_path / "report.html").is_file()
 
