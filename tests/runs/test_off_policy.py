@@ -13,7 +13,7 @@ from repscope.runs.experiment import resolve
 from repscope.runs.keys import flatten
 from tests.agents.off_policy.making import METHODS
 from tests.folders import EXAMPLES
-from tests.runs.test_resume import untimed_log, weights
+from tests.training import untimed_log, weights
 
 FIVE = ["drq", "svea", "curl", "ted", "cmid"]
 
