@@ -143,7 +143,7 @@ def test_a_gymnasium_run_with_continuous_actions_resumes_exactly(tmp_path):
         "actor.objectives": "dynamics,drac",
     }
     train(tmp_path / "long", settings, "steps=1024", preset="gymnasium")
-    assert train(tmp_path / "short", settings, preset="gymnasium").step == 8 * 16 * 2
+    assert train(tmp_path / "short", settings, preset="gymnasium").step == 256 * 2
     assert repscope.train(tmp_path / "short", "steps=1024").measure()["rows"] == 128
     assert weights(tmp_path / "short") == weights(tmp_path / "long")
 
