@@ -59,9 +59,7 @@ def _table(comparison: Comparison, paper: PaperTable) -> Table:
     for index, column in shown:
         comparable = not (obstacles or column.differs)
         header += [column.heading, "published" if comparable else "published†"]
-        samples = {
-            method: _sample(comparison, method, column, paper.times) for method in paper.rows
-        }
+        samples = {method: _sample(comparison, method, column, paper) for method in paper.rows}
         tests = contrasts((m, samples[m], samples[base]) for m, base in _bases(paper).items())
         for row, method in zip(rows, methods, strict=True):
             printed = paper.rows[method][index]
@@ -95,14 +93,25 @@ def _bases(paper: PaperTable) -> dict[str, str]:
     return bases
 
 
-def _sample(comparison: Comparison, method: str, column: Column, times: float) -> Sample | None:
+def _sample(
+    comparison: Comparison, method: str, column: Column, paper: PaperTable
+) -> Sample | None:
     if method not in comparison.methods:
         return None
     quantity = column.quantity
     for role in ("actor", "critic"):
         quantity = quantity.replace(role.upper(), comparison.encoder(method, role))
     sample = comparison.sample(method, quantity, column.task)
-    return None if sample is None else times * sample
+    measured = comparison.sample(method, quantity.partition("/")[0], column.task)
+    if sample is None or measured is None or len(sample) < len(measured):
+        return None  # a compression that some runs leave undefined
+    return (
+        None
+        if paper.change
+        and method in paper.against
+        and comparison.flagged(method, quantity, "no_information")
+        else paper.times * sample
+    )
 
 
 def _measured(sample: Sample | None, test: Contrast | None, paper: PaperTable) -> Cell:
