@@ -81,9 +81,7 @@ def measure(
         )
 
     if drawn.episodes < _FEW_EPISODES:
-        estimator.note(
-            f"The rows come from few episodes ({drawn.episodes}), so they show little. Collect more."
-        )
+        estimator.note(f"The rows come from few episodes ({drawn.episodes}). Collect more steps.")
 
     pictures = np.concatenate([drawn.observations, drawn.next_observations])
     pairs = {name: np.split(each, 2) for name, each in encode_all(encoders, pictures).items()}
