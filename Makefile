@@ -10,7 +10,7 @@ demo: .venv/core-installed
 	$(BIN)/repscope demo
 
 test: .venv/dev-installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
 
 # Brax needs MuJoCo 3, so it has an environment of its own, where MuJoCo 3 is tested too.
 test-brax: .venv-brax/installed

@@ -1,5 +1,7 @@
 import os
 
+import os
+
 import pytest
 import torch
 from hypothesis import settings
@@ -9,6 +11,7 @@ from repscope.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the processes that tests start
 torch.set_num_threads(1)  # most tests' tensors are too small to share out
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 

@@ -86,6 +86,7 @@ class Launcher(ABC):
                 for source in [user_code.source_of(reference)]
             },
             path=list(sys.path),
+            command=sys.argv,
             directory=str(Path.cwd()),
             environment={name: os.environ[name] for name in _FORWARDED if name in os.environ},
         )

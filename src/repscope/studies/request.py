@@ -20,6 +20,7 @@ class Request:
     code: dict[str, tuple[str, str]]
     """The user's files as they were when the study began: each one's path, and bytes in hex."""
     path: list[str]
+    command: list[str]
     directory: str
     environment: dict[str, str]
 

@@ -44,6 +44,7 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
 
 def work(request: Request) -> bool:
     """Complete each run. False if one failed, which its folder then says."""
+    sys.argv = request.command  # for the runs' records
     sys.path += [entry for entry in request.path if entry not in sys.path]
     for reference, (path, data) in request.code.items():
         user_code.trust(reference, user_code.Source(Path(path), bytes.fromhex(data)))

@@ -1,0 +1,95 @@
+"""What was released keeps working: its names, flags and keys, and its run folders.
+
+`fixtures/interface.txt` may gain lines, and must never lose one. To print the current lines, run
+`python -m tests.test_compatibility`. Nothing under `fixtures/format-N` may ever change.
+"""
+
+import dataclasses
+import inspect
+import json
+import shutil
+
+import pytest
+import typer
+
+import repscope
+from repscope.cli.main import app
+from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
+from repscope.runs.config import key_help
+from repscope.runs.folder import FORMAT_VERSION
+from repscope.runs.presets import PRESETS
+from repscope.studies.study import BUILT_IN as STUDIES
+from repscope.studies.study import Study
+from tests.folders import ROOT
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def arguments(name, function):
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        position = f" at {place}" if each.kind is each.POSITIONAL_OR_KEYWORD else ""
+        default = "" if each.default is each.empty else "=…"
+        if each.name != "self":
+            yield f"{name}({each.name}{default}){position}"
+
+
+def python_names():
+    for name in repscope.__all__:
+        found = getattr(repscope, name)
+        yield name
+        if inspect.isfunction(found) or name == "Transitions":
+            yield from arguments(name, found)
+        if inspect.isclass(found):
+            fields = dataclasses.fields(found) if dataclasses.is_dataclass(found) else ()
+            for member in {*vars(found), *(field.name for field in fields)}:
+                if not member.startswith("_"):
+                    yield f"{name}.{member}"
+                    if inspect.isfunction(method := vars(found).get(member)):
+                        yield from arguments(f"{name}.{member}", method)
+
+
+def interface():
+    lines = {f"python {name}" for name in python_names()}
+    for name, command in typer.main.get_command(app).commands.items():
+        flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
+        lines |= {f"command {name} {flag}".strip() for flag in ["", *flags]}
+    for preset in PRESETS:
+        lines |= {
+            f"key {key} of {preset}" if key.startswith("env.") else f"key {key}"
+            for key in key_help(preset)
+        }
+    for name, kind in OBJECTIVES.items():
+        lines |= {f"objective {name}.{key}" for key in kind.Settings.model_fields}
+    lines |= {f"study {name}" for name in STUDIES} | {f"study key {k}" for k in Study.model_fields}
+    return lines
+
+
+def test_the_public_interface_is_the_recorded_one():
+    recorded, current = (
+        set((FIXTURES / "interface.txt").read_text("utf-8").splitlines()),
+        interface(),
+    )
+    assert not recorded - current, "released names have gone"
+    assert not current - recorded, "add these to interface.txt, if they are to be kept for ever"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("family", ["on-policy", "off-policy"])
+def test_a_run_of_every_format_opens_whole_and_trains_on(version, family, tmp_path):
+    folder = shutil.copytree(FIXTURES / f"format-{version}" / family, tmp_path / "run")
+    saved = json.loads((folder / "evaluation.json").read_text())
+    (row,) = repscope.load_runs(folder).itertuples()
+    assert (row.state, row.test_return) == ("finished", saved["splits"]["test"]["mean_return"])
+    assert "<h1>" in repscope.write_report(folder).read_text("utf-8")
+
+    run = repscope.load_run(folder)
+    assert (run.step, run.metrics[-1]["step"]) == (saved["step"], run.config["steps"])
+    assert run.evaluate(again=True)["splits"]["test"] == pytest.approx(
+        saved["splits"]["test"], abs=1e-3
+    )
+    longer = run.config["steps"] + 128
+    assert repscope.train(folder, f"steps={longer}").metrics[-1]["step"] == longer
+
+
+if __name__ == "__main__":
+    print("\n".join(sorted(interface())))
