@@ -1,7 +1,5 @@
 import os
 
-import os
-
 import pytest
 import torch
 from hypothesis import settings

@@ -240,3 +240,8 @@ def test_wide_variables_give_the_same_in_slices(monkeypatch, given):
     whole = mutual_information(x, y, **arguments)
     monkeypatch.setattr(variables, "_WIDEST", 3)
     assert mutual_information(x, y, **arguments) == whole
+
+
+def test_too_many_rows_are_refused():
+    with pytest.raises(UserError, match="at most 100,000 rows, not 100,001"):
+        mutual_information(*np.zeros((2, 100_001)))

@@ -207,3 +207,16 @@ def test_a_list_of_objectives_replaces_those_below_it_and_a_key_adds_one(tmp_pat
         "mico": 2,
     }
     assert weights("actor.objectives=none") == weights("actor.objectives=[]") == {}
+
+
+@pytest.mark.parametrize(
+    ("preset", "key"),
+    [
+        ("assembly", "measurement.rows=100001"),
+        ("gymnasium", "env.size=1025"),
+        ("correlated", "env.size=1025"),
+    ],
+)
+def test_a_size_past_its_limit_is_refused(cli, tmp_path, preset, key):
+    status, _, error = cli("train", preset, key, "--out", tmp_path / "run")
+    assert (status, f"{key.partition('=')[0]} must be less than or equal" in error) == (2, True)

@@ -14,6 +14,8 @@ from repscope.analysis.variables import Labels, Points, Variable
 from repscope.errors import UserError
 from repscope.progress import progress
 
+MOST_ROWS = 100_000
+"""The time grows with the square of the rows, and past this an estimate takes hours."""
 _DEVIATIONS = 3
 _SATURATION = 0.95
 
@@ -81,6 +83,7 @@ def mutual_information(
         raise UserError(f"the arrays must have the same number of rows, but {lengths}.")
     check_settings(k=k, shuffles=shuffles, seed=seed)
     _check_enough(len(arrays["x"]), k)
+    check_row_limit(len(arrays["x"]))
     on_gpu = [each.device for each in inputs.values() if getattr(each, "is_cuda", False)]
     device = on_gpu[0] if on_gpu else torch.device("cpu")
 
@@ -154,6 +157,14 @@ def check_settings(**settings: int) -> None:
         least = 0 if name in ("shuffles", "seed") else 1
         if not isinstance(value, Integral) or int(value) < least:
             raise UserError(f"{name} must be a whole number of at least {least}, not {value}.")
+
+
+def check_row_limit(rows: int) -> None:
+    """Refuse more rows than the estimator takes."""
+    if rows > MOST_ROWS:
+        raise UserError(
+            f"the estimator takes at most {MOST_ROWS:,} rows, not {rows:,}. Draw a random subset."
+        )
 
 
 def _shuffle(y: Variable, w: Variable | None, generator: np.random.Generator) -> torch.Tensor:

@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 from scipy import special, stats
 
 from repscope.analysis.factors import measure_factors
-from repscope.analysis.information import TooFewRowsError, check_settings, information, variable
+from repscope.analysis.information import (
+    TooFewRowsError,
+    check_row_limit,
+    check_settings,
+    information,
+    variable,
+)
 from repscope.analysis.latents import encode_all, varying_units
 from repscope.analysis.models import Model
 from repscope.analysis.transitions import Rows, Transitions, draw_rows
@@ -62,6 +68,7 @@ def measure(
         device: Where distances are computed. Each encoder runs where its weights are.
     """
     check_settings(rows=rows, k=k, shuffles=shuffles, seed=seed)
+    check_row_limit(rows)
     if not isinstance(encoders, Mapping):
         raise UserError('encoders must be a dictionary, such as {"actor": encoder}.')
     if OBSERVATION in encoders:

@@ -21,6 +21,8 @@ Repaint = Callable[[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]], 
 """A frame for each pose, variant (0 is A, 1 is B) and colour (0 is blue, 1 is green)."""
 
 LEVEL_LIMIT = 2**31 - 1
+LARGEST_SIZE = 1024
+"""Pixels a side of any picture."""
 
 
 @dataclass(frozen=True)

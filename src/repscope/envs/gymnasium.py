@@ -1,11 +1,11 @@
 """The `env.*` keys of any Gymnasium environment that has pictures."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import tomli_w
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
-from repscope.envs.contract import Environment, Split
+from repscope.envs.contract import LARGEST_SIZE, Environment, Split
 from repscope.envs.replayed import ReplayedSettings
 from repscope.errors import UserError, require_extra
 from repscope.settings import Count, Whole
@@ -20,7 +20,7 @@ class GymnasiumSettings(ReplayedSettings):
     """Training levels, with ids from 0. All later ids are test levels."""
     pictures: Literal["auto", "observation", "render"] = "auto"
     """Where pictures come from. auto takes the observation if it is one, else renders."""
-    size: Whole = 64
+    size: Annotated[Whole, Field(le=LARGEST_SIZE)] = 64
     """Pictures are resized to this many pixels a side. 0 keeps their size."""
     rescale_actions: bool = True
     """Bounded actions run from -1 to 1, like a policy's mean. If false, over their own range."""

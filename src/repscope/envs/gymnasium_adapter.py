@@ -13,7 +13,7 @@ from PIL import Image
 
 from repscope import user_code
 from repscope.envs.actions import Actions, Box, Discrete
-from repscope.envs.contract import Pictures, Split, level_range, member_seeds
+from repscope.envs.contract import LARGEST_SIZE, Pictures, Split, level_range, member_seeds
 from repscope.envs.gymnasium import GymnasiumSettings
 from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
 from repscope.errors import UserError
@@ -72,6 +72,10 @@ class Adapter(Simulator):
         if self._size and frame.shape[1:] != (self._size, self._size):
             size, box = (self._size, self._size), Image.Resampling.BOX
             frame = np.stack([np.asarray(Image.fromarray(c).resize(size, box)) for c in frame])
+        if max(frame.shape[1:]) > LARGEST_SIZE:
+            raise UserError(
+                f"the pictures of {self._task} are over {LARGEST_SIZE} pixels a side. Set env.size."
+            )
         return np.ascontiguousarray(frame)
 
     def close(self) -> None:

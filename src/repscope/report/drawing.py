@@ -67,12 +67,12 @@ def draw_all(comparison: Comparison, figures: Mapping[str, Drawing]) -> dict[str
     return pictures
 
 
-def plot(axes: Axes, curve: Curve | None, style: Style) -> bool:
+def plot(axes: Axes, curve: Curve | None, style: Style, *, band: bool = True) -> bool:
     """A mean over seeds, with its 95% interval. False if there is nothing to draw."""
     if curve is None:
         return False
     axes.plot(curve.steps, mean(curve.values), marker="." if len(curve.steps) < 15 else "", **style)
-    if bounds := interval(mean, curve.values):
+    if band and (bounds := interval(mean, curve.values)):
         axes.fill_between(curve.steps, *bounds, color=style["color"], alpha=0.2, linewidth=0)
     axes.grid(True)
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))

@@ -71,13 +71,14 @@ def _learning_by_task(comparison: Comparison) -> Figure | None:
     styles, drawn = method_styles(comparison), {}
     key: dict[str, Style] = {}
     rows, columns = math.ceil(tasks / 4), min(tasks, 4)
+    few = len(styles) <= len(LINE_COLOURS)  # more bands would hide each other
     figure = new_figure(2.0 * rows + 0.4, len(styles))
     for index, task in enumerate(comparison.tasks):
         axes = figure.add_subplot(rows, columns, index + 1, title=short(task))
         axes.set(ylabel="" if index % columns else "training return")
         axes.set(xlabel="environment steps" if index >= tasks - columns else "")
         for method, style in styles.items():
-            if plot(axes, comparison.curve(method, "mean_return", task), style):
+            if plot(axes, comparison.curve(method, "mean_return", task), style, band=few):
                 drawn[method] = style
         key |= mark_shift(axes, comparison, task)
     return with_legend(figure, drawn and drawn | key)

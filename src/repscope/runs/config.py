@@ -54,7 +54,7 @@ class MeasurementSettings(Settings):
     """Agent steps to collect. More are, if these give too few rows."""
     num_envs: Count = 64
     """Members that collect them."""
-    rows: Count = 4096
+    rows: Annotated[Count, Field(le=100_000)] = 4096
     """n, the rows drawn for every metric and encoder."""
     neighbours: Count = 3
     """k, of the estimator."""

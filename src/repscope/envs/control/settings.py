@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from repscope.envs.contract import Environment, Split, level_range
+from repscope.envs.contract import LARGEST_SIZE, Environment, Split, level_range
 from repscope.envs.replayed import ReplayedSettings
 from repscope.envs.scenarios import ScenarioSettings
 from repscope.errors import require_extra
@@ -13,7 +13,6 @@ from repscope.settings import Count
 
 LOCOMOTION_TASKS = ("halfcheetah", "walker2d", "ant", "humanoid")
 ACTION_REPEATS = {"cartpole_swingup": 8, "walker_walk": 4, "finger_spin": 2, "hopper_stand": 4}
-_LARGEST_SIZE = 480
 
 
 def _absolute(folder: str) -> str:
@@ -25,7 +24,7 @@ class ControlSettings(ReplayedSettings):
 
     num_envs: Count = 32
     """Members that step together in training."""
-    size: Annotated[Count, Field(le=_LARGEST_SIZE)] = 64
+    size: Annotated[Count, Field(le=LARGEST_SIZE)] = 64
     """Pixels a side."""
     renderer: Literal["raycast", "opengl"] = "raycast"
     """raycast, which is fast and needs no OpenGL; or opengl, MuJoCo's own."""
@@ -67,7 +66,7 @@ class CorrelatedSettings(ControlSettings, ScenarioSettings):
         "cartpole_swingup"
     )
     """cartpole_swingup, walker_walk, finger_spin or hopper_stand."""
-    size: Annotated[Count, Field(le=_LARGEST_SIZE)] = 84
+    size: Annotated[Count, Field(le=LARGEST_SIZE)] = 84
     """Pixels a side."""
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
