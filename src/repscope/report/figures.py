@@ -58,9 +58,9 @@ def _learning_by_method(comparison: Comparison) -> Figure | None:
         axes.set(
             title=textwrap.fill(short(method), 28),
             xlabel="environment steps" if bottom else "",
-            ylabel=f"training {SCORE_NAMES[comparison.normalisation]}" if left else "",
         )
         axes.tick_params(labelleft=left, labelbottom=bottom)
+    figure.supylabel(f"training {SCORE_NAMES[comparison.normalisation]}", fontsize=9)
     key = {"the panel's method": own} | ({comparison.baseline: other} if baseline else {})
     return with_legend(figure, key if curves else {})
 

@@ -1,6 +1,7 @@
 """The report's figures of evaluations during training, and of factors in single features."""
 
 import math
+from itertools import product
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -22,18 +23,26 @@ from repscope.report.shift_tables import factors
 
 
 def _evaluation(comparison: Comparison) -> Figure | None:
-    styles, drawn, tasks = method_styles(comparison), {}, comparison.tasks
+    """A panel for each task; and for each pair of correlations, if the methods have several."""
+    styles, drawn = method_styles(comparison), {}
+    groups: dict[str, list[str]] = {}
+    for method in comparison.methods:
+        groups.setdefault(comparison.baselines.get(method, method), []).append(method)
     key: dict[str, Style] = {}
-    columns = 1 if len(tasks) < 2 else 2 if len(tasks) <= 4 else 4
-    rows = math.ceil(len(tasks) / columns)
+    count = len(comparison.tasks) * len(groups)
+    columns = min(count, 2 if count <= 8 else 4)
+    rows = math.ceil(count / max(columns, 1))
     figure = new_figure(2.4 * rows + 0.6, len(styles))
-    for index, task in enumerate(tasks):
-        axes = figure.add_subplot(rows, columns, index + 1, title=short(task))
+    for index, (task, base) in enumerate(product(comparison.tasks, groups)):
+        title, keys = short(task), comparison.keys(base)
+        if len(groups) > 1 and "env.correlation" in keys:
+            title += f": ρ from {keys['env.correlation']} to {keys['env.test_correlation']}"
+        axes = figure.add_subplot(rows, columns, index + 1, title=title)
         axes.set(ylabel="" if index % columns else "evaluation return")
-        axes.set(xlabel="environment steps" if index >= len(tasks) - columns else "")
-        for method, style in styles.items():
-            if plot(axes, _across_shift(comparison, method, task), style):
-                drawn[method] = style
+        axes.set(xlabel="environment steps" if index >= count - columns else "")
+        for method in groups[base]:
+            if plot(axes, _across_shift(comparison, method, task), styles[method]):
+                drawn[method] = styles[method]
         key |= mark_shift(axes, comparison, task)
     return with_legend(figure, drawn and drawn | key)
 
