@@ -8,6 +8,7 @@ eighth of a real rollout, with the same work for each step.
 from unittest.mock import patch
 
 import gymnasium
+import numpy as np
 import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
@@ -17,7 +18,7 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 import repscope
-from repscope.agents.on_policy import learner as learner_module
+from repscope.agents.on_policy.trainer import Trainer
 from repscope.networks.encoders import make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
 from repscope.runs.agents import make_learner
@@ -27,7 +28,7 @@ STEPS = 64 * 32
 PPO_KEYS = "env.task=starpilot", "agent.rollout_length=32", "agent.minibatches=1"
 PPG_KEYS = (
     *("agent.algorithm=ppg", "agent.shared_encoder=false", "env.num_envs=4", "agent.minibatches=1"),
-    *("agent.auxiliary_period=1", "agent.auxiliary_rollouts=1"),
+    *("agent.auxiliary_period=1", "agent.auxiliary_rollouts=1", "agent.auxiliary_epochs=1"),
 )
 
 
@@ -101,22 +102,24 @@ def ours(device: str, *keys: str) -> tuple[float, int]:
     return time, STEPS * counter.get_total_flops()
 
 
-def auxiliary_phase(device: str, *objectives: str) -> float:
-    """6 epochs of one minibatch of 1,024."""
-    config, times = configured("procgen", *PPG_KEYS, f"runtime.device={device}", *objectives), []
-    phase = learner_module.auxiliary_phase
+def auxiliary_minibatches(device: str) -> list[float]:
+    """Both networks' step on 1,024 rows, without the objectives and with them.
 
-    def timed(*arguments):
-        times.append(seconds(lambda: phase(*arguments)))
-        return {}
+    The two take turns, so that a busy moment of the machine falls on both. Each gives its median.
+    """
+    steps = []
+    for objectives in ((), ("actor.objectives=dynamics", "critic.objectives=mico")):
+        config = configured("procgen", *PPG_KEYS, f"runtime.device={device}", *objectives)
+        with config.runtime.applied(), config.env.make("train", 0) as env:
+            learner = make_learner(config, env)
+            with patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as step:
+                learner.advance()
+        steps.append(step.call_args_list[-2:])  # the auxiliary phase's last, of actor and critic
 
-    with (
-        config.runtime.applied(),
-        config.env.make("train", 0) as env,
-        patch.object(learner_module, "auxiliary_phase", timed),
-    ):
-        make_learner(config, env).advance()
-    return times[0]
+    def again(calls) -> float:
+        return seconds(lambda: [Trainer.step(*call.args, **call.kwargs) for call in calls])
+
+    return np.median([list(map(again, steps)) for _ in range(5)], axis=0).tolist()
 
 
 def main() -> None:
@@ -137,9 +140,8 @@ def main() -> None:
         row("Stable-Baselines3", alone(peer, device, False))
         row("the same, with repscope's allocator settings", alone(peer, device, True))
 
-        plain = alone(auxiliary_phase, device)
-        both = alone(auxiliary_phase, device, "actor.objectives=dynamics", "critic.objectives=mico")
-        print_header("PPG's auxiliary phase", "seconds", "ratio")
+        plain, both = alone(auxiliary_minibatches, device)
+        print_header("a minibatch of PPG's auxiliary phase", "seconds", "ratio")
         print_row("alone", f"{plain:.1f}", "1.00")
         print_row("with dynamics(A) and mico(C)", f"{both:.1f}", f"{both / plain:.2f}")
 

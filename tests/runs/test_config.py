@@ -108,7 +108,7 @@ def test_a_key_that_an_old_run_lacks_takes_its_default():
         ("actor.learning_rate=nan", "must be a finite number"),
         ("agent.discount=1.1", "less than or equal to 1"),
         ("agent.shared_encoder=maybe", "must be true or false, not maybe."),
-        ("agent.algorithm=a2c", "agent.algorithm must be 'ppo', 'ppg' or 'dcpg'"),
+        ("agent.algorithm=a2c", "unknown agent.algorithm a2c"),
         ("env.task=starpilott", "Did you mean starpilot?"),
         ("env.num_levels=3G", "to leave test levels"),
         ("critic.learning_rate=1e-3", "a shared agent has one optimiser"),

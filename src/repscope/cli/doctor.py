@@ -79,9 +79,9 @@ def _brax() -> tuple[str, str]:
 
 
 def _extra(what: str, extra: str, module: str) -> tuple[str, str]:
-    """Only imports it: nothing is started, and no server is asked."""
+    """It is not imported, as Ray's import resets the process's logging."""
     require_extra(what, extra, module)
-    return "ok", f"{module} {import_module(module).__version__}"
+    return "ok", f"{module} {version(module)}"
 
 
 def _slurm() -> tuple[str, str]:

@@ -96,7 +96,7 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
         record, config = folder.record(), folder.config()
         trained = record["status"] == "complete"
         evaluation, information, saliency = (
-            _current(folder.path / file, config.result_step) if trained else {}
+            _current(folder.path / file, config.shift_step or record["step"]) if trained else {}
             for file in ("evaluation.json", "information.json", "saliency.json")
         )
         after_shift = {}
