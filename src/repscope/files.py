@@ -27,10 +27,14 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
         partial.unlink(missing_ok=True)
 
 
+def nearest_existing(path: Path) -> Path:
+    """The path itself, or the closest of its parents that exists."""
+    return next(each for each in (path, *path.absolute().parents) if each.exists())
+
+
 def check_is_folder(path: Path) -> None:
     """Refuse a path that is a file, or lies under one."""
-    nearest = next(each for each in (path, *path.absolute().parents) if each.exists())
-    if not nearest.is_dir():
+    if not (nearest := nearest_existing(path)).is_dir():
         raise UserError(f"{nearest} is a file, where a folder is needed. Choose another --out.")
 
 

@@ -70,3 +70,6 @@ Count = Annotated[int, Field(gt=0, lt=2**63), BeforeValidator(whole_number)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+
+MOST_ROWS = 100_000
+"""For the estimator, whose time grows with their square. Past this, an estimate takes hours."""

@@ -114,7 +114,7 @@ def test_it_equals_the_literal_estimator(kind_x, kind_y, kind_w, k, tabulate, se
         patch.setitem(neighbours._BLOCK_ENTRIES, "cpu", 1)
         patch.setattr(neighbours, "_GROUP_ROWS", 16)
         if not tabulate:
-            patch.setattr(variables, "_TABLE_ENTRIES", 0)
+            patch.setattr(variables, "TABLE_ENTRIES", 0)
         result = mutual_information(x, y, given=w, k=k, shuffles=0, **flags)
     expected = literal(x, y, w, k=k, discrete=discrete)
     assert (result.nats, result.ceiling, result.dropped, result.repeats) == pytest.approx(expected)

@@ -41,6 +41,15 @@ def test_the_completeness_error_is_that_of_the_integration():
     assert sixth == pytest.approx(1 - (6 * nodes**5).mean(), rel=1e-3)
 
 
+def test_three_grey_frames_are_not_drawn_as_colours(tmp_path):
+    frames = np.zeros((1, 3, 8, 8), np.uint8)
+    frames[:, 0], frames[:, 2] = 255, 77
+    found = repscope.saliency(lambda pictures: pictures.mean(dim=(2, 3)), frames)
+    for channels, colour in ((3, (255, 0, 77)), (1, (77, 77, 77))):
+        sheet = np.asarray(Image.open(found.save(tmp_path / "a.png", frame_channels=channels)))
+        assert (sheet[..., :3] == colour).all(axis=2).sum() > 1000
+
+
 def test_the_share_within_a_mask():
     found = repscope.saliency(lambda x: x[:, :, :2].flatten(1).sum(dim=1), np.ones((2, 3, 5, 4)))
     masks = np.zeros((2, 5, 4), bool)

@@ -8,8 +8,10 @@ import pytest
 
 import repscope
 from repscope.report.comparison import compare
+from repscope.report.exports import to_csv
 from repscope.report.published import published_tables
 from repscope.report.shift_tables import zero_shot_table
+from repscope.report.tables import returns_table, settings_table
 from repscope.runs.manifest import RunName, read_manifest, write_manifest
 
 
@@ -21,6 +23,8 @@ def test_methods_meet_the_baseline_at_their_own_correlation(tmp_path):
             repscope.train("shortcut", *settings, "evaluation.interval=0", out=out, scale="smoke")
     comparison = compare([tmp_path], baseline="svea 0.05")
     assert comparison.baselines == {"drq 0.05": "svea 0.05", "drq 0.5": "svea 0.5"}
+    assert "one of the baseline at the same correlation" in returns_table(comparison).note
+    assert "agent.lowest_log_scale,-10.0," in to_csv(settings_table(comparison), "")
     final = repscope.load_run(out, at="final").evaluate()["splits"]["test"]["mean_return"]
     assert {row[1].text: row[-1].numbers[""] for row in zero_shot_table(comparison).rows}[
         "drq 0.5"
@@ -39,7 +43,7 @@ def decoupling(study):
 
 def test_published_figures_are_marked_and_not_compared_with_another_experiment(decoupling):
     actor = published_tables(compare([decoupling]))[0]
-    assert actor.header[:3] == ["method", "level", "published†"]
+    assert actor.header[:3] == ["method", "level", "level, published†"]
     method, measured, published = (cell.text for cell in actor.rows[0][:3])
     assert (method, measured.split()[0], measured[-1], published) == (
         "ppo-decoupled",
@@ -67,5 +71,6 @@ def test_at_the_papers_scale_only_the_level_is_compared(decoupling):
         shutil.copytree(copy._replace(task="assembly").path(decoupling), copy.path(decoupling))
     write_manifest(decoupling, replace(read_manifest(decoupling), runs=copies))
     actor = published_tables(compare([decoupling]))[0]
-    assert actor.header[2::2] == ["published", *["published†"] * 3]
+    assert [heading.endswith("†") for heading in actor.header[2::2]] == [False, True, True, True]
+    assert len(set(actor.header)) == len(actor.header)
     assert [cell.text for cell in actor.rows[0][2:5:2]] == ["-20% (ours -30.0)", "+37%"]

@@ -19,6 +19,7 @@ from repscope.studies.on_slurm import array_limit
         ("--on ray --memory -1", "--memory must be greater than 0"),
         ("--on ray --gpus 1.5", "must be a whole number"),
         ("--on slurm --gpus 0.5", "must be a whole number"),
+        ("--on slurm --gpus 0.5 --dry-run", "must be a whole number"),
         ("--on slurm --hours 0.01", "4 minutes or more"),
         ("--on slurm --sbatch job_name=x", "cannot set job-name"),
         ("--on slurm --sbatch 'A lab'", "takes a long option"),

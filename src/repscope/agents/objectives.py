@@ -1,7 +1,7 @@
 """The objectives attached to one network, as its agent handles them."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +10,8 @@ from torch.optim import Optimizer
 from repscope.agents.terms import Term, Terms
 from repscope.errors import UserError
 from repscope.objectives.catalogue import find_objective
-from repscope.objectives.interface import Batch, Host, Objective
+from repscope.objectives.interface import Batch, Host, Objective, Role
 from repscope.seeding import derive_seed, seeded_torch
-
-Role = Literal["actor", "critic"]
 
 
 class Objectives:

@@ -13,9 +13,8 @@ from repscope.analysis.neighbours import estimate, usable_rows
 from repscope.analysis.variables import Labels, Points, Variable
 from repscope.errors import UserError
 from repscope.progress import progress
+from repscope.settings import MOST_ROWS
 
-MOST_ROWS = 100_000
-"""The time grows with the square of the rows, and past this an estimate takes hours."""
 _DEVIATIONS = 3
 _SATURATION = 0.95
 

@@ -94,7 +94,8 @@ def measure(
     pairs = {name: np.split(each, 2) for name, each in encode_all(encoders, pictures).items()}
     if observation:
         pairs[OBSERVATION] = [drawn.observations, drawn.next_observations]
-    with progress("measuring", 6 * len(pairs), "estimates") as task:
+    estimates = (3 if drawn.levels is None else 6) * len(pairs)
+    with progress("measuring", estimates, "estimates") as task:
         measured = {name: estimator.measure(z, z2, task.advance) for name, (z, z2) in pairs.items()}
 
     by_factor = {}

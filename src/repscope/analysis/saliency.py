@@ -57,11 +57,18 @@ class Saliency:
         by_pixel = np.abs(self.attributions).sum(axis=1, dtype=float)
         return float((by_pixel * inside).sum() / by_pixel.sum()) if by_pixel.any() else None
 
-    def save(self, path: str | Path, *, index: int = 0, title: str = "") -> Path:
-        """Draw one observation's attributions as a PNG file, from the greatest total down."""
+    def save(
+        self, path: str | Path, *, index: int = 0, title: str = "", frame_channels: int = 3
+    ) -> Path:
+        """Draw one observation's attributions as a PNG file, from the greatest total down.
+
+        For a stack of three grey frames, pass `frame_channels=1`.
+        """
         maps = np.abs(self.attributions[index]).sum(axis=1)
         named = {f"feature {number}": each for number, each in enumerate(maps)}
-        return save_sheet(Path(path), self.observations[index], named, title)
+        return save_sheet(
+            Path(path), self.observations[index], named, title, frame_channels=frame_channels
+        )
 
 
 def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int = 50) -> Saliency:

@@ -24,6 +24,7 @@ def save_sheet(
     maps: dict[str, NDArray[Any]],
     title: str,
     *,
+    frame_channels: int,
     ranked: bool = True,
 ) -> Path:
     """The observation's newest frame, then each map, [height, width], laid over it.
@@ -32,7 +33,8 @@ def save_sheet(
     """
     if path.suffix.lower() != ".png":
         raise UserError(f"a saliency picture must be a .png file, not {path}.")
-    newest = observation[-3:] if len(observation) % 3 == 0 else observation[[-1] * 3]
+    coloured = frame_channels == 3 and len(observation) % 3 == 0
+    newest = observation[-3:] if coloured else observation[[-1] * 3]
     frame = newest.transpose(1, 2, 0).clip(0, 255) / 255
     key, whole = _KEY, sum(each.sum() for each in maps.values())
     if ranked:

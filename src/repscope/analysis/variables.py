@@ -11,7 +11,7 @@ from torch import Tensor
 
 from repscope.analysis.arrays import distinct_rows
 
-_TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
+TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21
 _WIDEST, _TILE = 4096, 256
 _FEW = 8  # one in so many
@@ -64,7 +64,7 @@ class Points(Variable):
     ) -> None:
         flat, self._table = values.reshape(len(values), -1), None
         labels = None if within is None else within.index.cpu().numpy()
-        if flat.shape[1] > _WIDEST and len(flat) ** 2 <= _TABLE_ENTRIES:
+        if flat.shape[1] > _WIDEST and len(flat) ** 2 <= TABLE_ENTRIES:
             self.index = self._in_order = torch.arange(len(flat), device=device)
             self._table = _by_columns(flat, labels, device)
             return
@@ -72,7 +72,7 @@ class Points(Variable):
         self._points, self._in_order = points, torch.arange(len(points), device=device)
         self._norms = _squared_norms(points)
         few_compared = labels is not None and _FEW * np.bincount(labels).max() < len(points)
-        if len(points) ** 2 <= _TABLE_ENTRIES and points.shape[1] > 1 and not few_compared:
+        if len(points) ** 2 <= TABLE_ENTRIES and points.shape[1] > 1 and not few_compared:
             self._table = _tabulate(points)
 
     def distances(self, rows: slice) -> Tensor:

@@ -75,7 +75,10 @@ def _optional(preset: str, **settings: Any) -> tuple[str, str]:
 def _brax() -> tuple[str, str]:
     """Compiling a task takes too long to try here."""
     require_extra("env.physics=brax", "brax", "brax")
-    return "ok", f"{version('brax')}, with MuJoCo {version('mujoco')} (it needs MuJoCo 3)"
+    found = f"{version('brax')}, with MuJoCo {version('mujoco')}"
+    if not version("mujoco").startswith("3."):
+        return "broken", f"{found}. It needs MuJoCo 3, in a virtual environment of its own."
+    return "ok", found
 
 
 def _extra(what: str, extra: str, module: str) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from repscope.cli.printing import print_table
-from repscope.errors import unknown
+from repscope.errors import UserError, unknown
 from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
 from repscope.runs.config import key_help
 from repscope.runs.experiment import layered, read_source
@@ -30,13 +30,19 @@ def print_catalogue() -> None:
 
 def print_entry(name: str, overrides: list[str]) -> None:
     """A built-in study's file, or an objective's or a preset's keys."""
+    if overrides and (name in STUDIES or name in OBJECTIVES):
+        raise UserError(f"KEY=VALUE applies only to a preset, and {name} is none.")
     if name in STUDIES:
         print(STUDIES[name].read_text("utf-8"), end="")
     elif name in OBJECTIVES:
         fields = OBJECTIVES[name].Settings.model_fields
-        rows = [[f"{name}.{key}", str(f.default), f.description or ""] for key, f in fields.items()]
+        rows = [
+            [f"{name}.{key}", show_value(f.default), f.description or ""]
+            for key, f in fields.items()
+        ]
         print_table(["key", "default", "help"], rows)
-        print("\nEach goes after actor.objectives. or critic.objectives.")
+        prefixes = (f"{role}.objectives." for role in OBJECTIVES[name].roles)
+        print(f"\nEach goes after {' or '.join(prefixes)}")
     elif name in PRESETS or Path(name).exists():
         _print_keys(name, overrides)
     else:

@@ -55,7 +55,10 @@ def study(
     ] = None,
     address: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="Ray: the cluster. By default, a new local one."),
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Ray: the cluster. By default RAY_ADDRESS, or a new local one.",
+        ),
     ] = None,
     keep_checkpoints: Annotated[
         bool, typer.Option("--keep-checkpoints", help="So that finished runs can be extended.")

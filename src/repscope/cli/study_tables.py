@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repscope.cli.printing import print_table
+from repscope.files import nearest_existing
 from repscope.progress import say
 from repscope.runs.survey import survey, with_queue
 
@@ -45,9 +46,7 @@ def print_plan(launcher: "Launcher") -> None:
     groups = free_groups(left)
     count = sum(map(len, groups))
     disk = sum(needs[job.name.method].disk for job in left)
-    free = shutil.disk_usage(
-        next(p for p in (plan.out, *plan.out.absolute().parents) if p.exists())
-    )
+    free = shutil.disk_usage(nearest_existing(plan.out))
     scale = plan.jobs[0].experiment.scale
     print(
         f"\n{count} of {len(plan.jobs)} runs to do at {scale} scale, {launcher.describe(groups)}."

@@ -80,7 +80,10 @@ def print_information(result: dict[str, Any]) -> None:
                 name,
                 *(_number(encoders[name].get(m, {}).get("compression")) for m in METRICS),
                 _number(derived.get("markov")),
-                *(_number(derived.get(f"{m}_given_level", {}).get("nats")) for m in METRICS[1::2]),
+                *(
+                    _number(derived.get(f"{m}_given_level", {}).get("nats"))
+                    for m in ("value", "forward")
+                ),
             ]
             for name, derived in result["derived"].items()
         ],

@@ -37,9 +37,17 @@ class Box:
     def size(self) -> int:
         return len(self.low)
 
+    @property
+    def finite_ends(self) -> NDArray[np.float64]:
+        """[2, size]. An end with no bound is put at ±1, or further out, to lie 1 past the other."""
+        low, high = np.array([self.low, self.high])
+        return np.where(
+            np.isinf([low, high]), [np.minimum(-1, high - 1), np.maximum(1, low + 1)], [low, high]
+        )
+
     def random(self, members: int, generator: np.random.Generator) -> NDArray[np.float32]:
-        """A uniformly random action for each member, within ±1 where there is no bound."""
-        low, high = (np.nan_to_num(end, neginf=-1, posinf=1) for end in (self.low, self.high))
+        """A uniformly random action for each member."""
+        low, high = self.finite_ends
         return generator.uniform(low, high, (members, self.size)).astype(np.float32)
 
     def executed(self, actions: ArrayLike, members: int) -> NDArray[np.float32]:

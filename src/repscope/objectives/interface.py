@@ -14,12 +14,14 @@ from repscope.networks.devices import sent
 from repscope.networks.policies import Distribution
 from repscope.settings import NonNegative, Settings
 
+Role = Literal["actor", "critic"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
     """The network that an objective is attached to."""
 
-    role: Literal["actor", "critic"]
+    role: Role
     """Whose list named the objective. On a shared agent, both lists act on the one encoder."""
     encoder: nn.Module
     """The live encoder."""
@@ -167,7 +169,7 @@ class Objective(nn.Module):
         """Extend this under the same name, and each field becomes a key."""
 
         weight: NonNegative = 1.0
-        """Multiplies every term. At 0 those of `loss` are only logged, and `update` is skipped."""
+        """Multiplies the terms of `loss`. At 0 they are only logged, and `update` is skipped."""
 
     requires: ClassVar[Mapping[str, Any]] = {}
     """Settings that the run must have, by key. They are filled in, and a conflict is an error."""

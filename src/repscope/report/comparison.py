@@ -89,6 +89,12 @@ class Comparison:
             return f"{scale} scale, modified only by the methods' own settings"
         return describe_scale(scale, common)
 
+    @property
+    def against(self) -> str:
+        """What the methods are tested against, in words."""
+        several = set(self.baselines.values()) - {self.baseline}
+        return "the baseline at the same correlation" if several else self.baseline
+
     def encoders(self, method: str) -> Sequence[str]:
         """The names of a method's own encoders."""
         config = next(run.config for name, run in self.scored.items() if name.method == method)

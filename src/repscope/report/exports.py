@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
 
 from repscope.report.cells import Cell, Table
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
+_NEGATIVE_NUMBER = re.compile(r"-[\d.]+(e[-+]?\d+)?")
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {character: "{" + character + "}" for character in "[]*`"}
@@ -71,7 +73,8 @@ def to_latex(table: Table, scale: str) -> str:
 
 def _plain(text: str) -> str:
     """Text that a spreadsheet would run as a formula, behind the apostrophe that stops it."""
-    return "'" + text if text.lstrip().startswith(_FORMULA_STARTS) else text
+    formula = text.lstrip().startswith(_FORMULA_STARTS) and not _NEGATIVE_NUMBER.fullmatch(text)
+    return "'" + text if formula else text
 
 
 def _field(cell: Cell, suffix: str) -> object:

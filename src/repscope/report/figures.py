@@ -32,6 +32,9 @@ from repscope.report.tables import REFERENCES, series
 
 
 def _learning(comparison: Comparison) -> Figure | None:
+    """The mean over tasks. There is none where they shift at different steps."""
+    if any(len({comparison.shift(m, t) for t in comparison.tasks}) > 1 for m in comparison.methods):
+        return None
     if len(comparison.methods) > len(LINE_COLOURS):
         return _learning_by_method(comparison)
     styles = method_styles(comparison)

@@ -85,7 +85,7 @@ def _returns(comparison: Comparison) -> Iterator[str]:
     contrasts = comparison.score_contrasts("test")
     where = "Zero-shot on the test split" if comparison.shifted else "On unseen levels"
     verdicts = [
-        f"{_join(methods)} {'is' if len(methods) == 1 else 'are'} {word} than {baseline}"
+        f"{_join(methods)} {'is' if len(methods) == 1 else 'are'} {word} than {comparison.against}"
         for word, higher in (("better", True), ("worse", False))
         if (methods := [m for m, c in contrasts.items() if c.significant and c.higher == higher])
     ]
@@ -97,7 +97,7 @@ def _returns(comparison: Comparison) -> Iterator[str]:
             if len(contrasts) == 1
             else "no method differs"
         )
-        yield f"{where}, {subject} significantly from {baseline}."
+        yield f"{where}, {subject} significantly from {comparison.against}."
 
     ranked = sorted(scores, key=lambda method: -mean(scores[method]))
     shown = [m for i, m in enumerate(ranked) if i < _MOST_SPELT_OUT or m == baseline]
@@ -166,7 +166,7 @@ def _changes(comparison: Comparison) -> Iterator[str]:
             contrast = comparison.metric_contrasts(role, metric).get(method)
             tested |= contrast is not None and contrast.p is not None
             if contrast and contrast.significant:
-                change = change_cell(comparison, contrast, role, metric).text.split()[0]
+                change = change_cell(comparison, contrast, method, role, metric).text.split()[0]
                 size = "" if change == MISSING else f" ({change})"
                 word = "more" if contrast.higher else "less"
                 parts.append(f"{word} about {MEANINGS[metric].subject}{size}")
@@ -182,7 +182,7 @@ def _changes(comparison: Comparison) -> Iterator[str]:
     elif sentences:
         yield from sentences
     elif tested:
-        yield f"No encoder differs significantly from that of {comparison.baseline} in any metric."
+        yield f"No encoder differs significantly from that of {comparison.against} in any metric."
 
 
 def _p(contrast: Contrast | None) -> str:

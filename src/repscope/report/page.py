@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from repscope.analysis.metrics import QUANTITIES
-from repscope.analysis.statistics import RESAMPLES, mean
+from repscope.analysis.statistics import RESAMPLES, SIGNIFICANCE, mean
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.errors import UserError
 from repscope.files import atomic, check_is_folder, write_text
@@ -20,6 +20,7 @@ from repscope.report.findings import caveats, findings
 from repscope.report.glossary import MEANINGS
 from repscope.report.published import published_tables
 from repscope.report.shift_figures import SHIFT_FIGURES
+from repscope.runs.manifest import REPORT
 from repscope.runs.presets import find_preset
 from repscope.version import VERSION
 
@@ -62,7 +63,7 @@ def write_report(
 
 def write_page(comparison: Comparison, out: str | Path | None) -> Path:
     """`write_report`, for runs that are already read."""
-    page = comparison.home / "report.html" if out is None else Path(out)
+    page = comparison.home / REPORT if out is None else Path(out)
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out must name an .html file, not {page}.")
     files = page.with_name(f"{page.stem}_files")
@@ -86,6 +87,7 @@ def write_page(comparison: Comparison, out: str | Path | None) -> Path:
         rows=_rows(comparison),
         software=_software(comparison),
         resamples=RESAMPLES,
+        significance=SIGNIFICANCE,
         files=files.name,
         version=VERSION,
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from repscope.analysis.statistics import Sample, percent_change
 from repscope.report.cells import MISSING, Cell, Table, mean_and_error, with_interval
-from repscope.report.comparison import Comparison, Contrast, contrasts
+from repscope.report.comparison import ROLES, Comparison, Contrast, contrasts
 from repscope.report.tables import ERRORS
 from repscope.settings import Settings
 
@@ -58,7 +58,7 @@ def _table(comparison: Comparison, paper: PaperTable) -> Table:
     shown = [(i, c) for i, c in enumerate(paper.columns) if c.task in (None, *comparison.tasks)]
     for index, column in shown:
         comparable = not (obstacles or column.differs)
-        header += [column.heading, "published" if comparable else "published†"]
+        header += [column.heading, f"{column.heading}, published{'' if comparable else '†'}"]
         samples = {method: _sample(comparison, method, column, paper) for method in paper.rows}
         tests = contrasts((m, samples[m], samples[base]) for m, base in _bases(paper).items())
         for row, method in zip(rows, methods, strict=True):
@@ -99,7 +99,7 @@ def _sample(
     if method not in comparison.methods:
         return None
     quantity = column.quantity
-    for role in ("actor", "critic"):
+    for role in ROLES:
         quantity = quantity.replace(role.upper(), comparison.encoder(method, role))
     sample = comparison.sample(method, quantity, column.task)
     measured = comparison.sample(method, quantity.partition("/")[0], column.task)

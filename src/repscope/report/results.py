@@ -35,10 +35,8 @@ def quantities(run: Survey) -> dict[str, float]:
     found: dict[str, Any] = means(run.evaluation)
     found |= {f"final_{name}": value for name, value in means(run.after_shift).items()}
     for encoder, entry in run.saliency.get("encoders", {}).items():
-        found[f"{encoder}_on_body"], found["body_share"] = (
-            entry["on_body"],
-            run.saliency["body_share"],
-        )
+        found["body_share"] = run.saliency["body_share"]
+        found[f"{encoder}_on_body"] = entry["on_body"]
         found[f"{encoder}_saliency/error"] = entry["completeness_error"]
     for factor, entries in run.information.get("factors", {}).items():
         for encoder, entry in entries.items():

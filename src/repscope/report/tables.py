@@ -51,7 +51,7 @@ def returns_table(comparison: Comparison) -> Table:
     note = (
         f"{SCORE_MEANINGS[comparison.normalisation]} {unseen} {ERRORS} "
         "IQM is the mean of the middle half of the runs. P(better) is the chance that a run beats "
-        f"one of {comparison.baseline} on test levels, and p tests the same pair's means. "
+        f"one of {comparison.against} on test levels, and p tests the same pair's means. "
         "Brackets hold 95% intervals."
     )
     return Table("returns", "Returns", header, rows, note, brief=4)
@@ -63,7 +63,7 @@ def changes_table(comparison: Comparison) -> Table:
     rows = []
     for method, role, label in compared_roles(comparison):
         cells = [
-            change_cell(comparison, contrasts[role, metric].get(method), role, metric)
+            change_cell(comparison, contrasts[role, metric].get(method), method, role, metric)
             for metric in METRICS
         ]
         if any(method in contrasts[role, metric] for metric in METRICS):
@@ -71,7 +71,7 @@ def changes_table(comparison: Comparison) -> Table:
     note = (
         "Level, value, inverse and forward are what an encoder holds about the level, the return "
         "to come, the action taken and the next step. Each is given as a change from "
-        f"{comparison.baseline}, with its 95% interval. Only bold with * is significant, as few "
+        f"{comparison.against}, with its 95% interval. Only bold with * is significant, as few "
         "seeds make intervals too narrow. It is n/a where the baseline shows no information."
     )
     return Table("changes", "Change in information", ["method", "encoder", *METRICS], rows, note)
@@ -90,12 +90,14 @@ def compared_roles(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
             yield from ((method, role, role) for role in ROLES)
 
 
-def change_cell(comparison: Comparison, contrast: Contrast | None, role: str, metric: str) -> Cell:
+def change_cell(
+    comparison: Comparison, contrast: Contrast | None, method: str, role: str, metric: str
+) -> Cell:
     """One change in percent."""
     if contrast is None:
         return Cell(MISSING, {})
-    quantity = f"{comparison.encoder(comparison.baseline, role)}_{metric}"
-    empty = comparison.flagged(comparison.baseline, quantity, "no_information")
+    base = comparison.baselines[method]
+    empty = comparison.flagged(base, f"{comparison.encoder(base, role)}_{metric}", "no_information")
     other = None if empty else contrast.other
     cell = with_interval(percent_change, contrast.sample, other, form="+z.0f", unit="%")
     star = " *" if contrast.significant else ""

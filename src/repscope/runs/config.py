@@ -15,7 +15,7 @@ from repscope.runs.keys import Keys, flatten, nest
 from repscope.runs.objective_keys import with_defaults
 from repscope.runs.presets import find_preset
 from repscope.runs.runtime import RuntimeSettings
-from repscope.settings import Count, Settings, Whole, explain, show_value
+from repscope.settings import MOST_ROWS, Count, Settings, Whole, explain, show_value
 
 _OPEN_TABLES = (".objectives", "kwargs")
 """Keys whose own keys are not known beforehand."""
@@ -54,7 +54,7 @@ class MeasurementSettings(Settings):
     """Agent steps to collect. More are, if these give too few rows."""
     num_envs: Count = 64
     """Members that collect them."""
-    rows: Annotated[Count, Field(le=100_000)] = 4096
+    rows: Annotated[Count, Field(le=MOST_ROWS)] = 4096
     """n, the rows drawn for every metric and encoder."""
     neighbours: Count = 3
     """k, of the estimator."""

@@ -25,7 +25,7 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
     The pictures are of the first observation. The figures are over all of them.
     """
     pictures, masks = _observe(model, config)
-    settings = config.saliency
+    settings, channels = config.saliency, config.env.spaces().frame_channels
     attribute = partial(saliency, baseline=settings.baseline, steps=settings.steps)
 
     def figures(found: Saliency, picture: Path) -> dict[str, Any]:
@@ -39,7 +39,8 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
     encoders = {}
     for name, encoder in model.encoders().items():
         found = attribute(encoder, pictures)
-        path = found.save(folder / f"{name}.png", title=f"The {name} encoder, {caption}")
+        title = f"The {name} encoder, {caption}"
+        path = found.save(folder / f"{name}.png", title=title, frame_channels=channels)
         encoders[name] = figures(found, path)
 
     def each_with_its_own_choice(output: Callable[[Tensor, Tensor], Tensor]) -> Saliency:
@@ -56,9 +57,8 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
     outputs = {"value": model.value_of, "action": model.choice_of}
     explained = {name: each_with_its_own_choice(output) for name, output in outputs.items()}
     maps = {name: np.abs(each.attributions[0]).sum(axis=(0, 1)) for name, each in explained.items()}
-    path = save_sheet(
-        folder / "outputs.png", pictures[0], maps, f"Outputs, {caption}", ranked=False
-    )
+    path, title = folder / "outputs.png", f"Outputs, {caption}"
+    save_sheet(path, pictures[0], maps, title, frame_channels=channels, ranked=False)
     return {
         "encoders": encoders,
         "outputs": {name: figures(each, path) for name, each in explained.items()},

@@ -10,6 +10,7 @@ import torch
 from repscope.agents.blocks import storage_device
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.analysis.variables import TABLE_ENTRIES
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.chunks import default_chunk_size
@@ -55,8 +56,8 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     )
 
     settings = config.measurement
-    tables = 8 * 8 * min(settings.rows**2, 2**25)
-    bytes_a_pixel = 12 if settings.rows**2 <= 2**25 else 60  # past that, pictures are widened whole
+    tables = 8 * 8 * min(settings.rows**2, TABLE_ENTRIES)
+    bytes_a_pixel = 12 if settings.rows**2 <= TABLE_ENTRIES else 60  # or pictures are widened whole
     measuring = (2 * settings.steps + bytes_a_pixel * settings.rows) * picture + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0

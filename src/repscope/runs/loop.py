@@ -31,7 +31,10 @@ class TrainingLoop:
         self._seconds, self._log_position, self._collapsed = 0.0, 0, False
         self._shifted = bool(checkpoint and checkpoint["shifted"])
         self._unreported: int | None = checkpoint.get("unreported") if checkpoint else -1
-        """Where the last advance began, until its checks are made and its row is written."""
+        """Where the last advance began, until its checks are made and its row is written.
+
+        It is −1 at the start, so that step 0 is checked.
+        """
         self._fallback: dict[str, Any] | None = None
         """A copy of a recent state that is not on disk, in case an update has to be abandoned."""
         self._saved_at = self._copied_at = time.monotonic()

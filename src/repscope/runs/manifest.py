@@ -14,7 +14,8 @@ from repscope.files import read_json, write_json
 from repscope.runs.folder import FORMAT_VERSION, LOCK, check_format
 
 MANIFEST = "study.json"
-_RESERVED = (MANIFEST, "report.html", "report_files")
+REPORT = "report.html"
+_RESERVED = (MANIFEST, REPORT, "report_files")
 _LONGEST_NAME = 255  # bytes, on common file systems
 
 

@@ -123,7 +123,8 @@ class Run:
         result = self._result("information.json", "measurement", measure_model, overrides, again)
         evaluation = self._saved("evaluation.json")
         if evaluation.get("step") != self.step:
-            evaluation = self.evaluate()
+            given = read_overrides(overrides).items()
+            evaluation = self.evaluate({k: v for k, v in given if k.startswith("runtime.")})
         current = generalisation(result, evaluation, self._config)
         if result.get("generalisation") != current:
             self._save("information.json", result := result | {"generalisation": current})
@@ -237,7 +238,8 @@ class Run:
         if isinstance(step, int) and step in snapshots:
             return self._folder.snapshot_file(step)
         kept = ", ".join([*map(str, snapshots), *["shift"] * (self._shift in snapshots), "final"])
-        raise UserError(f"{self.path} kept no weights at {at or 'shift'}. Choose from: {kept}.")
+        asked = "shift" if at is None else at
+        raise UserError(f"{self.path} kept no weights at {asked}. Choose from: {kept}.")
 
     @cached_property
     def _shift(self) -> int | None:

@@ -33,7 +33,7 @@ class RuntimeSettings(Settings):
     threads: Whole = 0
     """PyTorch's CPU threads. 0 leaves its default."""
     chunk_size: Whole = 0
-    """Pictures a pass; gradients add up over chunks. 0 picks it by picture size and device."""
+    """On-policy: pictures a pass, over which gradients add up. 0 picks it by size and device."""
     bf16: bool = False
     """Run the built-in encoders' convolutions in bfloat16. It is meant for a GPU."""
     compile: bool = False

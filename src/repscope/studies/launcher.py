@@ -42,6 +42,10 @@ class Launcher(ABC):
 
     def __init__(self, plan: Plan, resources: Resources, *, keep_checkpoints: bool) -> None:
         self.plan, self.resources, self._keep_checkpoints = plan, resources, keep_checkpoints
+        self.check_resources()
+
+    def check_resources(self) -> None:  # noqa: B027 (a launcher need have no such rule)
+        """Refuse options that no cluster of this kind takes."""
 
     @abstractmethod
     def ready(self, groups: list[Group]) -> AbstractContextManager[None]:

@@ -18,6 +18,7 @@ from repscope.studies.process import STOP_SECONDS, Outcome
 from repscope.studies.ray_task import supervise
 from repscope.studies.request import Request
 from repscope.studies.watching import run_all
+from repscope.variables import variable_set
 
 _RETRIES = 10
 _OBJECT_STORE_BYTES = 100 * 2**20  # results go through files, so the store stays empty
@@ -29,11 +30,13 @@ class OnRay(Launcher):
 
     options = ("workers", "cpus", "gpus", "memory", "address")
 
+    def check_resources(self) -> None:
+        if (gpus := self.resources.gpus or 0) > 1 and gpus % 1:
+            raise UserError(f"above 1, --gpus must be a whole number, not {gpus}.")
+
     @contextmanager
     def ready(self, groups: list[Group]) -> Iterator[None]:
         require_extra("--on ray", "ray", "ray")
-        if (gpus := self.resources.gpus or 0) > 1 and gpus % 1:
-            raise UserError(f"above 1, --gpus must be a whole number, not {gpus}.")
         with _connected(self._address) as ray:
             nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
             self._has_gpus = any("GPU" in node for node in nodes)
@@ -118,9 +121,9 @@ class _Task:
 def _connected(address: str | None) -> Iterator[Any]:
     """Ray, connected. A connection that the program already has is used, and left open."""
     with ExitStack() as undo:
-        undo.enter_context(_variable("RAY_USAGE_STATS_ENABLED", "0"))
+        undo.enter_context(variable_set("RAY_USAGE_STATS_ENABLED", "0"))
         if not address:  # despite its name, this keeps a cluster on loopback on any system
-            undo.enter_context(_variable("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"))
+            undo.enter_context(variable_set("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"))
         import ray
 
         if not ray.is_initialized():
@@ -140,15 +143,3 @@ def _connected(address: str | None) -> Iterator[Any]:
             if in_main_thread:  # Ray's own handler aborts, before any run has its checkpoint
                 signal.signal(signal.SIGTERM, signal.default_int_handler)
         yield ray
-
-
-@contextmanager
-def _variable(name: str, value: str) -> Iterator[None]:
-    before, os.environ[name] = os.environ.get(name), value
-    try:
-        yield
-    finally:
-        if before is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = before

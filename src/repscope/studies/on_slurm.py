@@ -35,9 +35,7 @@ class OnSlurm(Launcher):
     options = ("workers", "cpus", "gpus", "memory", "hours", "partition", "sbatch")
     waits = False
 
-    @contextmanager
-    def ready(self, groups: list[Group]) -> Iterator[None]:
-        require_extra("--on slurm", "slurm", "submitit")
+    def check_resources(self) -> None:
         resources = self.resources
         if (resources.gpus or 0) % 1:
             raise UserError(f"on Slurm, --gpus must be a whole number, not {resources.gpus}.")
@@ -51,6 +49,10 @@ class OnSlurm(Launcher):
                 raise UserError(f"--sbatch cannot set {option}, which the launcher relies on.")
             if not re.fullmatch(r"[a-z][a-z-]+", option) or "\n" in str(value):
                 raise UserError(f"--sbatch takes a long option, such as qos=low, not {option}.")
+
+    @contextmanager
+    def ready(self, groups: list[Group]) -> Iterator[None]:
+        require_extra("--on slurm", "slurm", "submitit")
         if "%" in str(self._records):
             raise UserError("Slurm reads % in a path as a pattern. Choose an --out without one.")
         if not all(map(shutil.which, ("sbatch", "squeue", "scontrol", "srun"))):

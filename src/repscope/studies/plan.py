@@ -106,10 +106,15 @@ def make_plan(
             raise UserError(f"method {method}: {error}") from None
         run = RunName(method, task, experiment.config.seed)
         jobs.append(Job(run, experiment, RunFolder(run.path(out))))
-    baseline = study.baseline or next(iter(study.methods))
-    runs = [job.name for job in jobs]
-    about = path.stem, study.description, baseline, study.normalise
-    return Plan(Manifest(*about, runs, study.published), out, jobs)
+    manifest = Manifest(
+        name=path.stem,
+        description=study.description,
+        baseline=study.baseline or next(iter(study.methods)),
+        normalise=study.normalise,
+        runs=[job.name for job in jobs],
+        published=study.published,
+    )
+    return Plan(manifest, out, jobs)
 
 
 def _sources(

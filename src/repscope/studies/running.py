@@ -10,7 +10,7 @@ from repscope.errors import UserError, unknown
 from repscope.progress import say
 from repscope.report.page import write_report
 from repscope.runs.keys import Override, read_overrides
-from repscope.runs.manifest import write_manifest
+from repscope.runs.manifest import REPORT, write_manifest
 from repscope.runs.queue import live_jobs
 from repscope.runs.tracking import check_tracking
 from repscope.settings import explain
@@ -79,7 +79,7 @@ def run_study(
         sbatch=None if sbatch is None else dict(sbatch),
         address=address,
     )
-    return write_report(out) if carry_out(launcher) else plan.out / "report.html"
+    return write_report(out) if carry_out(launcher) else plan.out / REPORT
 
 
 def make_launcher(on: str, plan: Plan, *, keep_checkpoints: bool, **options: Any) -> Launcher:

@@ -65,7 +65,7 @@ class SoftActorCritic(AgentModel):
             if settings.encoder_names != ("shared",):
                 self.actor_encoder = encoder(shared if settings.shared_encoder else trunk())
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
-        ends = torch.tensor([actions.low, actions.high]).nan_to_num(neginf=-1, posinf=1)
+        ends = torch.tensor(actions.finite_ends.tolist())
         self.register_buffer("_ends", ends, persistent=False)
 
     def actor_parameters(self) -> list[nn.Parameter]:
@@ -80,7 +80,7 @@ class SoftActorCritic(AgentModel):
         return SquashedGaussian(self.policy_head(features), *bounds)
 
     def in_range(self, actions: Tensor) -> Tensor:
-        """Actions from ±1 to the world's own range. Where that has no end, ±1 stands for it."""
+        """Actions from ±1 to the world's own range."""
         low, high = self.get_buffer("_ends").unbind()
         return (high + low) / 2 + (high - low) / 2 * actions
 

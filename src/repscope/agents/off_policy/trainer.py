@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam
 
-from repscope.agents.objectives import Objectives, Role
+from repscope.agents.objectives import Objectives
 from repscope.agents.off_policy import equations
 from repscope.agents.off_policy.batch import ReplayBatch, Sample
 from repscope.agents.off_policy.model import SoftActorCritic
@@ -16,6 +16,7 @@ from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms, backward
 from repscope.envs.actions import Box
 from repscope.networks.targets import frozen_copy, move_toward
+from repscope.objectives.interface import Role
 
 _TEMPERATURE_BETAS = (0.5, 0.999)
 

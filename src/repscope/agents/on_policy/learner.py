@@ -10,7 +10,7 @@ from torch import Tensor
 
 from repscope.agents.blocks import storage_device
 from repscope.agents.learner import Learner
-from repscope.agents.objectives import Objectives, Role
+from repscope.agents.objectives import Objectives
 from repscope.agents.on_policy.auxiliary import auxiliary_phase
 from repscope.agents.on_policy.buffer import AuxiliaryBuffer
 from repscope.agents.on_policy.equations import generalised_advantages, standardise
@@ -25,6 +25,7 @@ from repscope.agents.terms import TermRecord
 from repscope.envs.contract import Environment
 from repscope.networks.chunks import in_chunks
 from repscope.networks.targets import frozen_copy
+from repscope.objectives.interface import Role
 from repscope.seeding import derive_seed
 
 

@@ -1,6 +1,7 @@
 """What each network minimises in each phase. This is where PPO, PPG and DCPG differ.
 
 H(x, y) = ½·mean((x − y)²), and L_π is the clipped surrogate less the entropy bonus.
+The tables leave out the terms' weights.
 
 | policy phase | shared                  | actor                     | critic      |
 | ------------ | ----------------------- | ------------------------- | ----------- |

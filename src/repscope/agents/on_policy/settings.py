@@ -125,10 +125,10 @@ class OnPolicySettings(AgentSettings):
                 "and a decoupled critic's are made of whole members' rollouts. "
                 "Change it, or agent.minibatches."
             )
-        kept = self.auxiliary_rollouts
+        kept = self.auxiliary_rollouts  # the buffer grows to this by a period at a time
         members = num_envs * math.gcd(kept, min(kept, self.auxiliary_period))
         if self.has_auxiliary_phase and members % self.auxiliary_minibatch_rollouts:
             raise UserError(
-                f"env.num_envs × the rollouts in the auxiliary buffer = {members} does not divide "
+                "env.num_envs × the rollouts in some auxiliary phase does not divide "
                 f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."
             )

@@ -14,10 +14,11 @@ from repscope.envs.actions import Box
 from repscope.envs.contract import Pictures, Split
 from repscope.envs.control.settings import CorrelatedSettings
 from repscope.envs.control.suite_models import suite_model
-from repscope.envs.rendering.base import Renderer
+from repscope.envs.rendering.base import Renderer, make_drawable
 from repscope.envs.rendering.choice import make_renderer
 from repscope.envs.replayed import Outcome
 from repscope.envs.scenarios import ScenarioSimulator, ScenarioWorld
+from repscope.variables import variable_set
 
 
 @final
@@ -73,9 +74,7 @@ class Correlated(ScenarioWorld[SuiteTask]):
         datas += [mujoco.MjData(model) for _ in range(len(poses) - len(datas))]
         for data, pose in zip(datas, poses, strict=False):
             data.qpos[:] = pose
-            mujoco.mj_kinematics(model, data)
-            mujoco.mj_comPos(model, data)
-            mujoco.mj_camlight(model, data)
+            make_drawable(model, data)
         return self._renderers[variant].render(datas[: len(poses)], colours)
 
     def provenance(self) -> dict[str, str]:
@@ -106,10 +105,5 @@ def _shared_environment(name: str, variant: str) -> Any:
 @cache
 def load_suite() -> Any:
     """`dm_control.suite`, without the search for OpenGL that importing it starts."""
-    chosen = "MUJOCO_GL" in os.environ
-    os.environ.setdefault("MUJOCO_GL", "disable")
-    try:
+    with variable_set("MUJOCO_GL", os.environ.get("MUJOCO_GL", "disable")):
         return importlib.import_module("dm_control.suite")
-    finally:
-        if not chosen:
-            del os.environ["MUJOCO_GL"]

@@ -1,7 +1,7 @@
 """The `env.*` keys of the two control worlds."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, Field
 
@@ -11,7 +11,8 @@ from repscope.envs.scenarios import ScenarioSettings
 from repscope.errors import require_extra
 from repscope.settings import Count
 
-LOCOMOTION_TASKS = ("halfcheetah", "walker2d", "ant", "humanoid")
+Locomotion = Literal["halfcheetah", "walker2d", "ant", "humanoid"]
+LOCOMOTION_TASKS: tuple[str, ...] = get_args(Locomotion)
 ACTION_REPEATS = {"cartpole_swingup": 8, "walker_walk": 4, "finger_spin": 2, "hopper_stand": 4}
 
 
@@ -33,7 +34,7 @@ class ControlSettings(ReplayedSettings):
 class DistractorSettings(ControlSettings):
     """Locomotion with video distractors."""
 
-    task: Literal["halfcheetah", "walker2d", "ant", "humanoid"] = "halfcheetah"
+    task: Locomotion = "halfcheetah"
     """halfcheetah, walker2d, ant or humanoid."""
     num_levels: Count = 32
     """Training levels. Each fixes the first physical state, the clip and its first frame."""

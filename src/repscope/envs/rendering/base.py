@@ -31,7 +31,7 @@ class Renderer(ABC):
     def render(
         self, datas: Sequence[mujoco.MjData], colours: NDArray[np.floating[Any]] | None = None
     ) -> Frames:
-        """A picture of each state, which has been through `mj_kinematics` and `mj_camlight`.
+        """A picture of each state, which has been through `make_drawable`.
 
         `colours` is [batch, 3], from 0 to 1: each picture's RGB for the material `self`.
         """
@@ -39,6 +39,13 @@ class Renderer(ABC):
     @abstractmethod
     def close(self) -> None:
         """Give back what the renderer holds. Closing twice is harmless."""
+
+
+def make_drawable(model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    """Place the geoms, cameras and lights for `data.qpos`."""
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_comPos(model, data)
+    mujoco.mj_camlight(model, data)
 
 
 def moving_geoms(model: mujoco.MjModel) -> NDArray[np.bool_]:

@@ -1,4 +1,7 @@
-"""The models and poses on which the two renderers are compared, and how far apart they are."""
+"""The models and poses on which the two renderers are compared, and how far apart they are.
+
+The tests and the benchmark share it.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +9,7 @@ import mujoco
 import numpy as np
 
 from repscope.envs.control import stage, suite_models
-from repscope.envs.rendering.base import Frames
+from repscope.envs.rendering.base import Frames, make_drawable
 
 MODELS = (
     *(f"{domain} {variant}" for domain in suite_models.DOMAINS for variant in "AB"),
@@ -47,9 +50,7 @@ def posed_model(name: str, count: int) -> tuple[mujoco.MjModel, list[mujoco.MjDa
         if name in stage.VIEWS:
             stage.pose(model, data, data.qpos.copy())
         else:
-            mujoco.mj_kinematics(model, data)
-            mujoco.mj_comPos(model, data)
-            mujoco.mj_camlight(model, data)
+            make_drawable(model, data)
     return model, datas
 
 

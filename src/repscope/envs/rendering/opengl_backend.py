@@ -8,6 +8,7 @@ from typing import Any
 import mujoco
 
 from repscope.errors import UserError
+from repscope.variables import variable_set
 
 _MODULES = {
     "egl": "egl",
@@ -52,14 +53,8 @@ def make_buffers(model: mujoco.MjModel, backend: str) -> mujoco.MjrContext:
 
     Unless MUJOCO_GL says otherwise, MuJoCo binds to EGL if that is loaded, even if it failed.
     """
-    asked, os.environ["MUJOCO_GL"] = os.environ.get("MUJOCO_GL"), backend
-    try:
+    with variable_set("MUJOCO_GL", backend):
         return mujoco.MjrContext(model, mujoco.mjtFontScale.mjFONTSCALE_50)
-    finally:
-        if asked is None:
-            del os.environ["MUJOCO_GL"]
-        else:
-            os.environ["MUJOCO_GL"] = asked
 
 
 def _forget(modules: set[str], platform: str | None) -> None:
