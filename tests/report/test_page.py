@@ -7,6 +7,7 @@ from playwright.sync_api import sync_playwright
 
 import repscope
 
+FIGURES = "returns", "learning", "information", "information-in-training", "observation", "markov"
 HOSTILE = ['<script>alert("x")</script>', "=1+1, été", r"$\input{x}_50%&#~^", "../../out"]
 
 
@@ -31,7 +32,8 @@ def test_the_files_beside_the_page_keep_names_as_text_and_state_the_scale(page):
     assert r"0.600 $\pm$ 0.058" in latex
     for table in [*files.glob("*.csv"), *files.glob("*.tex")]:
         assert "smoke scale, modified (measurement.interval)" in table.read_text("utf-8")
-    assert [pdf.read_bytes()[:5] for pdf in files.glob("*.pdf")] == [b"%PDF-"] * 3
+    starts = {pdf.stem: pdf.read_bytes()[:5] for pdf in files.glob("*.pdf")}
+    assert starts == dict.fromkeys(FIGURES, b"%PDF-")
 
 
 def test_the_same_runs_give_the_same_page(study):
@@ -67,9 +69,8 @@ def test_in_a_browser(page, tmp_path):
         assert tab.locator("#returns td:first-child").all_inner_texts() == ["base", *HOSTILE]
         assert tab.locator("h1").inner_text().startswith("On unseen levels")
         assert tab.locator("h2").all_inner_texts()[:2] == ["Learning", "What the encoders hold"]
-        assert (
-            tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
-        )
+        shown = tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
+        assert shown == [True] * (len(FIGURES) + 1)  # and the sample pictures
         assert not tab.locator("#settings").is_visible()
         tab.get_by_text("Configuration", exact=True).click()
         assert tab.locator("#settings").is_visible()

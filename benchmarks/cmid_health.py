@@ -1,0 +1,70 @@
+"""Whether CMID is doing its work: its discriminator, the features, and who moves the encoder.
+
+Run: python benchmarks/cmid_health.py PRESET UPDATES [KEY=VALUE ...]
+
+Each row is a mean over a tenth of the updates. A step is the Euclidean length of the change that
+one optimiser makes to the encoder's weights, and the cosine is that between the two changes.
+"""
+
+import sys
+
+import pandas as pd
+import torch
+from timing import configured, print_header, print_row
+from torch.nn.functional import cosine_similarity
+
+from repscope.runs.agents import make_learner
+
+COLUMNS = {
+    "critic/cmid/discriminator_loss": "discriminator's loss",
+    "feature_deviation": "features' deviation",
+    "critic": "critic's step",
+    "cmid": "CMID's step",
+    "cosine": "cosine",
+}
+
+
+class Steps:
+    """The change that an optimiser last made to an encoder."""
+
+    def __init__(self, optimiser: torch.optim.Optimizer, encoder: torch.nn.Module) -> None:
+        self._encoder = encoder
+        optimiser.register_step_pre_hook(self._before)
+        optimiser.register_step_post_hook(self._after)
+
+    def _weights(self) -> torch.Tensor:
+        return torch.cat([each.detach().flatten() for each in self._encoder.parameters()])
+
+    def _before(self, *_: object) -> None:
+        self._start = self._weights()
+
+    def _after(self, *_: object) -> None:
+        self.last = self._weights() - self._start
+
+
+def main(preset: str, updates: int, overrides: list[str]) -> None:
+    config = configured(preset, "critic.objectives=cmid", *overrides)
+    with config.runtime.applied(), config.env.make("train", config.seed) as env:
+        learner = make_learner(config, env)
+        trainer, encoder = learner.trainer, learner.model.critic.encoder
+        critic = Steps(trainer.adams["critic"], encoder)
+        cmid = Steps(trainer.objectives["critic"].attached["critic/cmid"].encoder_adam, encoder)
+
+        def update() -> dict[str, float]:
+            return learner.advance() | {
+                "critic": critic.last.norm().item(),
+                "cmid": cmid.last.norm().item(),
+                "cosine": cosine_similarity(critic.last, cmid.last, dim=0).item(),
+            }
+
+        for _ in range(config.agent.random_steps):
+            learner.advance()
+        print_header("updates", *COLUMNS.values())
+        tenth = max(1, updates // 10)
+        for done in range(tenth, updates + 1, tenth):
+            means = pd.DataFrame(update() for _ in range(tenth)).mean()
+            print_row(f"{done:,}", *(f"{means[name]:.4f}" for name in COLUMNS))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]), sys.argv[3:])
