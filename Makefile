@@ -4,13 +4,16 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test test-brax test-kills test-ray test-slurm bench lint format
+.PHONY: demo test test-slow test-brax test-kills test-ray test-slurm bench lint format
 
 demo: .venv/core-installed
 	$(BIN)/repscope demo
 
 test: .venv/dev-installed
 	$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=loadfile
+
+test-slow: .venv/dev-installed
+	$(BIN)/pytest --numprocesses=logical --maxprocesses=4 --dist=worksteal -m slow
 
 # Brax needs MuJoCo 3, so it has an environment of its own, where MuJoCo 3 is tested too.
 test-brax: .venv-brax/installed

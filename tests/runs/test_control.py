@@ -86,6 +86,7 @@ def test_an_agent_is_evaluated_in_any_colour_without_losing_its_own_result(cli, 
     assert "change the pictures' shape" in cli("evaluate", tmp_path, "env.size=16")[2]
 
 
+@pytest.mark.slow
 def test_tasks_with_their_own_action_repeats_share_a_report(tmp_path):
     for task in ("cartpole_swingup", "finger_spin"):
         settings = f"env.task={task}", "env.size=16", "critic.objectives=cmid"

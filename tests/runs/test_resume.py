@@ -19,6 +19,7 @@ from tests.folders import EXAMPLES, contents
 from tests.training import RUNTIME, damage, train, untimed_log, weights
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("preset", "overrides", "kill_after"),
     [

@@ -151,6 +151,7 @@ def test_published_tables_name_their_studys_methods(name):
         assert {len(row) for row in table["rows"].values()} <= {0, len(table["columns"])}
 
 
+@pytest.mark.slow
 def test_the_shortcut_study_runs_to_its_report(tmp_path):
     page = repscope.run_study(
         "colour-shortcut", out=tmp_path, scale="smoke", methods=["svea", "svea-cmid"], seeds=[0]

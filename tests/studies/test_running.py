@@ -92,6 +92,7 @@ def test_a_failed_or_crashed_run_stops_no_other_and_is_listed(cli, here):
         assert "policy_loss became nan" in text
 
 
+@pytest.mark.slow
 def test_a_killed_study_stops_its_workers_and_resumes(cli, here):
     settings = "steps=12800", "runtime.checkpoint_seconds=0", "--methods", "shared"
     command = sys.executable, "-m", "repscope", "study", "study.toml", "--out", "out"
