@@ -47,12 +47,15 @@ def usable_rows(variables: list[Variable], k: int) -> tuple[Tensor, Tensor]:
 
 def estimate(x: Variable, y: Variable, w: Variable | None, rows: Tensor, k: Tensor) -> Average:
     """I(X; Y | W) on `rows` alone, with the radius of `rows[i]` set by its `k[i]`-th neighbour."""
-    blocks: list[tuple[Tensor, Tensor]] = []
+    # Filled in place. A small result kept from each block would lie between the freed tables of
+    # distances, and stop the allocator from reusing them: memory would grow as n².
+    found, done = torch.empty(5, len(rows), dtype=torch.float64, device=rows.device), 0
     for group in _groups(w, rows):
         first, given = x.take(rows[group]), None if w is None else w.take(rows[group])
-        blocks += _counts(first, first if y is x else y.take(rows[group]), given, k[group])
-    counts, radii = (torch.cat(parts, dim=-1) for parts in zip(*blocks, strict=True))
-    xyw, alone, xw, yw = counts.double().digamma()
+        for block in _counts(first, first if y is x else y.take(rows[group]), given, k[group]):
+            found[:, done : done + block.shape[1]] = block
+            done += block.shape[1]
+    (xyw, alone, xw, yw), radii = found[:4].digamma(), found[4]
     return Average(float(((xyw + alone) - (xw + yw)).mean()), float((radii == 0).double().mean()))
 
 
@@ -69,9 +72,7 @@ def _groups(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
             start = stop
 
 
-def _counts(
-    x: Variable, y: Variable, w: Variable | None, k: Tensor
-) -> Iterator[tuple[Tensor, Tensor]]:
+def _counts(x: Variable, y: Variable, w: Variable | None, k: Tensor) -> Iterator[Tensor]:
     """For one block of rows after another: c_XYW, c_W, c_XW and c_YW, and the squared radii."""
     most = int(k.max())
     height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(x))
@@ -88,7 +89,7 @@ def _counts(
         c_xyw = _count(nearest if radii.all() else joint, bound)
         c_xw, c_yw = (c_xyw if y is x else _count(each, bound) for each in (xw, yw))
         c_w = torch.full_like(c_xyw, len(x)) if alone is None else _count(alone, bound)
-        yield torch.stack([c_xyw, c_w, c_xw, c_yw]), radii[:, 0]
+        yield torch.stack([c_xyw, c_w, c_xw, c_yw, radii[:, 0]])
 
 
 def _given(distances: Tensor, condition: Tensor | None) -> Tensor:
