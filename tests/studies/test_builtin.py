@@ -73,7 +73,17 @@ STUDIES = {
         ["halfcheetah", "walker2d", "ant", "humanoid"],
         with_each(["mico", "dynamics"]),
     ),
-    "colour-shortcut": (["shortcut"], [*five(env__test_correlation=0.05), PER_FRAME]),
+    "colour-shortcut": (
+        ["shortcut"],
+        [
+            (*identity, keys | {"steps": 4000, "shift.step": 3500, "critic.learning_rate": rate})
+            for (*identity, keys), rate in zip(
+                [*five(env__test_correlation=0.05), PER_FRAME],
+                [3e-3, 3e-3, 1e-3, 1e-3, 1e-2, 1e-2],
+                strict=True,
+            )
+        ],
+    ),
     "correlation-shift": (
         SUITE,
         five(env__test_correlation=0.05) + five(env__test_correlation=0.5),
