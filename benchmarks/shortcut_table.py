@@ -1,0 +1,56 @@
+"""The tables of docs/results.md, from a finished colour-shortcut study.
+
+Run: python benchmarks/shortcut_table.py DIR
+"""
+
+import sys
+
+from timing import print_header, print_row
+
+from repscope.analysis.statistics import interval, mean, standard_error, welch_test
+from repscope.report.comparison import Comparison, compare
+
+SCORES = {"training": "train", "reversed": "reversed", "uncorrelated": "uncorrelated"}
+OF_THE_ENCODER = {
+    "colour, whole latent": "factor_colour",
+    "best feature": "factor_colour/best",
+    "gathered": "factor_colour/gathered",
+    "saliency on the body": "on_body",
+}
+
+
+def print_scores(study: Comparison) -> None:
+    print_header("method", *SCORES, "reversed, by seed", "p")
+    against_baseline = study.score_contrasts("test")
+    for method in study.methods:
+        samples = [study.sample(method, f"{name}_score") for name in SCORES.values()]
+        print_row(
+            method,
+            *("{:.3f} ({:.3f}, {:.3f})".format(mean(s), *interval(mean, s)) for s in samples),
+            " ".join(f"{score:.2f}" for score in samples[1].flat),
+            f"{against_baseline[method].p:.2f}" if method in against_baseline else "",
+        )
+
+
+def print_encoders(study: Comparison) -> None:
+    def of(method: str, name: str):
+        return study.sample(method, f"{study.encoder(method, 'critic')}_{name}")
+
+    print_header("method", *OF_THE_ENCODER)
+    for method in study.methods:
+        samples = (of(method, name) for name in OF_THE_ENCODER.values())
+        print_row(method, *(f"{mean(s):.2f} ± {standard_error(s):.2f}" for s in samples))
+
+
+def print_ablation(study: Comparison) -> None:
+    print_header("svea-cmid against svea-per-frame", "difference", "Welch's p")
+    for quantity in ("reversed_score", "critic_factor_colour/gathered"):
+        cmid, plain = (study.sample(method, quantity) for method in ("svea-cmid", "svea-per-frame"))
+        print_row(quantity, f"{mean(cmid) - mean(plain):+.3f}", f"{welch_test(cmid, plain):.2f}")
+
+
+if __name__ == "__main__":
+    comparison = compare([sys.argv[1]])
+    print_scores(comparison)
+    print_encoders(comparison)
+    print_ablation(comparison)
