@@ -82,6 +82,7 @@ def test_without_conditioning_it_objects_to_mere_correlation():
     assert settled_loss(SEPARATE, conditioned=False) < CHANCE - 0.05
 
 
+@pytest.mark.slow
 def test_an_encoder_trained_against_it_unmixes_the_factors_and_keeps_them():
     before, action, now = factors(2000, torch.Generator().manual_seed(2))
 

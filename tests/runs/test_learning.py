@@ -9,6 +9,8 @@ import repscope
 from tests.agents.making import PAIRS
 from tests.folders import EXAMPLES
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
@@ -21,13 +23,7 @@ def trained(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "shared"),
-    [
-        ("ppo", False),
-        pytest.param("ppo", True, marks=pytest.mark.slow),
-        pytest.param("ppg", False, marks=pytest.mark.slow),
-        pytest.param("dcpg", True, marks=pytest.mark.slow),
-    ],
+    ("algorithm", "shared"), [("ppo", True), ("ppo", False), ("ppg", False), ("dcpg", True)]
 )
 def test_it_solves_unseen_levels(trained, algorithm, shared):
     assert trained(algorithm, shared).evaluate()["splits"]["test"]["score"] >= 0.9
@@ -44,7 +40,6 @@ def test_decoupled_encoders_specialise(trained):
     assert actor["forward"] < critic["forward"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "actor", "critic"), [("ppo", "drac", "mico"), ("ppg", "dynamics", "dynamics")]
 )
@@ -57,7 +52,6 @@ def test_an_objectives_own_loss_falls(trained, algorithm, actor, critic):
         assert losses[-1] < 0.9 * losses[0]
 
 
-@pytest.mark.slow
 def test_a_continuous_policy_nears_a_known_optimum(tmp_path):
     settings = {
         "steps": 30_000,
@@ -69,7 +63,6 @@ def test_a_continuous_policy_nears_a_known_optimum(tmp_path):
     assert run.evaluate()["splits"]["test"]["mean_return"] >= 0.9 * 10
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "shared"), PAIRS)
 def test_every_agent_runs_on_procgen_at_smoke_scale_and_is_measured(tmp_path, algorithm, shared):
     settings = {"agent.algorithm": algorithm, "agent.shared_encoder": shared}

@@ -54,6 +54,7 @@ def test_the_example_objective_trains_and_its_file_is_kept(cli, here):
 @pytest.mark.parametrize(
     "command", ["train assembly", "study specialisation --seeds 0 --methods ppo-shared"]
 )
+@pytest.mark.slow
 def test_an_edited_file_is_noticed(cli, here, command):
     arguments = *command.split(), MINE, "measurement.interval=0", "--scale", "smoke", "--out", "run"
     assert cli(*arguments)[0] == 0

@@ -41,6 +41,7 @@ def states():
     return {(row.method, row.seed): row.state for row in repscope.load_runs("out").itertuples()}
 
 
+@pytest.mark.slow
 def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here):
     status, out, _ = study(cli, "--dry-run")
     assert (status, out.count("pending"), "2 of 2 runs to do" in out) == (0, 2, True)
@@ -74,6 +75,7 @@ def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here):
     )
 
 
+@pytest.mark.slow
 def test_a_failed_or_crashed_run_stops_no_other_and_is_listed(cli, here):
     (here / "crash.py").write_text(CRASH)
     (here / "study.toml").write_text(
