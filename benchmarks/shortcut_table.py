@@ -7,7 +7,8 @@ import sys
 
 from timing import print_header, print_row
 
-from repscope.analysis.statistics import interval, mean, standard_error, welch_test
+from repscope.analysis.statistics import mean, welch_test
+from repscope.report.cells import mean_and_error, p_value, with_interval
 from repscope.report.comparison import Comparison, compare
 
 SCORES = {"training": "train", "reversed": "reversed", "uncorrelated": "uncorrelated"}
@@ -26,9 +27,9 @@ def print_scores(study: Comparison) -> None:
         samples = [study.sample(method, f"{name}_score") for name in SCORES.values()]
         print_row(
             method,
-            *("{:.3f} ({:.3f}, {:.3f})".format(mean(s), *interval(mean, s)) for s in samples),
+            *(with_interval(mean, sample, form=".3f").text for sample in samples),
             " ".join(f"{score:.2f}" for score in samples[1].flat),
-            f"{against_baseline[method].p:.2f}" if method in against_baseline else "",
+            p_value(against_baseline.get(method)).text,
         )
 
 
@@ -39,7 +40,7 @@ def print_encoders(study: Comparison) -> None:
     print_header("method", *OF_THE_ENCODER)
     for method in study.methods:
         samples = (of(method, name) for name in OF_THE_ENCODER.values())
-        print_row(method, *(f"{mean(s):.2f} ± {standard_error(s):.2f}" for s in samples))
+        print_row(method, *(mean_and_error(sample).text for sample in samples))
 
 
 def print_ablation(study: Comparison) -> None:
