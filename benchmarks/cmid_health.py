@@ -4,6 +4,7 @@ Run: python benchmarks/cmid_health.py PRESET UPDATES [KEY=VALUE ...]
 
 Each row is a mean over a tenth of the updates. A step is the Euclidean length of the change that
 one optimiser makes to the encoder's weights, and the cosine is that between the two changes.
+With critic.objectives.cmid.weight=0 the agent is per-frame SVEA alone, which is the control.
 """
 
 import sys
@@ -29,6 +30,7 @@ class Steps:
 
     def __init__(self, optimiser: torch.optim.Optimizer, encoder: torch.nn.Module) -> None:
         self._encoder = encoder
+        self.last = torch.zeros_like(self._weights())
         optimiser.register_step_pre_hook(self._before)
         optimiser.register_step_post_hook(self._after)
 
@@ -63,7 +65,9 @@ def main(preset: str, updates: int, overrides: list[str]) -> None:
         tenth = max(1, updates // 10)
         for done in range(tenth, updates + 1, tenth):
             means = pd.DataFrame(update() for _ in range(tenth)).mean()
-            print_row(f"{done:,}", *(f"{means[name]:.4f}" for name in COLUMNS))
+            print_row(
+                f"{done:,}", *(f"{means[name]:.4f}" if name in means else "" for name in COLUMNS)
+            )
 
 
 if __name__ == "__main__":
