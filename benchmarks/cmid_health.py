@@ -4,6 +4,7 @@ Run: python benchmarks/cmid_health.py PRESET UPDATES [KEY=VALUE ...]
 
 Each row is a mean over a tenth of the updates. A step is the Euclidean length of the change that
 one optimiser makes to the encoder's weights, and the cosine is that between the two changes.
+Live units are those of the discriminator's second hidden layer that still fire.
 With critic.objectives.cmid.weight=0 the agent is per-frame SVEA alone, which is the control.
 """
 
@@ -18,6 +19,7 @@ from repscope.runs.agents import make_learner
 
 COLUMNS = {
     "critic/cmid/discriminator_loss": "discriminator's loss",
+    "live": "its live units",
     "feature_deviation": "features' deviation",
     "critic": "critic's step",
     "cmid": "CMID's step",
@@ -44,16 +46,29 @@ class Steps:
         self.last = self._weights() - self._start
 
 
+class LiveUnits:
+    """How many units of a ReLU layer fired for some row of its last batch."""
+
+    def __init__(self, layer: torch.nn.Module) -> None:
+        self.last = torch.tensor(0)
+        layer.register_forward_hook(self._count)
+
+    def _count(self, _layer: object, _inputs: object, output: torch.Tensor) -> None:
+        self.last = output.any(dim=0).sum()
+
+
 def main(preset: str, updates: int, overrides: list[str]) -> None:
     config = configured(preset, "critic.objectives=cmid", *overrides)
     with config.runtime.applied(), config.env.make("train", config.seed) as env:
         learner = make_learner(config, env)
         trainer, encoder = learner.trainer, learner.model.critic.encoder
         critic = Steps(trainer.adams["critic"], encoder)
-        cmid = Steps(trainer.objectives["critic"].attached["critic/cmid"].encoder_adam, encoder)
+        objective = trainer.objectives["critic"].attached["critic/cmid"]
+        cmid, live = Steps(objective.encoder_adam, encoder), LiveUnits(objective.discriminator[-2])
 
         def update() -> dict[str, float]:
             return learner.advance() | {
+                "live": live.last.item(),
                 "critic": critic.last.norm().item(),
                 "cmid": cmid.last.norm().item(),
                 "cosine": cosine_similarity(critic.last, cmid.last, dim=0).item(),

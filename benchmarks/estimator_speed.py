@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import torch
 from sklearn.neighbors import KDTree
-from timing import alone, print_header, print_row, seconds
+from timing import alone, print_header, print_row, seconds, settled
 
 import repscope
 from repscope.analysis.transitions import draw_rows
@@ -37,7 +37,7 @@ def ours(device: str) -> float:
     keep_freed_memory()
     steps, encoders = transitions(), {"z": lambda pictures: pictures.flatten(1)}
     options = {"rows": ROWS, "shuffles": 0, "observation": False, "device": device}
-    return seconds(lambda: repscope.measure(steps, encoders, **options))
+    return settled(lambda: repscope.measure(steps, encoders, **options), device)
 
 
 def trees(tuned: bool) -> float:
@@ -84,7 +84,7 @@ def main() -> None:
     rows["scikit-learn's trees"] = lambda: alone(trees, False)
     rows["the same, with repscope's allocator settings"] = lambda: alone(trees, True)
     for name, run in rows.items():
-        print_row(name, f"{(own := run()):.1f}", f"{own / time:.1f}")
+        print_row(name, f"{(own := run()):.3g}", f"{own / time:.1f}")
 
 
 if __name__ == "__main__":

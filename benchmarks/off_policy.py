@@ -1,13 +1,16 @@
 """The time and memory of one update at the size of Dunion et al., on cartpole's pictures.
 
-Run: python benchmarks/off_policy.py
+Run: python benchmarks/off_policy.py [cpu] [cuda]
 """
+
+from itertools import product
 
 import psutil
 import torch
 from timing import (
     alone,
     configured,
+    devices,
     matrix_product_peak,
     peak_memory,
     print_header,
@@ -28,15 +31,16 @@ METHODS = {
     "exact CMID": ["critic.objectives=cmid"],
 }
 RUNTIMES = {
-    "cpu": ["runtime.device=cpu"],
-    "cuda": ["runtime.device=cuda"],
-    "cuda, bf16, compiled": ["runtime.device=cuda", "runtime.bf16=true", "runtime.compile=true"],
+    "cpu": {"float32": []},
+    "cuda": {"float32": [], "bf16, compiled": ["runtime.bf16=true", "runtime.compile=true"]},
 }
 
 
-def update(overrides: list[str]) -> tuple[float, float, int]:
+def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
     """Seconds, FLOP and peak bytes. Updates are taken in pairs, as every other has the actor's."""
-    config = configured("correlated", *overrides, "agent.random_steps=200")
+    config = configured(
+        "correlated", *overrides, "agent.random_steps=200", f"runtime.device={device}"
+    )
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = make_learner(config, env)
         for _ in range(200):
@@ -48,12 +52,13 @@ def update(overrides: list[str]) -> tuple[float, float, int]:
 
         with accelerated(bf16=False, compiled=False), FlopCounterMode(display=False) as counter:
             pair()
-        for _ in range(4 * config.runtime.compile):
+        for _ in range(4 * (device == "cuda")):
             pair()
         times = []
         while sum(times) < 6:
             times.append(seconds(pair))
-    return sum(times) / len(times) / 2, counter.get_total_flops() / 2, peak_memory()
+    memory = torch.cuda.max_memory_reserved() if device == "cuda" else peak_memory()
+    return sum(times) / len(times) / 2, counter.get_total_flops() / 2, memory
 
 
 def full_buffer() -> int:
@@ -68,14 +73,15 @@ def full_buffer() -> int:
 
 
 def main() -> None:
-    for runtime, keys in list(RUNTIMES.items())[: 3 if torch.cuda.is_available() else 1]:
-        peak = matrix_product_peak(runtime.partition(",")[0])
-        print(f"\nOn {runtime}, the matrix-product peak is {peak / 1e9:,.0f} GFLOP/s.")
-        print_header("update", "seconds", "TFLOP", "share of the peak", "peak memory, GB")
-        for name, overrides in METHODS.items():
-            time, flop, memory = alone(update, overrides + keys)
+    for device in devices():
+        peak = matrix_product_peak(device)
+        print(f"\nOn {device}, the matrix-product peak is {peak / 1e9:,.0f} GFLOP/s.")
+        print_header("update", "in", "seconds", "TFLOP", "share of the peak", "peak memory, GB")
+        for runtime, name in product(RUNTIMES[device], METHODS):
+            time, flop, memory = alone(update, device, METHODS[name] + RUNTIMES[device][runtime])
             print_row(
                 name,
+                runtime,
                 f"{time:.3g}",
                 f"{flop / 1e12:.2f}",
                 f"{flop / time / peak:.0%}",

@@ -1,6 +1,6 @@
 """PPO against Stable-Baselines3's, and what two objectives add to PPG's auxiliary phase.
 
-Run: python benchmarks/on_policy.py
+Run: python benchmarks/on_policy.py [cpu] [cuda]
 Both PPOs play 64 starpilots for 32 steps, then take 3 epochs of one minibatch of 2,048. That is an
 eighth of a real rollout, with the same work for each step.
 """
@@ -13,7 +13,16 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
-from timing import alone, configured, matrix_product_peak, print_header, print_row, seconds
+from timing import (
+    alone,
+    configured,
+    devices,
+    matrix_product_peak,
+    print_header,
+    print_row,
+    seconds,
+    settled,
+)
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -82,18 +91,14 @@ def peer(device: str, tuned: bool) -> float:
         policy_kwargs=network,
         device=device,
     )
-    if device == "cuda":
-        agent.learn(STEPS)
-    return seconds(lambda: agent.learn(STEPS))
+    return settled(lambda: agent.learn(STEPS), device)
 
 
 def ours(device: str, *keys: str) -> tuple[float, int]:
     config = configured("procgen", *PPO_KEYS, f"runtime.device={device}", *keys)
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = make_learner(config, env)
-        for _ in range(3 * (device == "cuda")):
-            learner.advance()
-        time = seconds(learner.advance)
+        time = settled(learner.advance, device)
     with FlopCounterMode(display=False) as counter:
         encoder, picture = learner.model.acting.encoder, torch.zeros(1, 3, 64, 64)
         encoder(picture)
@@ -123,7 +128,7 @@ def auxiliary_minibatches(device: str) -> list[float]:
 
 
 def main() -> None:
-    for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
+    for device in devices():
         peak, (time, flop) = matrix_product_peak(device), alone(ours, device)
         print(f"\nOn {device}, the matrix-product peak is {peak / 1e9:,.0f} GFLOP/s.")
         print_header("PPO", "steps a second", "share of the peak", "repscope is faster by")
@@ -142,8 +147,8 @@ def main() -> None:
 
         plain, both = alone(auxiliary_minibatches, device)
         print_header("a minibatch of PPG's auxiliary phase", "seconds", "ratio")
-        print_row("alone", f"{plain:.1f}", "1.00")
-        print_row("with dynamics(A) and mico(C)", f"{both:.1f}", f"{both / plain:.2f}")
+        print_row("alone", f"{plain:.2g}", "1.00")
+        print_row("with dynamics(A) and mico(C)", f"{both:.2g}", f"{both / plain:.2f}")
 
 
 if __name__ == "__main__":

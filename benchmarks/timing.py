@@ -6,12 +6,18 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from statistics import median
 
 import torch
 
 from repscope.runs.config import Config
 from repscope.runs.experiment import resolve
 from repscope.runs.keys import read_overrides
+
+
+def devices() -> list[str]:
+    """Those named on the command line, or else all that this machine has."""
+    return sys.argv[1:] or ["cpu", "cuda"][: 1 + torch.cuda.is_available()]
 
 
 def alone(function: Callable, *arguments):
@@ -28,6 +34,13 @@ def seconds(work: Callable[[], object]) -> float:
     work()
     wait()
     return time.perf_counter() - started
+
+
+def settled(work: Callable[[], object], device: str) -> float:
+    """On a CPU, one call's time. A GPU's first calls load kernels, so take the median of later."""
+    if device == "cpu":
+        return seconds(work)
+    return median([seconds(work) for _ in range(8)][3:])
 
 
 def peak_memory() -> int:
