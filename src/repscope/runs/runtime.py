@@ -35,7 +35,7 @@ class RuntimeSettings(Settings):
     chunk_size: Whole = 0
     """On-policy: pictures a pass, over which gradients add up. 0 picks it by size and device."""
     bf16: bool = False
-    """Run the built-in encoders' convolutions in bfloat16. It is meant for a GPU."""
+    """Run the built-in encoders' convolutions in bfloat16, for a GPU or a CPU that has it."""
     compile: bool = False
     """Run them through torch.compile, with CUDA graphs on a GPU."""
     checkpoint_seconds: NonNegative = 300.0
