@@ -84,12 +84,13 @@ def test_an_update_makes_nothing_on_the_wrong_device_and_never_waits(name, monke
 
 
 @pytest.mark.cuda
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
 @pytest.mark.parametrize("name", UPDATES)
 def test_on_a_gpu_an_update_never_waits(name):
     update = UPDATES[name]("cuda")
     update()
-    torch.cuda.set_sync_debug_mode("error")
     try:
+        torch.cuda.set_sync_debug_mode("error")
         values = tree_leaves(update())
     finally:
         torch.cuda.set_sync_debug_mode("default")
@@ -102,7 +103,7 @@ def test_on_a_gpu_an_update_never_waits(name):
 def test_compiled_updates_trace_whole_and_give_the_same(name, device, monkeypatch):
     if device == "cpu":  # tracing is the check. Building kernels would take minutes
         traced = torch.compile(devices._call, fullgraph=True, backend="aot_eager")
-        monkeypatch.setattr(devices, "_compiled", lambda cuda_graphs: traced)
+        monkeypatch.setattr(devices, "_compiled", lambda: traced)
     plain, compiled = UPDATES[name](device), UPDATES[name](device)
     for _ in range(4):
         expected = plain()

@@ -45,12 +45,8 @@ def convolve(layers: nn.Module, x: Tensor) -> Tensor:
     with torch.autocast(x.device.type, torch.bfloat16, enabled=_options["bf16"]):
         if not _options["compiled"]:
             return _call(layers, x).to(x.dtype)
-        for parameter in layers.parameters():
-            if x.is_cuda and parameter.requires_grad and not parameter._backward_hooks:
-                parameter.register_hook(torch.clone)  # type: ignore[no-untyped-call]
-        # A CUDA graph's next replay overwrites what it gave, so outputs and gradients are copied.
         with torch._dynamo.config.patch(recompile_limit=_MOST_SHAPES):
-            return _compiled(x.is_cuda)(layers, x).to(x.dtype, copy=True)
+            return _compiled()(layers, x).to(x.dtype)
 
 
 def _call(layers: nn.Module, x: Tensor) -> Tensor:
@@ -59,5 +55,6 @@ def _call(layers: nn.Module, x: Tensor) -> Tensor:
 
 
 @cache
-def _compiled(cuda_graphs: bool) -> Callable[[nn.Module, Tensor], Tensor]:
-    return torch.compile(_call, fullgraph=True, mode="reduce-overhead" if cuda_graphs else None)
+def _compiled() -> Callable[[nn.Module, Tensor], Tensor]:
+    """Without CUDA graphs, whose memory pool failed in the backward pass of PPG on Procgen."""
+    return torch.compile(_call, fullgraph=True)

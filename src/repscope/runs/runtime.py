@@ -37,7 +37,7 @@ class RuntimeSettings(Settings):
     bf16: bool = False
     """Run the built-in encoders' convolutions in bfloat16, for a GPU or a CPU that has it."""
     compile: bool = False
-    """Run them through torch.compile, with CUDA graphs on a GPU."""
+    """Run them through torch.compile."""
     checkpoint_seconds: NonNegative = 300.0
     """Time between checkpoints. 0 writes one after every update."""
     log_interval: Count = 250
