@@ -1,21 +1,28 @@
 """Writing a file so that a reader, or a crash, sees all of it or none."""
 
+import glob
 import json
+import math
 import os
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
+
+import psutil
 
 from repscope.errors import UserError
 
 PARTIAL = ".partial"
+_LONGEST_WRITE_SECONDS = 3600
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
     """A stream whose bytes replace `path` only once the block has ended and they are on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
+    remove_leftovers(path.parent, glob.escape(path.name))
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
     try:
         with partial.open("wb") as stream:
@@ -23,8 +30,29 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
+    except Exception as error:
+        if (cause := system_error(error)) is None or cause.filename:
+            raise
+        raise OSError(cause.errno, cause.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
+
+
+def system_error(error: BaseException | None) -> OSError | None:
+    """The system's error behind a library's. PyTorch's writer raises one of its own over it."""
+    if error is None or (isinstance(error, OSError) and error.errno):
+        return error
+    return system_error(error.__context__)
+
+
+def remove_leftovers(folder: Path, name: str | None = None) -> None:
+    """Remove what killed processes were writing: for one name, or anywhere under the folder."""
+    for file in folder.glob(f".{name}.*{PARTIAL}" if name else f"**/.*{PARTIAL}"):
+        writer = file.stem.rpartition(".")[2]
+        with suppress(OSError):
+            old = time.time() - file.stat().st_mtime > _LONGEST_WRITE_SECONDS
+            if old or not (writer.isdecimal() and psutil.pid_exists(int(writer))):
+                file.unlink()
 
 
 def nearest_existing(path: Path) -> Path:
@@ -54,11 +82,22 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, to_json(value) + "\n")
 
 
+def parse_json(data: bytes) -> Any:
+    """Strict JSON, in which every number is finite."""
+    return json.loads(data, parse_float=_finite, parse_constant=_finite)
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(f"it holds {text}.")
+    return number
+
+
 def read_json(path: Path) -> dict[str, Any]:
     """The object in a JSON file."""
     try:
-        value = json.loads(path.read_bytes())
-    except ValueError as error:
+        value = parse_json(path.read_bytes())
+    except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
     if not isinstance(value, dict):
         raise UserError(f"{path} is damaged: it holds no JSON object.")

@@ -2,15 +2,18 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
+from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 _SECONDS_BETWEEN_LINES = 30.0
+_MARKS = 200
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
 
@@ -19,13 +22,21 @@ def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+@cache
+def say_once(message: str) -> None:
+    """The same, unless this process has said it before."""
+    say(message)
+
+
 class Task:
     """How far a piece of work has come. Made by `progress`."""
 
     def __init__(self, name: str, total: int, unit: str, done: int, bar: Progress | None) -> None:
         self._name, self._total, self._unit, self._bar = name, total, unit, bar
-        self._first = self._done = done
+        self._done = done
         self._started = self._printed = time.monotonic()
+        self._marks = deque([(self._started, done)])
+        """Times and counts since about halfway, so that a slow or a quick start fades out."""
         self._note = ""
         if bar:
             self._id = bar.add_task(name, total=total, completed=done, status="")
@@ -36,18 +47,25 @@ class Task:
 
     def update(self, done: float, note: str | None = None) -> None:
         """Set the number of units done, and the note that follows the rate."""
-        self._done = int(done)
+        now, marks = time.monotonic(), self._marks
+        if done < self._done:  # a resumed run has gone back to its checkpoint
+            marks.clear()
+        self._done, elapsed = int(done), now - self._started
+        if not marks or now - marks[-1][0] > elapsed / _MARKS:
+            marks.append((now, self._done))
+        while len(marks) > 1 and now - marks[1][0] >= elapsed / 2:
+            marks.popleft()
         self._note = self._note if note is None else note
         if self._bar:
-            self._bar.update(self._id, completed=self._done, status=self._status())
-        elif time.monotonic() - self._printed >= _SECONDS_BETWEEN_LINES:
-            self._printed = time.monotonic()
-            say(f"{self._name}: {self._status()}")
+            self._bar.update(self._id, completed=self._done, status=self._status(now))
+        elif now - self._printed >= _SECONDS_BETWEEN_LINES:
+            self._printed = now
+            say(f"{self._name}: {self._status(now)}")
 
-    def _status(self) -> str:
-        parts = [f"{self._done:,}/{self._total:,} {self._unit}"]
-        if self._done > self._first:
-            rate = (self._done - self._first) / max(time.monotonic() - self._started, 1e-9)
+    def _status(self, now: float) -> str:
+        parts, (then, before) = [f"{self._done:,}/{self._total:,} {self._unit}"], self._marks[0]
+        if self._done > before:
+            rate = (self._done - before) / max(now - then, 1e-9)
             left = timedelta(seconds=round(max(self._total - self._done, 0) / rate))
             parts += [f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s", f"{left} left"]
         return ", ".join(filter(None, [*parts, self._note]))

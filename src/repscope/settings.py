@@ -14,6 +14,7 @@ _WORDING = {
     "a valid integer": "a whole number",
     "a valid boolean": "true or false",
     "a valid dictionary": "a table",
+    "a valid array": "a list",
     "a valid ": "a ",
 }
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
@@ -67,6 +68,11 @@ def whole_number(value: object) -> object:
 
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole_number)]
 Count = Annotated[int, Field(gt=0, lt=2**63), BeforeValidator(whole_number)]
+Width = Annotated[Count, Field(le=2**16)]
+"""Of a layer."""
+NumEnvs = Annotated[Count, Field(le=2**16)]
+Few = Annotated[Count, Field(le=1024)]
+"""Of frames in a stack, layers, clips or pixels of padding."""
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]

@@ -1,8 +1,9 @@
 """Classes from users' own files, named as `losses.py:Mine` or `package.module:Mine`.
 
 A reference is pinned when the user names it: `losses.py:Mine@1f3a…` ends in the start of the
-file's SHA-256. The pin is part of the experiment, so an edited file is another experiment. Only
-what was pinned in this process, or trusted from a run's copy, can be loaded.
+SHA-256 of the file and of the user's own modules that it imports. The pin is part of the
+experiment, so an edit to any of them makes another. Only what was pinned in this process, or
+trusted from a run's copy, can be loaded.
 """
 
 import hashlib
@@ -11,13 +12,22 @@ import importlib.util
 import re
 import sys
 import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from repscope.errors import UserError, unknown
+from repscope.local_imports import (
+    Module,
+    forget_other_versions,
+    importable,
+    is_installed,
+    local_imports,
+)
 
 _PIN_DIGITS = 12
 _PINNED = re.compile(rf"([^/\\]+):([^:]+)@([0-9a-f]{{{_PIN_DIGITS}}})")
@@ -29,10 +39,13 @@ class Source:
 
     path: Path
     data: bytes
+    imports: tuple[Module, ...] = ()
 
-    @property
+    @cached_property
     def sha256(self) -> str:
-        return hashlib.sha256(self.data).hexdigest()
+        """Without imports, that of the file itself."""
+        rest = (f"\0{m.name}\0{hashlib.sha256(m.data).hexdigest()}" for m in self.imports)
+        return hashlib.sha256(self.data + "".join(rest).encode()).hexdigest()
 
 
 _sources: dict[str, Source] = {}
@@ -55,21 +68,32 @@ def pin(reference: str, home: Path) -> str:
     else:
         path = _module_file(where, home)
     try:
-        source = Source(path.resolve(), path.read_bytes())
+        own = Module("" if where.endswith(".py") else where, path.resolve(), path.read_bytes())
+        with importable((), [home.resolve(), Path.cwd()] if own.name else []):
+            source = Source(
+                own.path, own.data, () if is_installed(own.path) else local_imports(own)
+            )
     except OSError as error:
-        raise UserError(f"cannot read {path}: {error.strerror}.") from error
+        raise UserError(f"cannot read {error.filename}: {error.strerror}.") from error
     pinned = f"{where}:{name}@{source.sha256[:_PIN_DIGITS]}"
-    if not is_trusted(pinned):
-        _warn_of_local_imports(source)
     trust(pinned, source)
     return pinned
 
 
 def trust(pinned: str, source: Source) -> None:
     """Let a pinned reference be loaded from this source."""
-    if source.sha256[:_PIN_DIGITS] != _parts(pinned)[2]:
+    if source.sha256[:_PIN_DIGITS] != _parts(pinned)[2] and pinned != _without_imports(
+        pinned, source
+    ):
         raise UserError(f"{source.path} is no longer the code that was run as {pinned}.")
     _sources[pinned] = source
+
+
+def adopt(old: str, pinned: str) -> bool:
+    """Trust `old`, if it is `pinned` as repscope 0.1.0 wrote it, which did not count imports."""
+    if same := is_trusted(pinned) and old == _without_imports(pinned, _sources[pinned]):
+        _sources[old] = _sources[pinned]
+    return same
 
 
 def source_of(pinned: str) -> Source:
@@ -96,7 +120,8 @@ def load_module(pinned: str) -> tuple[ModuleType, str]:
     """The module of a trusted reference, and the name that follows its colon."""
     source, (where, name, _) = source_of(pinned), _parts(pinned)
     try:
-        return _execute(source) if where.endswith(".py") else _import(where, source.sha256), name
+        with imports_of([pinned]):
+            return _execute(source) if where.endswith(".py") else _import(where, source), name
     except UserError:
         raise
     except Exception as error:
@@ -117,6 +142,37 @@ def load(pinned: str) -> Any:
     return getattr(module, name)
 
 
+def imports_of(references: Iterable[str]) -> AbstractContextManager[None]:
+    """A block in which trusted code can import what it was pinned with."""
+    sources = [(_parts(each)[0], _sources[each]) for each in references if each in _sources]
+    folders = [source.path.parent for where, source in sources if where.endswith(".py")]
+    folders += [Path.cwd() for where, _ in sources if not where.endswith(".py")]
+    return importable([module for _, source in sources for module in source.imports], folders)
+
+
+@contextmanager
+def blamed(reference: str, part: str) -> Iterator[None]:
+    """Run a user's code. What it raises is shown as its own, with the line that raised it."""
+    try:
+        with imports_of([reference]):
+            yield
+    except UserError:
+        raise
+    except Exception as error:
+        package = Path(__file__).resolve().parent
+        frames = [
+            (frame, Path(frame.filename).resolve())
+            for frame in traceback.extract_tb(error.__traceback__)[1:]
+            if frame.line
+        ]
+        others = [(frame, path) for frame, path in frames if not path.is_relative_to(package)]
+        theirs = [frame for frame, path in others if not is_installed(path)]
+        message = f"{reference} raised {type(error).__name__} in {part}: {error}"
+        for frame in (theirs or [frame for frame, _ in others])[-1:]:
+            message += f"\n  {frame.filename}, line {frame.lineno}: {frame.line}"
+        raise UserError(message) from error
+
+
 def _parts(pinned: str) -> tuple[str, str, str]:
     if not (match := _PINNED.fullmatch(pinned)):
         raise UserError(
@@ -125,34 +181,23 @@ def _parts(pinned: str) -> tuple[str, str, str]:
     return match[1], match[2], match[3]
 
 
-def _warn_of_local_imports(source: Source) -> None:
-    imports = re.findall(rb"^\s*(?:from|import)\s+\.?(\w+)", source.data, re.MULTILINE)
-    for name in sorted({each.decode() for each in imports}):
-        beside = source.path.with_name(name)
-        if beside.with_suffix(".py").is_file() or (beside / "__init__.py").is_file():
-            print(
-                f"warning: {source.path.name} imports {name}, which is neither hashed nor copied. "
-                "An edit there will go unnoticed.",
-                file=sys.stderr,
-            )
+def _without_imports(pinned: str, source: Source) -> str:
+    return f"{pinned.rpartition('@')[0]}@{Source(source.path, source.data).sha256[:_PIN_DIGITS]}"
 
 
 def _module_file(module: str, home: Path) -> Path:
-    for folder in (home, Path()):
-        _search(folder)
+    """Found without importing its packages, which would run before they were hashed."""
     importlib.invalidate_caches()
-    try:
-        spec = importlib.util.find_spec(module)
-    except (ImportError, ValueError):
-        spec = None
-    if spec is None or not spec.has_location or spec.origin is None:
-        raise UserError(f"there is no module {module}. For a file, write {module}.py:NAME.")
-    return Path(spec.origin)
-
-
-def _search(folder: Path) -> None:
-    if (entry := str(folder.resolve())) not in sys.path:
-        sys.path.append(entry)
+    top, *inner = module.split(".")
+    with importable((), [home.resolve(), Path.cwd()]), suppress(ImportError, ValueError):
+        spec = importlib.util.find_spec(top)
+        for folder in list(spec.submodule_search_locations or ()) if spec and inner else []:
+            stem = Path(folder, *inner)
+            for path in filter(Path.is_file, [stem / "__init__.py", stem.with_suffix(".py")]):
+                return path
+        if spec and spec.has_location and spec.origin and not inner:
+            return Path(spec.origin)
+    raise UserError(f"there is no module {module}. For a file, write {module}.py:NAME.")
 
 
 @cache
@@ -161,18 +206,24 @@ def _execute(source: Source) -> ModuleType:
     module = ModuleType(f"{source.path.stem}_{source.sha256[:_PIN_DIGITS]}")
     module.__file__ = str(source.path)
     sys.modules[module.__name__] = module
-    _search(source.path.parent)
+    forget_other_versions(source.imports)
     exec(compile(source.data, source.path, "exec"), vars(module))
     return module
 
 
-_imported: dict[str, str] = {}
-
-
-def _import(name: str, sha256: str) -> ModuleType:
-    path = _module_file(name, Path())
-    if Source(path, path.read_bytes()).sha256 != sha256:
-        raise UserError(f"{path} has changed since it was named. The run's folder code has a copy.")
-    if _imported.setdefault(name, sha256) != sha256:
-        raise UserError(f"{path} has changed since this process imported it. Restart Python.")
-    return importlib.import_module(name)
+@cache
+def _import(name: str, source: Source) -> ModuleType:
+    """The user's own module likewise. An installed one is imported as any other is."""
+    try:
+        path = _module_file(name, Path()).resolve()
+    except UserError:  # it was found from a TOML file's folder, or is only a run's copy
+        is_package = any(each.name.startswith(f"{name}.") for each in source.imports)
+        path = source.path.with_name("__init__.py") if is_package else source.path
+    own = [Module(name, path, source.data)]
+    if is_installed(path) or name.startswith("repscope."):
+        if path.read_bytes() != source.data:
+            raise UserError(f"{path} has changed since it was named. The run's folder has a copy.")
+        return importlib.import_module(name)
+    forget_other_versions([*own, *source.imports])
+    with importable(own, []):
+        return importlib.import_module(name)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from repscope.envs.contract import Environment, Pictures, Step
 from repscope.envs.episodes import EpisodeTally, summarise
+from repscope.envs.stillness import Stillness
 from repscope.errors import DivergedError
 
 
@@ -19,6 +20,7 @@ class Player:
         self.env, self.observation = env, env.reset()
         self.episodes = EpisodeTally(env.num_envs, recent_episodes)
         self.generator = torch.Generator().manual_seed(seed)
+        self.stillness = Stillness(env.num_envs)
         self.restarted = 0
         """Members whose episodes could not be restored from the last state loaded."""
 
@@ -28,6 +30,7 @@ class Player:
             raise DivergedError("the policy's actions became nan")
         step = self.env.step(chosen)
         self.episodes.add(step)
+        self.stillness.add(self.observation, step)
         self.observation = step.observation
         return step
 
@@ -51,12 +54,14 @@ class Player:
             "observation": self.observation.copy(),
             "episodes": self.episodes.state_dict(),
             "generator": self.generator.get_state(),
+            "stillness": self.stillness.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.observation = state["observation"]
         self.episodes.load_state_dict(state["episodes"])
         self.generator.set_state(state["generator"])
+        self.stillness.load_state_dict(state.get("stillness", {}))
         if restart := self.env.load_state_dict(state["env"]):
             self.restarted = int(restart.members.sum())
             self.begin_again(*restart)

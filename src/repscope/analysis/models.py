@@ -1,13 +1,18 @@
 """Calling a policy or an encoder that may be any module or function."""
 
+import inspect
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.nn.parameter import is_lazy
 
 from repscope.analysis.arrays import as_array
 from repscope.errors import UserError
@@ -18,27 +23,41 @@ Model = Callable[[torch.Tensor], Any]
 
 @contextmanager
 def evaluating(model: Model, name: str) -> Iterator[tuple[Model, torch.Tensor]]:
-    """The model, in evaluation mode if it is a module; and a tensor like its weights.
+    """The model, with every module that it uses in evaluation mode; and a tensor like its weights.
 
-    Of a tuple that it gives, only the first entry is kept.
+    Modes and buffers are afterwards as they were. Of several outputs, only the first is kept.
     """
     if not callable(model):
         raise UserError(f"{name} must be a module or a function, not {type(model).__name__}.")
     owner = getattr(model, "__self__", model)
     module = owner if isinstance(owner, nn.Module) else nn.Module()
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.empty(0))
+    modes: dict[nn.Module, bool] = {}
+    buffers: list[tuple[nn.Module, str, torch.Tensor, torch.Tensor]] = []
+    thread = threading.get_ident()
+
+    def hold(found: nn.Module, *_: object) -> None:
+        if found not in modes and threading.get_ident() == thread:
+            for each in [each for each in found.modules() if each not in modes]:
+                modes[each] = each.training
+                own = each.named_buffers(recurse=False)
+                buffers.extend((each, k, v, v.clone()) for k, v in own if not is_lazy(v))
+            found.eval()
 
     def call(pictures: torch.Tensor) -> Any:
-        output = model(pictures)
-        return output[0] if isinstance(output, tuple) else output
+        with nullcontext() if module is owner else register_module_forward_pre_hook(hold):
+            return _first_output(model, pictures)
 
-    modes = {each: each.training for each in module.modules()}
-    module.eval()
     try:
+        for each in (module, *_modules_named_by(model)):
+            hold(each)
         yield call, like
     finally:
         for each, training in modes.items():
             each.training = training
+        for each, key, buffer, before in buffers:
+            buffer.data.copy_(before)
+            setattr(each, key, buffer)
 
 
 @contextmanager
@@ -56,3 +75,27 @@ def inference(model: Model, name: str) -> Iterator[Callable[[NDArray[Any]], NDAr
             return array.copy()
 
         yield call
+
+
+def _first_output(model: Model, pictures: torch.Tensor) -> Any:
+    """A list is read like a tuple, unless it has an entry for each row of the batch."""
+    output, rows = model(pictures.clone()), len(pictures)  # a model may scale its input in place
+    if isinstance(output, list) and len(output) == rows:
+        could_be_batch = getattr(output[0], "ndim", 0) and len(output[0]) == rows
+        if not could_be_batch or len(model(torch.cat([pictures, pictures[:1]]))) > rows:
+            return torch.stack(output) if isinstance(output[0], torch.Tensor) else output
+    return output[0] if isinstance(output, tuple | list) and output else output
+
+
+def _modules_named_by(model: Model) -> list[nn.Module]:
+    """Those that a function refers to. No hook sees a call such as `agent.features(x)`."""
+    if isinstance(model, partial):
+        values = [model.func, *model.args, *model.keywords.values()]
+    elif inspect.isfunction(model):
+        variables = inspect.getclosurevars(model)
+        values = [*variables.nonlocals.values(), *variables.globals.values()]
+    else:
+        owner = getattr(model, "__self__", model)
+        values = [] if isinstance(owner, nn.Module) else [*getattr(owner, "__dict__", {}).values()]
+    owners = (each.__self__ if inspect.ismethod(each) else each for each in values)
+    return [each for each in owners if isinstance(each, nn.Module)]

@@ -103,16 +103,10 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
         )
 
         def features(batch: Tensor) -> Tensor:
-            latents = call(batch)
-            if not isinstance(latents, Tensor) or (
-                batch.requires_grad and not latents.requires_grad
-            ):
-                raise UserError(
-                    "saliency needs gradients, and the encoder's output has none. It must be "
-                    "computed by PyTorch from the pictures, outside torch.no_grad()."
-                )
-            return latents.reshape(len(batch), -1)
+            latents: Tensor = call(batch).reshape(len(batch), -1)
+            return latents
 
+        _check_differentiable(call, inputs)
         with torch.no_grad():
             changes = as_array(features(inputs) - features(baselines), "the encoder's output")
         pixels = _PIXELS_A_CHUNK.get(like.device.type, _PIXELS_A_CHUNK["cpu"])
@@ -127,3 +121,19 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
                 attributions[:, feature] = as_array(found, "the encoder's gradient")
                 task.advance()
     return Saliency(observations=pictures, attributions=attributions, changes=changes.astype(float))
+
+
+def _check_differentiable(encoder: Model, inputs: Tensor) -> None:
+    fix = (
+        "saliency needs gradients, and none leads from the encoder's output to its input. Compute "
+        "it in PyTorch, outside torch.no_grad(), with no detach(), numpy() or cast to integers."
+    )
+    try:
+        latents = encoder(inputs := inputs.clone().requires_grad_())
+    except RuntimeError as error:
+        if "requires grad" not in str(error):
+            raise
+        raise UserError(fix) from error
+    traced = isinstance(latents, Tensor) and latents.requires_grad
+    if not traced or torch.autograd.grad(latents.sum(), inputs, allow_unused=True)[0] is None:
+        raise UserError(fix)

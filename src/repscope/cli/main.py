@@ -11,6 +11,7 @@ import typer
 
 from repscope.cli import run_commands, study_commands, tool_commands
 from repscope.errors import DivergedError, UserError
+from repscope.runs.memory import naming_lack_of_memory
 from repscope.version import VERSION
 
 app = typer.Typer(
@@ -59,7 +60,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not crash on a name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="repscope")
+        with naming_lack_of_memory():
+            app(arguments, prog_name="repscope")
     except UserError as error:
         _fail(str(error), 2)
     except DivergedError as error:

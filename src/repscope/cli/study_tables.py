@@ -58,7 +58,7 @@ def print_plan(launcher: "Launcher") -> None:
 
 def print_failures(plan: "Plan") -> bool:
     """List a plan's failed runs with their errors. True if there are any."""
-    failed = [run for job in plan.jobs if (run := job.survey()).state == "failed"]
+    failed = [run for job in plan.jobs if (run := job.survey()).error]
     for run in failed:
         say(f"error: {run.name} failed: {run.error}")
     return bool(failed)

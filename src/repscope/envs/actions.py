@@ -1,6 +1,6 @@
-"""The two kinds of action."""
+"""The kinds of action. `size` is the length of one as a network takes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,6 +13,10 @@ class Discrete:
     """Actions that are the integers from 0 to `size` - 1."""
 
     size: int
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        return (self.size,)
 
     def random(self, members: int, generator: np.random.Generator) -> NDArray[np.int64]:
         """A uniformly random action for each member."""
@@ -27,15 +31,46 @@ class Discrete:
 
 
 @dataclass(frozen=True)
+class MultiDiscrete:
+    """Actions that are several choices at once, each an integer from 0 to below its own size."""
+
+    sizes: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes)
+
+    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.int64]:
+        """A uniformly random action for each member."""
+        return generator.integers(self.sizes, size=(members, len(self.sizes)))
+
+    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.int64]:
+        """The actions as an environment takes them, one row for each member."""
+        columns = zip(self.sizes, _with_shape(actions, (members, len(self.sizes))).T, strict=True)
+        return np.stack([Discrete(size).executed(each, members) for size, each in columns], axis=1)
+
+
+@dataclass(frozen=True)
 class Box:
     """Actions that are vectors of `size` numbers, each within its own range."""
 
     low: tuple[float, ...]
     high: tuple[float, ...]
+    legacy: bool = field(default=False, compare=False, repr=False)
+    """Whether no entry is to count as `wide`, as none did in repscope 0.1.0."""
 
     @property
     def size(self) -> int:
         return len(self.low)
+
+    @property
+    def wide(self) -> NDArray[np.bool_]:
+        """The entries whose range reaches beyond ±1, and so beyond a tanh."""
+        return np.asarray((np.abs([self.low, self.high]).max(axis=0) > 1) & (not self.legacy))
+
+    @property
+    def bounded(self) -> NDArray[np.bool_]:
+        return np.asarray(np.isfinite([self.low, self.high]).all(axis=0))
 
     @property
     def finite_ends(self) -> NDArray[np.float64]:
@@ -58,7 +93,7 @@ class Box:
         return np.asarray(array.clip(self.low, self.high), np.float32)
 
 
-Actions = Discrete | Box
+Actions = Discrete | MultiDiscrete | Box
 
 
 def _with_shape(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:

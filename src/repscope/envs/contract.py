@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from repscope.envs.actions import Actions
 from repscope.errors import UserError, unknown
 from repscope.seeding import derive_seed
-from repscope.settings import Count, Settings
+from repscope.settings import NumEnvs, Settings
 
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, ...] = ("train", "test")
@@ -150,7 +150,7 @@ class EnvSettings(Settings, ABC):
     """The `env.*` keys. Each world extends them, and builds itself from them."""
 
     task: str
-    num_envs: Count = 64
+    num_envs: NumEnvs = 64
     """Members that step together in training."""
 
     @property

@@ -20,16 +20,31 @@ class GymnasiumSettings(ReplayedSettings):
     """Training levels, with ids from 0. All later ids are test levels."""
     pictures: Literal["auto", "observation", "render"] = "auto"
     """Where pictures come from. auto takes the observation if it is one, else renders."""
+    observation_key: str | int = ""
+    """Which entry of a Dict or Tuple is the image, if there are several. Dots lead further in."""
+    layout: Literal["auto", "channels_first", "channels_last"] = "auto"
+    """Which axis of an image holds its channels. auto goes by its shape."""
+    pixel_range: list[float] = []  # noqa: RUF012 (pydantic copies defaults)
+    """The values of black and white, such as [-1,1]. By default they follow from the space."""
     size: Annotated[Whole, Field(le=LARGEST_SIZE)] = 64
     """Pictures are resized to this many pixels a side. 0 keeps their size."""
     rescale_actions: bool = True
     """Bounded actions run from -1 to 1, like a policy's mean. If false, over their own range."""
     time_limit: Count = 10_000
     """An episode that has not ended by this many environment steps is truncated."""
-    kwargs: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    kwargs: dict[str, Any] = {}  # noqa: RUF012
     """Arguments of the environment, such as env.kwargs.gravity=9.8."""
     test_kwargs: dict[str, Any] = {}  # noqa: RUF012
     """Arguments that replace those on the test split."""
+    legacy: bool = True
+    """Observe and act as repscope 0.1.0 did, faults included. Only its own runs have this."""
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _is_a_range(cls, ends: list[float]) -> list[float]:
+        if ends and not (len(ends) == 2 and ends[0] < ends[1]):
+            raise UserError(f"env.pixel_range must be [LOW,HIGH], such as [-1,1], not {ends}.")
+        return ends
 
     @field_validator("kwargs", "test_kwargs")
     @classmethod

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from typing import Any, Literal, final
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike, NDArray
 from pydantic import field_validator
 
@@ -13,6 +14,7 @@ from repscope.envs.contract import (
     Environment,
     EnvSettings,
     Pictures,
+    Restart,
     Spaces,
     Split,
     Step,
@@ -43,6 +45,8 @@ EASY_RETURN_RANGE = {
 }
 """The returns that score 0 and 1 in easy mode."""
 GAMES = tuple(EASY_RETURN_RANGE)
+
+_STAY, _MOVES = 4, 9  # of the actions: the first nine are directions, and the middle one is none
 
 
 class ProcgenSettings(EnvSettings):
@@ -77,7 +81,8 @@ class Procgen(Environment):
     """EnvPool, less its filler step, and with a state that can be saved.
 
     EnvPool cannot save a game. But a member's level depends only on its seed and on how often it
-    was reset, so that count and the current episode's actions bring the game back exactly.
+    was reset, so that count and the current episode's actions bring the game back. One thing
+    outlives a reset, the last move, by which dodgeball aims. It is made again before that reset.
     """
 
     observation_shape = (3, 64, 64)
@@ -104,6 +109,7 @@ class Procgen(Environment):
         )
         for history, action in zip(self._histories, executed.tolist(), strict=True):
             history.append(action)
+        self._note_moves(np.arange(self.num_envs), executed)
         self._observation = last_observation
         if (ended := np.flatnonzero(terminated | truncated)).size:
             self._observation = last_observation.copy()
@@ -121,25 +127,28 @@ class Procgen(Environment):
         return {
             "resets": self._resets.copy(),
             "histories": [np.array(history, np.uint8) for history in self._histories],
-            "checksum": zlib.crc32(self._observation.tobytes()),
+            "carried_moves": self._carried_moves.copy(),
+            "checksums": self._checksums(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: dict[str, Any]) -> Restart | None:
         self.close()
         self._open()
-        while (behind := np.flatnonzero(self._resets < state["resets"])).size:
-            self._observation[behind] = self._begin(behind)
+        while (behind := np.flatnonzero(self._resets < state["resets"] - 1)).size:
+            self._begin(behind)
+        moves = np.asarray(state.get("carried_moves", self._carried_moves))  # 0.1.0 saved none
+        self._replay(moved := np.flatnonzero(moves != _STAY), moves[moved])
+        if (begun := np.flatnonzero(state["resets"])).size:
+            self._observation[begun] = self._begin(begun)
         self._histories = [history.tolist() for history in state["histories"]]
         lengths = np.array([len(history) for history in self._histories])
         for time in range(lengths.max()):
-            members = np.flatnonzero(lengths > time).astype(np.int32)
-            actions = np.array([self._histories[member][time] for member in members], np.int32)
-            self._observation[members] = self._pool.step(actions, members)[0]
-        if zlib.crc32(self._observation.tobytes()) != state["checksum"]:
-            raise UserError(
-                f"EnvPool {version('envpool')} draws other pictures than the build that saved "
-                "this state. Install the version that the run's run.json names."
-            )
+            members = np.flatnonzero(lengths > time)
+            self._replay(members, np.array([self._histories[member][time] for member in members]))
+        if not (astray := self._astray(state)).any():
+            return None
+        self._observation[astray] = self._begin(np.flatnonzero(astray))
+        return Restart(astray, self._observation)
 
     def score(
         self, returns: NDArray[np.float64], levels: NDArray[np.int64]
@@ -160,18 +169,42 @@ class Procgen(Environment):
             f"{self._settings.task.capitalize()}{self._settings.difficulty.capitalize()}-v0",
             env_type="gymnasium",
             num_envs=self.num_envs,
+            num_threads=min(self.num_envs, torch.get_num_threads()),
             seed=[seed % 2**31 for seed in self._seeds],
             start_level=self._levels.start,
             num_levels=len(self._levels),
         )
         self._resets = np.zeros(self.num_envs, np.int64)
+        self._last_moves, self._carried_moves = np.full((2, self.num_envs), _STAY)
         self._histories = [[] for _ in range(self.num_envs)]
         self._observation = np.zeros((self.num_envs, *self.observation_shape), np.uint8)
 
     def _begin(self, members: NDArray[np.int64]) -> Pictures:
         """Start a new episode in these members, which spares them the filler step."""
         self._resets[members] += 1
+        self._carried_moves[members] = self._last_moves[members]
         for member in members:
             self._histories[member].clear()
         observation: Pictures = self._pool.reset(members.astype(np.int32))[0]
         return observation
+
+    def _note_moves(self, members: NDArray[np.int64], actions: NDArray[np.int64]) -> None:
+        moved = (actions < _MOVES) & (actions != _STAY)
+        self._last_moves[members[moved]] = actions[moved]
+
+    def _replay(self, members: NDArray[np.int64], actions: NDArray[np.int64]) -> None:
+        if members.size:
+            step = self._pool.step(actions.astype(np.int32), members.astype(np.int32))
+            self._observation[members] = step[0]
+            self._note_moves(members, actions)
+
+    def _checksums(self) -> NDArray[np.int64]:
+        return np.array([zlib.crc32(frame.tobytes()) for frame in self._observation])
+
+    def _astray(self, state: dict[str, Any]) -> NDArray[np.bool_]:
+        """The members that are not known to be as they were saved."""
+        if "checksums" in state:
+            return np.asarray(self._checksums() != state["checksums"])
+        differs = zlib.crc32(self._observation.tobytes()) != state["checksum"]
+        unknown_aim = (self._last_moves == _STAY) & (self._resets > 1)
+        return np.asarray(differs | (unknown_aim & (self._settings.task == "dodgeball")))

@@ -15,13 +15,13 @@ from repscope.envs.actions import Actions
 from repscope.envs.contract import Environment, EnvSettings, Pictures, Restart, Step
 from repscope.errors import UserError
 from repscope.seeding import derive_seed
-from repscope.settings import Count
+from repscope.settings import Count, Few
 
 
 class ReplayedSettings(EnvSettings):
     """The `env.*` keys that all such worlds have."""
 
-    frame_stack: Count = 3
+    frame_stack: Few = 3
     """Frames in an observation, oldest first."""
     action_repeat: Count = 1
     """Environment steps for each action. Their rewards are summed."""
@@ -89,7 +89,7 @@ class ReplayedWorld(Environment, Generic[S]):
         executed = self.actions.executed(actions, self.num_envs)
         outcomes = [self._act(member, action) for member, action in enumerate(executed)]
         reward, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
-        if not np.isfinite(reward).all():
+        if not (np.abs(reward) <= np.finfo(np.float32).max).all():
             raise UserError(f"{self._settings.task} gave a reward that is NaN or infinite.")
         older = self._observation[:, self.frame_channels :]
         self._observation = last = np.concatenate([older, self.draw(self.simulators)], axis=1)

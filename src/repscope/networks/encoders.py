@@ -81,7 +81,8 @@ class UserEncoder(nn.Module):
         self.train()
 
     def forward(self, pictures: Tensor) -> Tensor:
-        latent: Tensor = self.module(as_input(pictures, self.get_buffer("_model")))
+        own = as_input(pictures, self.get_buffer("_model"))
+        latent: Tensor = self.module(own.clone() if own is pictures else own)  # it may write there
         return latent
 
 

@@ -5,6 +5,7 @@ same on every device, and nothing else in the process can disturb it.
 """
 
 import math
+from collections.abc import Iterable
 from typing import final
 
 import torch
@@ -38,6 +39,9 @@ class Categorical:
         """A discrete policy is evaluated by sampling."""
         return self.sample(generator)
 
+    def likeliest(self) -> Tensor:
+        return self.log_probabilities.argmax(dim=1)
+
     def log_probability(self, actions: Tensor) -> Tensor:
         """log π(a), [batch]."""
         return self.log_probabilities.gather(1, actions[:, None]).squeeze(1)
@@ -54,13 +58,57 @@ class Categorical:
 
 
 @final
-class Gaussian:
-    """Independent normal actions, from `outputs`, [batch, 2 × action size]. Nothing is squashed."""
+class MultiCategorical:
+    """Independent choices, with their logits side by side. Actions are [batch, choices]."""
 
-    def __init__(self, outputs: Tensor) -> None:
+    def __init__(self, logits: Tensor, sizes: tuple[int, ...]) -> None:
+        self.parts = [Categorical(each) for each in torch.split(logits, list(sizes), dim=1)]
+
+    def sample(self, generator: torch.Generator) -> Tensor:
+        """One action a row."""
+        return torch.stack([part.sample(generator) for part in self.parts], dim=1)
+
+    def evaluation_action(self, generator: torch.Generator) -> Tensor:
+        """A discrete policy is evaluated by sampling."""
+        return self.sample(generator)
+
+    def likeliest(self) -> Tensor:
+        return torch.stack([part.likeliest() for part in self.parts], dim=1)
+
+    def log_probability(self, actions: Tensor) -> Tensor:
+        """log π(a), summed over the choices, [batch]."""
+        return _summed(map(Categorical.log_probability, self.parts, actions.T))
+
+    def entropy(self) -> Tensor:
+        """The entropy of the whole action, [batch]."""
+        return _summed(map(Categorical.entropy, self.parts))
+
+    def divergence_to(self, other: "Distribution") -> Tensor:
+        """KL(self ‖ other), [batch]."""
+        assert isinstance(other, MultiCategorical)
+        return _summed(map(Categorical.divergence_to, self.parts, other.parts))
+
+
+def _summed(terms: Iterable[Tensor]) -> Tensor:
+    return torch.stack(list(terms)).sum(dim=0)
+
+
+@final
+class Gaussian:
+    """Independent normal actions, from `outputs`, [batch, 2 × action size]. Nothing is squashed.
+
+    The mean lies in ±1, unless `reach` gives each entry a centre, a half-width, and whether it has
+    no bound, [3, action size].
+    """
+
+    def __init__(self, outputs: Tensor, reach: Tensor | None = None) -> None:
         raw_mean, raw_scale = outputs.chunk(2, dim=1)
         self.mean = raw_mean.tanh()
         self.scale = softplus(raw_scale.clamp(-10, 2)) + 0.001
+        if reach is not None:
+            centre, half, unbounded = reach
+            self.mean = centre + half * torch.where(unbounded > 0, raw_mean, self.mean)
+            self.scale = half * self.scale
 
     def sample(self, generator: torch.Generator) -> Tensor:
         """One action a row, without gradient."""
@@ -106,4 +154,4 @@ class SquashedGaussian:
         return y.tanh(), (normal - 2 * (math.log(2) - y - softplus(-2 * y))).sum(dim=1)
 
 
-Distribution = Categorical | Gaussian
+Distribution = Categorical | MultiCategorical | Gaussian

@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from repscope import user_code
+from repscope.dotted import nest
 from repscope.errors import UserError, unknown
 from repscope.objectives.advantage import Advantage
 from repscope.objectives.cmid import Cmid
@@ -13,6 +14,7 @@ from repscope.objectives.drac import Drac
 from repscope.objectives.dynamics import Dynamics
 from repscope.objectives.interface import Objective
 from repscope.objectives.mico import Mico
+from repscope.objectives.saved_settings import from_plain
 from repscope.objectives.ted import Ted
 from repscope.settings import explain
 
@@ -29,7 +31,7 @@ BUILT_IN: dict[str, type[Objective]] = {
 
 def find_objective(key: str, table: dict[str, Any]) -> tuple[type[Objective], Objective.Settings]:
     """The class and the settings under a key such as `critic.objectives.mico`."""
-    name, values = key.rpartition(".")[2], dict(table)
+    name, values = key.rpartition(".")[2], nest(table)
     if (reference := values.pop("class", None)) is None:
         if name not in BUILT_IN:
             hint = f"For your own, set {key}.class=FILE.py:NAME"
@@ -50,6 +52,6 @@ def find_objective(key: str, table: dict[str, Any]) -> tuple[type[Objective], Ob
             known = [f"{key}.{each}" for each in kind.Settings.model_fields]
             raise unknown("key", f"{key}.{field}", known)
     try:
-        return kind, kind.Settings(**values)
+        return kind, from_plain(kind.Settings, values)
     except ValidationError as invalid:
         raise UserError(explain(invalid, f"{key}.")) from None

@@ -18,7 +18,7 @@ from torch.nn.functional import softplus
 from repscope.networks.devices import sent
 from repscope.networks.perceptron import perceptron
 from repscope.objectives.interface import Batch, Host, Objective
-from repscope.settings import Count, NonNegative, Positive
+from repscope.settings import Count, NonNegative, Positive, Width
 
 _LEAST_DEVIATION = 1e-6
 _UNITS_A_CHUNK = {"cpu": 2**21, "cuda": 2**27}
@@ -46,7 +46,7 @@ class Cmid(Objective):
         """Of the encoder's own Adam for this loss. Too high a rate collapses the features."""
         discriminator_learning_rate: Positive = 1e-2
         """Of the discriminator's Adam."""
-        hidden_size: Count = 1024
+        hidden_size: Width = 1024
         """Units in each of the discriminator's two hidden layers."""
         neighbours: Count = 5
         """k, the rows among which a feature is permuted, each row itself included."""

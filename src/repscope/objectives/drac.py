@@ -10,7 +10,7 @@ from torch import Tensor
 
 from repscope.networks.augmentations import random_shift
 from repscope.objectives.interface import Batch, Objective
-from repscope.settings import Count, NonNegative
+from repscope.settings import Few, NonNegative
 
 
 @final
@@ -22,7 +22,7 @@ class Drac(Objective):
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
         """The loss's weight."""
-        padding: Count = 12
+        padding: Few = 12
         """The most that a picture is shifted, in pixels."""
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from repscope.envs.actions import Discrete
+from repscope.envs.actions import Box
 from repscope.networks.devices import rows_of
 from repscope.networks.perceptron import perceptron
 from repscope.networks.policies import Categorical, normal_like
 from repscope.objectives.interface import Batch, Host, Objective
-from repscope.settings import Count, NonNegative
+from repscope.settings import NonNegative, Width
 
 
 @final
@@ -33,7 +33,7 @@ class Dynamics(Objective):
         """Of the term with another action."""
         action_noise: NonNegative = 0.3
         """The deviation of the noise that makes another continuous action."""
-        hidden_size: Count = 256
+        hidden_size: Width = 256
         """Units in each of the discriminator's two hidden layers."""
 
     def __init__(self, settings: Settings, host: Host) -> None:
@@ -60,11 +60,13 @@ class Dynamics(Objective):
 
     def other_actions(self, actions: Tensor) -> Tensor:
         """â: one of the minibatch's other actions, by their counts; or a continuous a + noise."""
-        if not isinstance(self.host.actions, Discrete):
+        if isinstance(self.host.actions, Box):
             noise = normal_like(actions, self.host.generator)
             noisy: Tensor = actions + self.settings.action_noise * noise
             return noisy
-        own = self.host.features(actions)
-        counts = own.sum(dim=0) * (1 - own)
-        counts = torch.where(counts.any(dim=1, keepdim=True), counts, 1 - own)
-        return Categorical(counts.log()).sample(self.host.generator)
+        others = []
+        for own in torch.split(self.host.features(actions), list(self.host.actions.sizes), dim=1):
+            counts = own.sum(dim=0) * (1 - own)
+            counts = torch.where(counts.any(dim=1, keepdim=True), counts, 1 - own)
+            others.append(Categorical(counts.log()).sample(self.host.generator))
+        return torch.stack(others, dim=1).view_as(actions)

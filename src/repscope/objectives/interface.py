@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
-from repscope.envs.actions import Actions, Discrete
+from repscope.envs.actions import Actions, Box
 from repscope.errors import UserError
 from repscope.networks.devices import sent
 from repscope.networks.policies import Distribution
@@ -38,10 +38,10 @@ class Host:
 
     def features(self, actions: Tensor) -> Tensor:
         """Actions as a network's input: one-hot if discrete, else clipped to their range."""
-        if isinstance(self.actions, Discrete):
-            return (
-                actions[:, None] == torch.arange(self.action_size, device=actions.device)
-            ).float()
+        if not isinstance(self.actions, Box):
+            choices = zip(actions.reshape(len(actions), -1).T, self.actions.sizes, strict=True)
+            ones = [a[:, None] == torch.arange(size, device=a.device) for a, size in choices]
+            return torch.cat(ones, dim=1).float()
         ends = torch.tensor([self.actions.low, self.actions.high], dtype=actions.dtype)
         return actions.clamp(*sent(ends, actions.device))
 
@@ -66,7 +66,7 @@ class Batch(ABC):
     @property
     @abstractmethod
     def actions(self) -> Tensor:
-        """a, as sampled: integers [batch], or unclipped floats [batch, action size]."""
+        """a, as sampled: integers [batch] or [batch, choices]; unclipped floats [batch, size]."""
 
     @property
     @abstractmethod
@@ -162,7 +162,8 @@ class Objective(nn.Module):
     """A loss that shapes an encoder. Override `loss`, and if need be `update` and `after_step`.
 
     Its trainable parameters join the host's optimiser and gradient clip, unless an optimiser
-    that it holds as an attribute has them. Its state and such optimisers are checkpointed.
+    that it holds has them, be it in a list or a dictionary. Its state, and the optimisers and
+    schedulers that it makes in `__init__`, are checkpointed.
     """
 
     class Settings(Settings):

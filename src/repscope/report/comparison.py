@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repscope.analysis.statistics import SIGNIFICANCE, Sample, holm, mean, welch_test
+from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
 from repscope.report.pooling import pool
 from repscope.report.results import quantities
 from repscope.runs.experiment import describe_scale
-from repscope.runs.keys import Keys
 from repscope.runs.log import read_metrics
 from repscope.runs.manifest import Manifest, RunName, read_manifest
 from repscope.runs.survey import Survey, survey
@@ -22,6 +22,12 @@ from repscope.runs.survey import Survey, survey
 ROLES = ("actor", "critic")
 _NORMALISATIONS = ("range", "baseline")
 _CURVE_POINTS = 150
+_ARCHITECTURE = tuple(
+    f"agent.{name}"
+    for name in "encoder width initialisation per_frame convolutions channels latent_size".split()  # noqa: SIM905
+)
+_UNMEASURED = ("env.test_", "env.num_envs")
+"""The start of keys that leave the measured rows alone."""
 _CORRELATIONS = ("env.correlation", "env.test_correlation")
 
 
@@ -194,9 +200,28 @@ class Comparison:
 
     @cached_property
     def reference_method(self) -> str | None:
-        """Whose rows the untrained, raw and optimal references are shown on."""
-        methods = [self.baseline, *self.methods]
-        return next((m for m in methods if self.sample(m, "rows/drawn") is not None), None)
+        """Whose rows the optimal references are drawn from."""
+        return next(iter(self.reference_methods("observation")), None)
+
+    def reference_methods(self, reference: str) -> list[str]:
+        """One method for each environment; and for `untrained`, for each architecture too."""
+        firsts: dict[str, str] = {}
+        for method in sorted(self.methods, key=self.baseline.__ne__):
+            if self.sample(method, "rows/drawn") is not None:
+                own = _ARCHITECTURE if reference == "untrained" else ()
+                kind = {
+                    key: value
+                    for key, value in self.keys(method).items()
+                    if key in own or (key.startswith("env.") and not key.startswith(_UNMEASURED))
+                }
+                firsts.setdefault(str(sorted(kind.items())), method)
+        return list(firsts.values())
+
+    def label(self, method: str, encoder: str) -> str:
+        """The method of a row. A reference names it only where there are several such."""
+        if encoder in self.encoders(method):
+            return method
+        return f"(for {method})" if len(self.reference_methods(encoder)) > 1 else "(reference)"
 
     @cached_property
     def _logs(self) -> dict[RunName, list[dict[str, float]]]:
@@ -208,8 +233,9 @@ class Comparison:
         return [row for row in rows if all(quantity in self._numbers.get(n, ()) for n in row)]
 
     def _baseline_means(self, split: str) -> Sample:
-        samples = (self.sample(self.baseline, f"{split}_return", task) for task in self.tasks)
-        return np.array([np.nan if each is None else mean(each) for each in samples])
+        """Over the same seeds as the baseline's own score, which is then 1."""
+        sample = self.sample(self.baseline, f"{split}_return")
+        return np.full(1, np.nan) if sample is None else np.asarray(sample.mean(axis=0))
 
     def _divisors(self, split: str) -> Sample:
         return self._baseline_means(split) if self.normalisation == "baseline" else np.ones(1)
@@ -231,8 +257,14 @@ def compare(
     if not folders:
         raise UserError("name at least one folder of runs.")
     paths = [Path(folder) for folder in folders]
-    runs = pool([run for path in paths for run in survey(path)])
+    runs, removed = [], []
+    for path in paths:
+        found, gone = survey(path), (read_manifest(path) or Manifest("")).removed
+        runs += [run for run in found if run.name.method not in gone]
+        removed += [run.name.method for run in found if run.name.method in gone]
+    runs = pool(runs)
     study = next(filter(None, map(read_manifest, paths)), Manifest(paths[0].resolve().name))
+    study = replace(study, removed=list(dict.fromkeys(removed)))
     if baseline not in (None, *(methods := {run.name.method for run in runs})):
         raise unknown("baseline method", str(baseline), methods)
     if (normalise := normalise or study.normalise) not in (None, *_NORMALISATIONS):

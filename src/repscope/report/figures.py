@@ -28,7 +28,7 @@ from repscope.report.drawing import (
     with_legend,
 )
 from repscope.report.glossary import MEANINGS, SCORE_NAMES
-from repscope.report.tables import REFERENCES, series
+from repscope.report.tables import series
 
 
 def _learning(comparison: Comparison) -> Figure | None:
@@ -136,7 +136,9 @@ def _encoder_bars(
     metrics: Sequence[str],
     labels: list[str] | None = None,
 ) -> tuple[Figure, list[Axes]]:
-    labels = labels or [e if e in REFERENCES else f"{short(m)}: {e}" for m, e in pairs]
+    labels = labels or [
+        f"{short(comparison.label(m, e))}: {e}".removeprefix("(reference): ") for m, e in pairs
+    ]
     figure, panels = bars(
         [(label, encoder) for label, (_, encoder) in zip(labels, pairs, strict=True)],
         len(metrics),

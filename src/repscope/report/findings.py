@@ -9,6 +9,7 @@ from repscope.report.cells import MISSING, mean_and_error, p_value
 from repscope.report.comparison import Comparison, Contrast
 from repscope.report.glossary import MEANINGS, SCORE_NAMES
 from repscope.report.tables import change_cell, compared_roles
+from repscope.runs.code import references
 
 _MOST_SPELT_OUT = 3
 
@@ -37,6 +38,11 @@ def caveats(comparison: Comparison) -> list[str]:
             f"{states.total()} of {len(comparison.runs)} runs {verb} not finished ({listed}). "
             "Their missing results are left out, not filled in."
         )
+    if removed := comparison.manifest.removed:
+        notes.append(
+            f"Left out, as the study file no longer has them: the runs of {_join(removed)}."
+        )
+    notes += _edited_code(comparison)
     seeds = {m: _seed_count(comparison.scores(m, "test")) for m in comparison.methods}
     if single := [method for method, number in seeds.items() if number == 1]:
         notes.append(f"One seed gives no interval and no test: {_join(single)}.")
@@ -69,11 +75,25 @@ def caveats(comparison: Comparison) -> list[str]:
     measured = [run.information for run in comparison.runs if run.information]
     if len({(each["rows"], each["settings"]["neighbours"]) for each in measured}) > 1:
         notes.append("Runs were measured with different n or k, so their nats do not compare.")
-    if len({str(run.evaluation.get("world")) for run in runs}) > 1:
+    if len({(run.name.task, str(run.evaluation.get("world"))) for run in runs}) > len(
+        comparison.tasks
+    ):
         notes.append("The runs differ in their renderer, physics engine or videos.")
     if "smoke" in {run.record["scale"] for run in comparison.scored.values()}:
         notes.append("Smoke scale only checks that a study runs. These agents are barely trained.")
     return notes
+
+
+def _edited_code(comparison: Comparison) -> Iterator[str]:
+    versions: dict[str, dict[str, dict[str, None]]] = {}
+    for name, run in comparison.scored.items():
+        for reference in references(run.experiment_keys()).values():
+            file, pin = reference.partition(":")[0], reference.rpartition("@")[2]
+            versions.setdefault(file, {}).setdefault(pin, {})[name.method] = None
+    for file, methods in versions.items():
+        if len(methods) > 1:
+            listed = "; ".join(f"{_join(each)} with @{pin}" for pin, each in methods.items())
+            yield f"These runs were made with different versions of {file}: {listed}."
 
 
 def _returns(comparison: Comparison) -> Iterator[str]:

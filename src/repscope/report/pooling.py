@@ -1,10 +1,13 @@
 """Which runs may be averaged together."""
 
+from repscope.dotted import Keys
 from repscope.errors import UserError
 from repscope.runs.config import differences
 from repscope.runs.manifest import RunName
 from repscope.runs.presets import find_preset
 from repscope.runs.survey import Survey
+
+_READING = "the reading of the environment (env.legacy)"
 
 
 def pool(runs: list[Survey]) -> list[Survey]:
@@ -14,14 +17,11 @@ def pool(runs: list[Survey]) -> list[Survey]:
     for run in runs:
         if run.evaluation and run.config:
             method, task, _ = run.name
-            by_task = {"seed", "env.task", *find_preset(run.config.preset).task_keys}
-            keys = set(run.experiment_keys())
-            for group, compared in [
-                ((method, task), keys - {"seed"}),
-                ((method, None), keys - by_task),
-                ((None, task), {"env.task"}),  # a user's file may have been edited
-            ]:
-                _check_alike(firsts.setdefault(group, run), run, group[0] or task, compared)
+            by_task = {"seed", "env.task", _READING, *find_preset(run.config.preset).task_keys}
+            _check_alike(firsts.setdefault((method, task), run), run, method, free={"seed"})
+            _check_alike(firsts.setdefault((method, None), run), run, method, free=by_task)
+            first = firsts.setdefault((None, task), run)  # a user's file may have been edited
+            _check_alike(first, run, task, free={*_keys(first), *_keys(run)} - {"env.task"})
         other = pooled.setdefault(run.name, run)
         if other.folder.path.resolve() != run.folder.path.resolve() and run.evaluation:
             if other.evaluation:
@@ -33,10 +33,14 @@ def pool(runs: list[Survey]) -> list[Survey]:
     return list(pooled.values())
 
 
-def _check_alike(first: Survey, second: Survey, group: str, compared: set[str]) -> None:
-    keys = (
-        {k: v for k, v in run.experiment_keys().items() if k in compared} for run in (first, second)
-    )
+def _keys(run: Survey) -> Keys:
+    reading = run.evaluation.get("world", {}).get("reading")
+    return run.experiment_keys() | ({_READING: reading} if reading else {})
+
+
+def _check_alike(first: Survey, second: Survey, group: str, *, free: set[str]) -> None:
+    """A key that only one of them has is a difference too."""
+    keys = ({k: v for k, v in _keys(run).items() if k not in free} for run in (first, second))
     if changed := differences(*keys):
         heading = (
             f"runs of {group} cannot be pooled, as their experiment keys differ. "

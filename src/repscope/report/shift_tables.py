@@ -44,7 +44,7 @@ def factors(comparison: Comparison) -> list[str]:
 def factors_table(comparison: Comparison) -> Table:
     """What each encoder holds about each factor."""
     rows = [
-        [Cell(factor), Cell("(reference)" if encoder == "untrained" else method), Cell(encoder)]
+        [Cell(factor), Cell(comparison.label(method, encoder)), Cell(encoder)]
         + [
             mean_and_error(comparison.sample(method, f"{encoder}_factor_{factor}{part}"))
             for part in ("", "/best", "/gathered")

@@ -71,8 +71,8 @@ def changes_table(comparison: Comparison) -> Table:
     note = (
         "Level, value, inverse and forward are what an encoder holds about the level, the return "
         "to come, the action taken and the next step. Each is given as a change from "
-        f"{comparison.against}, with its 95% interval. Only bold with * is significant, as few "
-        "seeds make intervals too narrow. It is n/a where the baseline shows no information."
+        f"{comparison.against}, with its 95% interval. Bold with * is significant. "
+        "It is n/a where the baseline shows no information."
     )
     return Table("changes", "Change in information", ["method", "encoder", *METRICS], rows, note)
 
@@ -220,10 +220,9 @@ def settings_table(comparison: Comparison) -> Table:
 
 
 def series(comparison: Comparison, references: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each method's own encoders, then the references, as measured on one method's rows."""
+    """Each method's own encoders, then the references, each from the first method that it fits."""
     pairs = [(m, encoder) for m in comparison.methods for encoder in comparison.encoders(m)]
-    if method := comparison.reference_method:
-        pairs += [(method, reference) for reference in references]
+    pairs += [(m, each) for each in references for m in comparison.reference_methods(each)]
     return (pair for pair in pairs if comparison.sample(pair[0], f"{pair[1]}_value") is not None)
 
 
@@ -234,7 +233,7 @@ def _encoder_rows(
     references: tuple[str, ...] = REFERENCES,
 ) -> list[list[Cell]]:
     return [
-        [Cell("(reference)" if encoder in REFERENCES else method), Cell(encoder.replace("_", " "))]
+        [Cell(comparison.label(method, encoder)), Cell(encoder.replace("_", " "))]
         + [cell(method, encoder, column) for column in columns]
         for method, encoder in series(comparison, references)
     ]

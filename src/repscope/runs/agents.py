@@ -7,16 +7,17 @@ from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.on_policy.learner import OnPolicyLearner
 from repscope.agents.on_policy.model import ActorCritic
-from repscope.envs.contract import Environment
+from repscope.envs.contract import Environment, Spaces
 from repscope.networks.chunks import default_chunk_size
 from repscope.runs.config import Config
 
 
-def make_model(config: Config) -> AgentModel:
+def make_model(config: Config, spaces: Spaces | None = None) -> AgentModel:
     """The networks before any training, on the CPU."""
+    spaces = spaces or config.env.spaces()
     if isinstance(config.agent, OffPolicySettings):
-        return SoftActorCritic(config.agent, config.env.spaces(), config.seed)
-    return ActorCritic(config.agent, config.env.spaces(), config.seed)
+        return SoftActorCritic(config.agent, spaces, config.seed)
+    return ActorCritic(config.agent, spaces, config.seed)
 
 
 def make_learner(config: Config, env: Environment) -> Learner:

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from contextlib import closing
 
 from repscope.envs.scenarios import ScenarioSettings
 from repscope.files import atomic
@@ -54,11 +53,11 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
                 atomic(folder.snapshot_file(kept)) as new,
             ):
                 shutil.copyfileobj(old, new)
-        with closing(TrainingLog(folder, config, position=0, step=0)) as log:
+        with TrainingLog(folder, config, position=0, step=0) as log:
             for row in read_metrics(source.metrics_file, state["log_position"]):
                 log.write(int(row.pop("step")), _with_own_test_split(row, config))
             log.sync()
-            state |= {"keys": config.flat(), "log_position": log.position}
+            state |= {"keys": config.flat(), "log_position": log.position, "log_tail": log.tail()}
             save_checkpoint(folder.checkpoints, step, state)
         folder.update_record(step=step)
     say(f"{folder.path} takes its first {step:,} steps from {source.path}.")

@@ -78,8 +78,29 @@ def load_checkpoint(folder: Path) -> dict[str, Any] | None:
             part = "" if reading == path else f" in its buffer's {reading.name}"
             say(f"warning: the checkpoint {path} is damaged{part}, and is passed over.")
     if paths:
-        raise UserError(f"every checkpoint in {folder} is damaged. Train again with another --out.")
+        raise UserError(all_damaged(folder))
     return None
+
+
+def peek_checkpoint(folder: Path, *, with_blocks: bool = False) -> dict[str, Any] | None:
+    """The newest checkpoint whose own file is whole, without its buffer and with arrays packed.
+
+    `with_blocks` passes over one whose buffer has a file that is missing or cut short.
+    """
+    for path in _newest_first(folder):
+        with suppress(*_DAMAGE):
+            contents = _read(path, mapped=True)
+            blocks = (_block_file(folder, name) for name in contents["blocks"] if with_blocks)
+            if all(map(zipfile.is_zipfile, blocks)):
+                return dict(contents["state"])
+    return None
+
+
+def all_damaged(folder: Path) -> str:
+    return (
+        f"every checkpoint in {folder} is damaged. Restore them from a backup; or move "
+        f"{folder.parent} away, and the command that made it trains it anew."
+    )
 
 
 def newest_step(folder: Path) -> int | None:

@@ -1,12 +1,14 @@
 """The keys that can name a user's code, and a run's copies of that code."""
 
 import re
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 from repscope import user_code
 from repscope.errors import UserError
 from repscope.files import atomic
+from repscope.local_imports import read_copies
 
 FOLDER = "code"
 _KEYS = re.compile(r"env\.task|agent\.encoder|(actor|critic)\.objectives\.[^.]+\.class")
@@ -27,8 +29,10 @@ def keep_copies(keys: dict[str, Any], run: Path) -> dict[str, dict[str, str]]:
     record = {}
     for key, reference in references(keys).items():
         source, copy = user_code.source_of(reference), Path(FOLDER, user_code.copy_name(reference))
-        with atomic(run / copy) as stream:
-            stream.write(source.data)
+        imports = {copy.with_suffix("") / each.file: each.data for each in source.imports}
+        for file, data in (imports | {copy: source.data}).items():
+            with atomic(run / file) as stream:
+                stream.write(data)
         record[key] = {"copy": copy.as_posix(), "sha256": source.sha256}
     return record
 
@@ -40,4 +44,16 @@ def trust_copies(keys: dict[str, Any], run: Path) -> None:
             continue
         if not (path := run / FOLDER / user_code.copy_name(reference)).is_file():
             raise UserError(f"{path}, the run's copy of {reference}, is missing.")
-        user_code.trust(reference, user_code.Source(path.resolve(), path.read_bytes()))
+        imports = read_copies(path.with_suffix(""))
+        user_code.trust(reference, user_code.Source(path.resolve(), path.read_bytes(), imports))
+
+
+def importable(keys: dict[str, Any]) -> AbstractContextManager[None]:
+    """A block in which the code that the keys name can import the user's modules."""
+    return user_code.imports_of(references(keys).values())
+
+
+def as_first_pinned(keys: dict[str, Any], held: dict[str, Any]) -> dict[str, Any]:
+    """The pins of a run by repscope 0.1.0, for those of the keys that name the same files."""
+    old = {key: held.get(key) for key in references(keys)}
+    return {key: pin for key, pin in old.items() if pin and user_code.adopt(pin, keys[key])}

@@ -9,13 +9,13 @@ from pydantic import Field, SerializeAsAny, ValidationError
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.settings import NetworkSettings
+from repscope.dotted import Keys, flatten, nest
 from repscope.envs.contract import EnvSettings, Split, level_range
 from repscope.errors import UserError, unknown
-from repscope.runs.keys import Keys, flatten, nest
 from repscope.runs.objective_keys import with_defaults
 from repscope.runs.presets import find_preset
 from repscope.runs.runtime import RuntimeSettings
-from repscope.settings import MOST_ROWS, Count, Settings, Whole, explain, show_value
+from repscope.settings import MOST_ROWS, Count, Few, NumEnvs, Settings, Whole, explain, show_value
 
 _OPEN_TABLES = (".objectives", "kwargs")
 """Keys whose own keys are not known beforehand."""
@@ -39,7 +39,7 @@ class EvaluationSettings(Settings):
 
     episodes: Count = 1000
     """Episodes on each split; or, in a world with scenarios, of each scenario."""
-    num_envs: Count = 64
+    num_envs: NumEnvs = 64
     """Members that share them out."""
     interval: Whole = 0
     """Also evaluate every so many steps of training, into the log. 0 never does."""
@@ -52,7 +52,7 @@ class MeasurementSettings(Settings):
 
     steps: Count = 2**16
     """Agent steps to collect. More are, if these give too few rows."""
-    num_envs: Count = 64
+    num_envs: NumEnvs = 64
     """Members that collect them."""
     rows: Annotated[Count, Field(le=MOST_ROWS)] = 4096
     """n, the rows drawn for every metric and encoder."""
@@ -69,13 +69,13 @@ class SaliencySettings(Settings):
 
     after_training: bool = False
     """Draw it as soon as training ends, so that a study's report has it."""
-    observations: Count = 4
+    observations: Few = 4
     """Observations that the figures are taken over. The pictures show the first."""
     split: Split = "train"
     """train or test: where those come from."""
     played: Whole = 10
     """Agent steps played before they are taken."""
-    steps: Annotated[Count, Field(ge=2)] = 50
+    steps: Annotated[Count, Field(ge=2, le=10_000)] = 50
     """Points on the path from the baseline. More lower the completeness error."""
     baseline: Annotated[float, Field(ge=0, le=255)] = 0.0
     """The grey, from 0 to 255, at which that path starts."""
@@ -159,6 +159,7 @@ class Config(Settings):
     def experiment_keys(self) -> Keys:
         """The keys that decide the results: all but `runtime.*`, with `steps` as trained."""
         keys = self.flat() | {"steps": self.total_steps}
+        keys.pop("env.legacy", None)  # where it makes a difference, the results have `reading`
         return {key: value for key, value in keys.items() if not key.startswith("runtime.")}
 
     def to_toml(self) -> str:

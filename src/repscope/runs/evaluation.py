@@ -105,7 +105,7 @@ def play_episodes(env: Environment, policy: Model, count: int, label: str) -> li
 
     Keeping the first to finish would favour short episodes.
     """
-    owed = np.bincount(np.arange(count) % env.num_envs, minlength=env.num_envs)
+    owed = count // env.num_envs + (np.arange(env.num_envs) < count % env.num_envs)
     tally, episodes = EpisodeTally(env.num_envs), []
     observation = env.reset()
     actions = env.actions.random(

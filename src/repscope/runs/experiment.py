@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from repscope.dotted import Keys, flatten
 from repscope.errors import UserError, unknown
 from repscope.runs import code, objective_keys
 from repscope.runs.config import Config, build_config, check_config
 from repscope.runs.folder import RunFolder
-from repscope.runs.keys import Keys, flatten, read_toml
+from repscope.runs.keys import read_toml
 from repscope.runs.objective_keys import merge
 from repscope.runs.presets import PRESETS, find_preset
 from repscope.runs.scales import caps

@@ -8,9 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from repscope.dotted import flatten
 from repscope.errors import UserError
-from repscope.files import PARTIAL, check_is_folder, read_json, write_json, write_text
-from repscope.runs.keys import flatten, read_toml
+from repscope.files import (
+    PARTIAL,
+    check_is_folder,
+    read_json,
+    remove_leftovers,
+    write_json,
+    write_text,
+)
+from repscope.runs.keys import read_toml
 
 if TYPE_CHECKING:
     from repscope.runs.config import Config
@@ -18,6 +26,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 LOCK = ".lock"
 _LOG, _FAILURE, _TICKET = "worker.log", "failure.txt", ".slurm-job"
+_WRITTEN_UNDER_LOCK = "checkpoints/.*", "**/.*.safetensors.*", ".run.json.*", ".config.toml.*"
 _LOCK_WAIT_SECONDS = 1.0  # longer than `is_locked` ever holds the lock
 
 
@@ -47,8 +56,9 @@ class RunFolder:
         return sorted(int(name) for name in names if name.isdecimal())
 
     def holds_run(self) -> bool:
-        """Whether a run was started here."""
-        return self.record_file.is_file() and self.config_file.is_file()
+        """Whether a run was started here. One with a checkpoint may have lost either file."""
+        named = self.record_file.is_file() + self.config_file.is_file()
+        return named == 2 or (named == 1 and any(self.checkpoints.glob("step-*.pt")))
 
     def holds_work(self) -> bool:
         """Whether a run here has, or may yet have, anything to lose. One that failed before it
@@ -79,11 +89,12 @@ class RunFolder:
         check_format(record, self.record_file)
         return record
 
-    def config(self) -> "Config":
-        """The configuration in `config.toml`."""
+    def config(self, *, checked: bool = True) -> "Config":
+        """The configuration in `config.toml`, once `run.json` has been `checked` for its format."""
         from repscope.runs.config import build_config  # so that a supervisor loads no PyTorch
 
-        self.record()
+        if checked:
+            self.record()
         keys = flatten(read_toml(self.config_file))
         try:
             return build_config(keys)
@@ -112,9 +123,10 @@ class RunFolder:
                 f"another process is training in {self.path}. Wait for it, or choose another --out."
             ) from None
         with held:
-            for unfinished in ("checkpoints/.*", ".weights.*", "snapshots/.*.safetensors.*"):
+            for unfinished in _WRITTEN_UNDER_LOCK:
                 for leftover in self.path.glob(unfinished + PARTIAL):
                     leftover.unlink()
+            remove_leftovers(self.path)
             yield
 
     def is_locked(self) -> bool:

@@ -2,9 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
-import psutil
 import torch
 
 from repscope.agents.blocks import storage_device
@@ -16,6 +14,7 @@ from repscope.errors import UserError
 from repscope.networks.chunks import default_chunk_size
 from repscope.runs.agents import make_model
 from repscope.runs.config import Config
+from repscope.runs.memory import machine_memory
 from repscope.runs.objective_keys import loadable
 
 _PROCESS = 450 * 2**20  # Python, PyTorch and a simulator
@@ -40,8 +39,8 @@ class Footprint:
 
 def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     """An estimate for a run on the CPU, from the sizes of its largest arrays."""
-    model, spaces = make_model(config), config.env.spaces()
-    weights, picture = sum(4 * each.numel() for each in model.parameters()), math.prod(spaces.shape)
+    spaces = config.env.spaces()
+    weights, picture = _weight_bytes(config, spaces), math.prod(spaces.shape)
     buffer = _buffer_bytes(config, spaces)
     if isinstance(config.agent, OffPolicySettings):
         minibatch, working = config.agent.batch_size, _update_bytes(config.agent, spaces)
@@ -58,7 +57,11 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     settings = config.measurement
     tables = 8 * 8 * min(settings.rows**2, TABLE_ENTRIES)
     bytes_a_pixel = 12 if settings.rows**2 <= TABLE_ENTRIES else 60  # or pictures are widened whole
-    measuring = (2 * settings.steps + bytes_a_pixel * settings.rows) * picture + tables
+    evaluated = min(config.evaluation.num_envs, config.evaluation.episodes)
+    training = max(training, 12 * evaluated * picture)
+    measuring = (
+        2 * max(settings.steps, 8 * settings.num_envs) + bytes_a_pixel * settings.rows
+    ) * picture + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0
     disk = (9 + snapshots) * weights + 2 * config.env.num_envs * picture + 2 * buffer
@@ -67,16 +70,22 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     return Footprint(_PROCESS + training, _PROCESS + measuring + beside, disk)
 
 
-def check_fits(config: Config, *, training: bool = True, measuring: bool) -> None:
-    """Refuse work that needs more memory than this machine has."""
-    buffer = _buffer_bytes(config, config.env.spaces())
-    on_host = storage_device(buffer, config.runtime.torch_device()).type == "cpu"
+def check_fits(
+    config: Config, *, training: bool = True, measuring: bool, ask_device: bool = True
+) -> None:
+    """Refuse work that needs more memory than this machine has.
+
+    Asking a GPU for its free memory opens a context there, which holds some of it. Without
+    `ask_device`, the buffer is taken to fit on any GPU.
+    """
+    buffer, device = _buffer_bytes(config, config.env.spaces()), config.runtime.torch_device()
+    on_host = (storage_device(buffer, device) if ask_device else device).type == "cpu"
     need, have = footprint(config, buffer_on_host=on_host), machine_memory()
     shortfall = f"of memory, and this machine has {show_size(have)}. Lower"
     if training and need.training > have:
         sized_by, keys = "agent.auxiliary_rollouts", "env.num_envs or agent.rollout_length"
         if isinstance(config.agent, OffPolicySettings):
-            sized_by, keys = "agent.buffer_size", "agent.batch_size or env.size"
+            sized_by, keys = "agent.buffer_size", "agent.batch_size, agent.hidden_size or env.size"
         if buffer:
             keys = f"{sized_by} (its buffer is {show_size(buffer)}), {keys}"
         raise UserError(f"this run needs about {show_size(need.training)} {shortfall} {keys}.")
@@ -85,6 +94,16 @@ def check_fits(config: Config, *, training: bool = True, measuring: bool) -> Non
             f"measuring needs about {show_size(need.measuring)} {shortfall} "
             "measurement.steps or measurement.rows."
         )
+
+
+def _weight_bytes(config: Config, spaces: Spaces) -> int:
+    """Built-in networks are counted without being allocated, as they may not fit."""
+    built_in = config.agent.encoder in config.agent.built_in_encoders
+    with torch.device("meta" if built_in else "cpu"):
+        model = make_model(config, spaces)
+    heads = (getattr(settings, "hidden_size", 0) for *_, settings in loadable(config.flat()))
+    squares = sum(size**2 for size in heads if isinstance(size, int))
+    return 4 * (sum(each.numel() for each in model.parameters()) + squares)
 
 
 def _rollout_sizes(config: Config, agent: OnPolicySettings, spaces: Spaces) -> tuple[int, int]:
@@ -112,15 +131,6 @@ def _buffer_bytes(config: Config, spaces: Spaces) -> int:
     if isinstance(agent, OffPolicySettings):
         return spaces.frame_channels * math.prod(spaces.shape[1:]) * min(agent.buffer_size, played)
     return math.prod(spaces.shape) * min(agent.buffer_rows(config.env.num_envs), played)
-
-
-def machine_memory() -> int:
-    """This machine's memory, or a container's limit if that is lower."""
-    limits = [int(psutil.virtual_memory().total)]
-    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        if Path(file).is_file() and (text := Path(file).read_text().strip()).isdecimal():
-            limits.append(int(text))
-    return min(limits)
 
 
 def show_size(size: int) -> str:

@@ -7,38 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from repscope.dotted import Keys, check_depth, flatten, too_deep
 from repscope.errors import UserError
 from repscope.runs import code
 
-Keys = dict[str, Any]
-"""Values by dotted key, such as {"actor.learning_rate": 1e-3}."""
 Override = str | Mapping[str, Any]
 """One KEY=VALUE, or a table whose keys may be dotted or nested."""
-
-
-def flatten(table: Mapping[str, Any], prefix: str = "") -> Keys:
-    """Nested tables as dotted keys. An empty table stays, as it may name an objective."""
-    keys: Keys = {}
-    for name, value in table.items():
-        if isinstance(value, Mapping) and value:
-            keys |= flatten(value, f"{prefix}{name}.")
-        else:
-            keys[f"{prefix}{name}"] = value
-    return keys
-
-
-def nest(keys: Keys) -> dict[str, Any]:
-    """Dotted keys as nested tables."""
-    root: dict[str, Any] = {}
-    for key, value in keys.items():
-        table, path = root, key.split(".")
-        for section in path if value == {} else path[:-1]:
-            table = table.setdefault(section, {})
-            if not isinstance(table, dict):
-                raise UserError(f"{key} treats {section} as a table, but it also has a value.")
-        if value != {}:
-            table[path[-1]] = value
-    return root
 
 
 def read_overrides(overrides: Iterable[Override]) -> Keys:
@@ -46,6 +20,7 @@ def read_overrides(overrides: Iterable[Override]) -> Keys:
     keys: Keys = {}
     for override in overrides:
         if isinstance(override, Mapping):
+            check_depth(override, "an override")
             for key, value in flatten(override).items():
                 keys[key] = value.tolist() if hasattr(value, "tolist") else value  # from NumPy
             continue
@@ -70,18 +45,26 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise UserError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.") from error
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return tomllib.loads(text)
+        return _parsed(text, path)
     except tomllib.TOMLDecodeError as error:
         last_line = f"at its end, line {len(text.rstrip().splitlines())}"
         reason = str(error).replace("at end of document", last_line)
         raise UserError(f"{path} is not valid TOML: {reason}.") from error
 
 
+def _parsed(text: str, where: object) -> dict[str, Any]:
+    try:
+        check_depth(table := tomllib.loads(text), where)
+    except RecursionError:
+        raise too_deep(where) from None
+    return table
+
+
 def _read_value(text: str) -> Any:
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     with suppress(tomllib.TOMLDecodeError):
-        return tomllib.loads(f"value = {text}")["value"]
+        return _parsed(f"value = {text}", f"the value {text[:20]}…")["value"]
     with suppress(ValueError):
         return float(text)
     return text

@@ -1,12 +1,12 @@
 """The training loop: advance, log, checkpoint; and at the shift, move to the test split."""
 
 import time
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 
-from repscope.errors import DivergedError
+from repscope.errors import DivergedError, UserError
 from repscope.progress import Task, progress, say
 from repscope.runs.agents import make_learner
 from repscope.runs.checkpoints import copied, save_checkpoint
@@ -15,7 +15,7 @@ from repscope.runs.evaluation import evaluate_in_training
 from repscope.runs.folder import RunFolder
 from repscope.runs.log import Means, TrainingLog
 from repscope.runs.measurement import measure_in_training
-from repscope.runs.stopping import Abandoned, Stop, stop_requests
+from repscope.runs.stopping import Abandoned, Stop
 from repscope.runs.weights import save_weights
 
 _SECONDS_BETWEEN_COPIES = 1.0
@@ -47,13 +47,12 @@ class TrainingLoop:
             self._seconds, self._log_position = checkpoint["seconds"], checkpoint["log_position"]
             torch.set_rng_state(checkpoint["global_random_state"])
 
-    def run(self, folder: RunFolder, until: int) -> None:
+    def run(self, folder: RunFolder, until: int, stop: Stop) -> None:
         """Train up to a step, or until asked to stop, and leave a checkpoint and the weights."""
         learner, config = self.learner, self._config
         with (
-            closing(TrainingLog(folder, config, self._log_position, learner.step)) as log,
+            TrainingLog(folder, config, self._log_position, learner.step) as log,
             progress("training", config.total_steps, "steps", done=learner.step) as task,
-            stop_requests() as stop,
         ):
             self._report(folder, log, task, stop)
             while learner.step < until and not stop.asked:
@@ -63,12 +62,14 @@ class TrainingLoop:
                     if self._fallback:
                         learner.model.load_state_dict(self._fallback["learner"]["model"])
                         self._save(folder, log, self._fallback)
-                    return
+                    raise
                 self._report(folder, log, task, stop)
                 due = time.monotonic() - self._saved_at >= config.runtime.checkpoint_seconds
                 if due and learner.step < until and not stop.asked:
                     self._save(folder, log, self._state(log))
             self._save(folder, log, self._state(log))
+            if stop.asked:
+                raise KeyboardInterrupt
 
     def close(self) -> None:
         self.learner.player.env.close()
@@ -87,6 +88,12 @@ class TrainingLoop:
                 terms = learner.advance(task.update)
         except DivergedError as error:
             raise _diverged(f"{error} in the update after step {before:,}") from None
+        if (still := learner.player.stillness).constant and self._config.runtime.stop_if_constant:
+            raise UserError(
+                f"by step {learner.step:,}, no observation of {self._config.env.task} has changed "
+                f"for {still.steps:,} steps, though they varied before. Its renderer may have "
+                "failed. If this is as it should be, set runtime.stop_if_constant=false."
+            )
         seconds = time.monotonic() - started
         self._seconds += seconds
         self._means.add(terms | {"seconds_a_step": seconds / (learner.step - before)})
@@ -125,7 +132,7 @@ class TrainingLoop:
         )
         if measuring or at_shift:
             self._check_finite()
-            save_weights(folder.snapshot_file(step), model, step)
+            save_weights(folder.snapshot_file(step), model.state_dict(), step)
         if measuring:
             figures |= measure_in_training(model, config)
         if config.evaluation.interval and (at_shift or step == config.total_steps):
@@ -164,6 +171,7 @@ class TrainingLoop:
             "seconds": self._seconds,
             "global_random_state": torch.get_rng_state(),  # which users' own code may draw from
             "log_position": log.position,
+            "log_tail": log.tail(),
         }
 
     def _save(self, folder: RunFolder, log: TrainingLog, state: dict[str, Any]) -> None:
@@ -172,7 +180,7 @@ class TrainingLoop:
         self._check_finite()
         log.sync()
         save_checkpoint(folder.checkpoints, step, state)
-        save_weights(folder.weights_file, self.learner.model, step)
+        save_weights(folder.weights_file, self.learner.model.state_dict(), step)
         folder.update_record(step=step)
         self._fallback, self._saved_at = None, time.monotonic()
 

@@ -2,15 +2,17 @@
 
 import re
 import unicodedata
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from filelock import FileLock
 
 from repscope.errors import UserError
 from repscope.files import read_json, write_json
+from repscope.progress import say
 from repscope.runs.folder import FORMAT_VERSION, LOCK, check_format
 
 MANIFEST = "study.json"
@@ -66,29 +68,50 @@ class Manifest:
     normalise: str | None = None
     runs: list[RunName] = field(default_factory=list)
     published: str | None = None
+    methods: list[str] = field(default_factory=list)
+    """Those of the study file, whether or not this command runs them."""
+    removed: list[str] = field(default_factory=list)
+    """Those that the file had once, and has no longer."""
+
+
+class DamagedManifestError(UserError):
+    """`study.json` cannot be read."""
 
 
 def read_manifest(study: Path) -> Manifest | None:
     """The manifest of a folder, if it is a study's."""
     if not (path := study / MANIFEST).is_file():
         return None
-    entries = read_json(path)
+    entries: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    with suppress(UserError):
+        entries = read_json(path)
     check_format(entries, path)
     try:
         runs = [RunName(*run) for run in entries["runs"]]
-        keys = ("name", "description", "baseline", "normalise")
-        return Manifest(
-            **{key: entries[key] for key in keys}, runs=runs, published=entries.get("published")
-        )
+        keys = ["name", "description", "baseline", "normalise"]
+        keys += entries.keys() & {"published", "methods", "removed"}
+        return Manifest(**{key: entries[key] for key in keys}, runs=runs)
     except (KeyError, TypeError) as error:
-        raise UserError(f"{path} is damaged. Delete it, and run the study again.") from error
+        raise DamagedManifestError(
+            f"{path} is damaged. The study's own command rebuilds it, and trains nothing twice."
+        ) from error
 
 
 def write_manifest(study: Path, manifest: Manifest) -> None:
     """Record a study. Runs of earlier commands stay listed, if they were started."""
     study.mkdir(parents=True, exist_ok=True)
     with FileLock(study / LOCK):
-        earlier = read_manifest(study)
+        try:
+            earlier = read_manifest(study)
+        except DamagedManifestError:
+            say(f"warning: {study / MANIFEST} is damaged, and is rebuilt.")
+            earlier = None
+        if earlier and manifest.methods:
+            had = earlier.methods or [run.method for run in earlier.runs]
+            gone = dict.fromkeys(
+                [*earlier.removed, *(had if earlier.name == manifest.name else [])]
+            )
+            manifest = replace(manifest, removed=[m for m in gone if m not in manifest.methods])
         kept = [
             run
             for run in (earlier.runs if earlier else [])

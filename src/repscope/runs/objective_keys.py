@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from repscope import user_code
+from repscope.dotted import Keys, flatten
 from repscope.errors import UserError
-from repscope.runs.keys import Keys, flatten
+from repscope.objectives.saved_settings import to_plain
 
 if TYPE_CHECKING:
     from repscope.objectives.interface import Objective
@@ -59,7 +60,7 @@ def loadable(keys: Keys) -> Iterator[tuple[str, type["Objective"], "Objective.Se
 def with_defaults(keys: Keys) -> Keys:
     """The keys, with every setting of each objective checked and filled in."""
     for key, _, settings in loadable(keys):
-        keys = keys | flatten(settings.model_dump(mode="json"), f"{key}.")
+        keys = keys | flatten(to_plain(settings), f"{key}.")
     return keys
 
 

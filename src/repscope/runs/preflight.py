@@ -1,6 +1,9 @@
 """Finding what would stop a run before anything is written, not hours in."""
 
+import math
+
 from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.dotted import Keys
 from repscope.progress import say
 from repscope.runs import code
 from repscope.runs.agents import make_learner
@@ -24,17 +27,17 @@ _REHEARSAL = {
 
 
 def preflight(config: Config, *, measuring: bool) -> None:
-    """Check the device, the memory and both splits, and try a user's code on one tiny update."""
+    """Check the device, the memory and both splits, and try a user's code on one update."""
     check_fits(config, measuring=measuring)
     with config.env.build("test", 0, 1) as env:
         env.reset()
     if code.references(config.flat()):
-        members = {"env.num_envs": min(2, config.env.num_envs)}
-        tiny = build_config(config.flat() | _REHEARSAL | members)
-        with seeded_torch(0), tiny.env.build("train", 0, tiny.env.num_envs) as env:
-            learner = make_learner(tiny, env)
+        rehearsal = build_config(config.flat() | _rehearsal_keys(config))
+        with seeded_torch(0), rehearsal.env.build("train", 0, rehearsal.env.num_envs) as env:
+            learner = make_learner(rehearsal, env)
             while not learner.advance():
                 pass
+            learner.state_dict()
     if config.misses_auxiliary_phase:
         say(
             f"warning: {config.label} ends before its first auxiliary phase, so no objective or "
@@ -52,3 +55,23 @@ def preflight(config: Config, *, measuring: bool) -> None:
         )
     if shift and not config.shift_step:
         say(f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}.")
+
+
+def _rehearsal_keys(config: Config) -> Keys:
+    """The shortest way to an update. A user's objective gets a minibatch of the real size."""
+    agent, num_envs = config.agent, config.env.num_envs
+    keys = _REHEARSAL | {"env.num_envs": min(2, num_envs)}
+    if not any(key.endswith(".class") for key in code.references(config.flat())):
+        return keys
+    if isinstance(agent, OffPolicySettings):
+        return keys | {
+            "agent.batch_size": agent.batch_size,
+            "agent.random_steps": min(agent.random_steps, 2 * agent.batch_size),
+            "agent.buffer_size": min(agent.buffer_size, 2 * agent.batch_size),
+        }
+    keys["agent.rollout_length"] = agent.rollout_length
+    if agent.has_auxiliary_phase:
+        rollouts = agent.auxiliary_minibatch_rollouts
+        return keys | {"env.num_envs": rollouts, "agent.auxiliary_minibatch_rollouts": rollouts}
+    part = math.gcd(num_envs, agent.minibatches)
+    return keys | {"env.num_envs": num_envs // part, "agent.minibatches": agent.minibatches // part}

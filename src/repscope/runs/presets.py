@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from repscope.dotted import Keys
 from repscope.envs.assembly import AssemblySettings
 from repscope.envs.contract import EnvSettings
 from repscope.envs.control.settings import (
@@ -14,7 +15,6 @@ from repscope.envs.gymnasium import GymnasiumSettings
 from repscope.envs.procgen import GAMES, ProcgenSettings
 from repscope.envs.shortcut import ShortcutSettings
 from repscope.errors import unknown
-from repscope.runs.keys import Keys
 
 
 @dataclass(frozen=True)
@@ -235,7 +235,8 @@ PRESETS = {
         "its reset seeds.",
         env=GymnasiumSettings,
         tasks=(),
-        settings=_CONTROL_MEASUREMENT | {"evaluation.episodes": 100, "evaluation.num_envs": 16},
+        settings=_CONTROL_MEASUREMENT
+        | {"evaluation.episodes": 100, "evaluation.num_envs": 16, "env.legacy": False},
         variants=(
             (
                 _ON_POLICY,

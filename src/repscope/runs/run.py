@@ -16,6 +16,7 @@ from repscope.progress import say
 from repscope.runs import code
 from repscope.runs.agents import make_model
 from repscope.runs.config import Config
+from repscope.runs.damage import repair
 from repscope.runs.evaluation import evaluate_model
 from repscope.runs.experiment import Experiment, describe_scale, override
 from repscope.runs.explanation import explain_model
@@ -43,7 +44,7 @@ def load_run(
         device: Where the networks go: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
         trust_code: Load the user's encoder or environment that the run names, from its copies.
     """
-    folder = RunFolder(path)
+    repair(folder := RunFolder(path), to_train=False)
     if trust_code:
         code.trust_copies(folder.config().flat(), folder.path)
     return Run(folder, at=at, runtime=RuntimeSettings(device=check_device(device)))
@@ -157,7 +158,10 @@ class Run:
         """A saved result, or nothing if it is missing or damaged: it can be computed again."""
         try:
             return read_json(self._result_file(name))
-        except (FileNotFoundError, UserError):
+        except FileNotFoundError:
+            return {}
+        except UserError:
+            say(f"warning: {self._result_file(name)} is damaged, and is computed again.")
             return {}
 
     def _result(
@@ -206,7 +210,7 @@ class Run:
         model = self._loaded[0]
         home = model.device
         try:
-            with config.runtime.applied():
+            with config.runtime.applied(), code.importable(config.flat()):
                 yield model.to(config.runtime.torch_device())
         finally:
             model.to(home)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from repscope.errors import UserError
 from repscope.settings import Count, NonNegative, Settings, Whole
@@ -30,8 +30,8 @@ class RuntimeSettings(Settings):
 
     device: Annotated[str, AfterValidator(check_device)] = "auto"
     """auto, cpu, cuda or cuda:N. auto takes a GPU if there is one."""
-    threads: Whole = 0
-    """PyTorch's CPU threads. 0 leaves its default."""
+    threads: Annotated[Whole, Field(le=4096)] = 0
+    """CPU threads, of PyTorch and of EnvPool. 0 leaves PyTorch's default."""
     chunk_size: Whole = 0
     """On-policy: pictures a pass, over which gradients add up. 0 picks it by size and device."""
     bf16: bool = False
@@ -42,6 +42,8 @@ class RuntimeSettings(Settings):
     """Time between checkpoints. 0 writes one after every update."""
     log_interval: Count = 250
     """Agent steps between an off-policy run's rows of the log. On-policy runs log each rollout."""
+    stop_if_constant: bool = True
+    """End a run with an error if its observations stop changing, after they had varied."""
     tensorboard: bool = True
     """Write TensorBoard events."""
     wandb_project: str = ""

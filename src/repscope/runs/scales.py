@@ -1,9 +1,10 @@
 """The scales. Each only caps sizes, so a run at a small one is the same experiment, cut short."""
 
+from repscope.dotted import Keys
 from repscope.errors import unknown
-from repscope.runs.keys import Keys
 from repscope.runs.presets import Preset
 
+SCALES = ("paper", "small", "smoke")
 _SMOKE = {
     "evaluation.episodes": 4,
     "evaluation.num_envs": 4,

@@ -6,17 +6,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from repscope.dotted import Keys, flatten
 from repscope.errors import UserError
 from repscope.files import read_json
-from repscope.progress import say
+from repscope.progress import say, say_once
 from repscope.runs.config import Config
+from repscope.runs.damage import find_damage
 from repscope.runs.folder import RunFolder
-from repscope.runs.keys import Keys, flatten
 from repscope.runs.log import last_logged_step
 from repscope.runs.manifest import RunName, name_from_path, read_manifest
 from repscope.runs.queue import live_jobs
 
-State = Literal["pending", "queued", "running", "stopped", "failed", "unmeasured", "finished"]
+State = Literal[
+    "pending", "queued", "running", "stopped", "failed", "damaged", "unmeasured", "finished"
+]
 
 
 @dataclass(frozen=True)
@@ -87,12 +90,16 @@ def with_queue(surveys: list[Survey]) -> list[Survey]:
 
 
 def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
-    """One run. A damaged one is given as failed, so that it does not hide the others."""
+    """One run. A damaged one is given as such, so that it does not hide the others."""
     error = folder.failure_file.read_text("utf-8") if folder.failure_file.is_file() else ""
     name_if_unread = name or name_from_path(folder.path) or RunName(folder.path.name, "", 0)
     if not folder.holds_run():
         return Survey(name_if_unread, folder, "failed" if error else "pending", error=error)
+    damage = None
     try:
+        damage = None if folder.is_locked() else find_damage(folder)
+        if damage and not damage.spares_results:
+            raise UserError(damage.message)
         record, config = folder.record(), folder.config()
         trained = record["status"] == "complete"
         evaluation, information, saliency = (
@@ -102,12 +109,14 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
         after_shift = {}
         if trained and config.result_step < (last := config.total_steps):
             after_shift = _current(folder.snapshot_file(last).with_suffix(".evaluation.json"), last)
-    except UserError as damage:
-        return Survey(name_if_unread, folder, "failed", error=str(damage))
+    except UserError as refusal:
+        return Survey(name_if_unread, folder, "damaged" if damage else "failed", error=str(refusal))
 
     error = record.get("error") or error
     state: State = "failed" if error else "unmeasured" if trained else "stopped"
-    if evaluation and "generalisation" in information:  # which is written last
+    if damage:
+        state, error = "damaged", damage.message
+    elif evaluation and "generalisation" in information:  # which is written last
         state = "finished"
     elif folder.is_locked():
         state = "running"
@@ -118,7 +127,7 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
             task = config.env.task.partition("@")[0]
             method = in_path.method if in_path.task.endswith(task) else in_path.task
         name = RunName(method, config.env.task, config.seed)
-    error = error if state == "failed" else ""
+    error = error if state in ("failed", "damaged") else ""
     return Survey(
         name,
         folder,
@@ -145,5 +154,9 @@ def _found(path: Path) -> dict[Path, None]:
 
 
 def _current(path: Path, step: int) -> dict[str, Any]:
-    result = read_json(path) if path.exists() else {}
+    try:
+        result = read_json(path) if path.exists() else {}
+    except UserError:
+        say_once(f"warning: {path} is damaged, and is left out. `repscope measure` makes it again.")
+        return {}
     return result if result.get("step") == step else {}

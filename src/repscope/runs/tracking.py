@@ -1,6 +1,8 @@
 """The training log's copy in Weights & Biases."""
 
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from uuid import uuid4
 
 from repscope.errors import UserError, require_extra
@@ -8,6 +10,9 @@ from repscope.progress import say
 from repscope.runs.config import Config
 from repscope.runs.folder import RunFolder
 from repscope.runs.manifest import name_from_path
+
+FAILED, STOPPED = 1, 255  # W&B shows the second as killed
+STOP_SECONDS = 15.0
 
 
 def check_tracking(config: Config) -> None:
@@ -50,6 +55,27 @@ class Tracker:
             self._working = False
             say(f"warning: Weights & Biases failed, and gets no more rows: {error!r}")
 
-    def close(self) -> None:
-        with suppress(Exception):
-            self._run.finish()
+    def finish(self, exit_code: int) -> None:
+        """Upload what is left. A run that was stopped waits only briefly, as a requeue follows."""
+
+        def upload() -> None:
+            with suppress(Exception):
+                self._run.finish(exit_code)
+
+        uploading = threading.Thread(target=upload, daemon=True)
+        uploading.start()
+        uploading.join(STOP_SECONDS if exit_code == STOPPED else None)
+
+
+@contextmanager
+def tracked(folder: RunFolder, config: Config) -> Iterator[Tracker]:
+    """A tracker, which tells W&B how the block ended."""
+    tracker, exit_code = Tracker(folder, config), FAILED
+    try:
+        yield tracker
+        exit_code = 0
+    except KeyboardInterrupt:
+        exit_code = STOPPED
+        raise
+    finally:
+        tracker.finish(exit_code)

@@ -3,26 +3,36 @@
 import errno
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from repscope.errors import UserError
+from repscope.files import remove_leftovers, system_error
 from repscope.progress import say
 from repscope.runs import code
 from repscope.runs.checkpoints import load_checkpoint
 from repscope.runs.config import Config, build_config, differences
+from repscope.runs.damage import repair
 from repscope.runs.experiment import Experiment, override, read_source, resolve
 from repscope.runs.folder import RunFolder
 from repscope.runs.keys import Override, read_overrides
+from repscope.runs.log import mend_log
 from repscope.runs.loop import TrainingLoop
+from repscope.runs.memory import naming_lack_of_memory
 from repscope.runs.preflight import preflight
 from repscope.runs.presets import PRESETS
 from repscope.runs.provenance import provenance
 from repscope.runs.run import Run
+from repscope.runs.stopping import stop_requests
 from repscope.runs.tracking import check_tracking
 from repscope.runs.weights import save_weights
 from repscope.seeding import derive_seed, seeded_torch
 
-_FULL = "the disk is full. Free some space, and the same command goes on from the last checkpoint"
+_NO_ROOM = {
+    errno.ENOSPC: "the disk is full. Free some space",
+    errno.EDQUOT: "the disk is full, up to your quota. Free some space",
+    errno.EFBIG: "a file has reached the limit on its size. Raise that limit (ulimit -f)",
+}
 
 
 def train(
@@ -43,6 +53,7 @@ def train(
     """
     keys, folder = read_overrides(overrides), RunFolder(source)
     if folder.holds_run() and not (out is not None and source in PRESETS):
+        repair(folder)
         if out is not None and Path(out).resolve() != folder.path.resolve():
             raise UserError(
                 f"{source} is a run, which goes on in its own folder. "
@@ -69,28 +80,47 @@ def train_experiment(
 
     All that can be refused is, before any write.
     """
-    config = experiment.config
+    repair(folder)
+    config = (experiment := as_begun(experiment, folder)).config
     if is_complete(folder, config):
+        remove_leftovers(folder.path)
         say(f"{folder.path} is complete, at step {folder.record()['step']:,}.")
         return
     check_tracking(config)
-    preflight(config, measuring=bool(config.measurement.interval))
+    with naming_lack_of_memory(), config.runtime.applied(), code.importable(config.flat()):
+        preflight(config, measuring=bool(config.measurement.interval))
+        with seeded_torch(derive_seed(config.seed, "global")), folder.locked():
+            if not is_complete(folder, config):  # else another process had the lock, and finished
+                _train_locked(experiment, folder, until)
+
+
+def _train_locked(experiment: Experiment, folder: RunFolder, until: int | None) -> None:
+    config = experiment.config
     with (
-        seeded_torch(derive_seed(config.seed, "global")),
-        config.runtime.applied(),
-        folder.locked(),
+        closing(_restored_loop(config, folder)) as loop,
+        _recording_how_it_ends(folder),
+        stop_requests() as stop,
     ):
-        if is_complete(folder, config):  # another process had the lock, and finished
-            return
-        with closing(_restored_loop(config, folder)) as loop, _recording_how_it_ends(folder):
-            _record_start(experiment, folder, loop)
-            loop.run(folder, until or config.total_steps)
-            if not until:
+        _record_start(experiment, folder, loop)
+        loop.run(folder, until or config.total_steps, stop)
+        if not until:
+            with stop.abandonable():
                 for at in ("final", None):
                     (run := Run(folder, at=at, runtime=config.runtime)).evaluate()
                 if config.saliency.after_training:
                     run.saliency()
-            folder.update_record(status="stopped" if until else "complete")
+        folder.update_record(status="stopped" if until else "complete")
+
+
+def as_begun(experiment: Experiment, folder: RunFolder) -> Experiment:
+    """An experiment, with what repscope 0.1.0 did otherwise kept so, if it began this folder."""
+    if not folder.holds_work():
+        return experiment
+    keys, held = experiment.config.flat(), folder.config().flat()
+    kept = code.as_first_pinned(keys, held)
+    kept |= {key: held[key] for key in ["env.legacy"] if key in held and key in keys}
+    same = kept.items() <= keys.items()
+    return experiment if same else replace(experiment, config=build_config(keys | kept))
 
 
 @contextmanager
@@ -100,23 +130,19 @@ def _recording_how_it_ends(folder: RunFolder) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         with suppress(OSError, UserError):
-            folder.update_record(status="stopped")
+            if folder.record()["status"] != "complete":
+                folder.update_record(status="stopped")
         raise
     except Exception as error:
-        full = _disk_is_full(error)
+        cause = system_error(error)
+        no_room = _NO_ROOM.get(cause.errno or 0) if cause else None
+        advice = f"{no_room}, and the same command goes on from the last checkpoint"
         with suppress(OSError, UserError):
-            cause = _FULL if full else str(error) or type(error).__name__
-            folder.update_record(status="failed", error=cause)
-        if full:
-            raise OSError(errno.ENOSPC, _FULL, str(folder.path)) from error
+            message = advice if no_room else str(error) or type(error).__name__
+            folder.update_record(status="failed", error=message)
+        if cause and no_room:
+            raise OSError(cause.errno, advice, str(folder.path)) from error
         raise
-
-
-def _disk_is_full(error: BaseException | None) -> bool:
-    """PyTorch raises an error of its own over the system's."""
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return True
-    return error is not None and _disk_is_full(error.__context__)
 
 
 def is_complete(folder: RunFolder, config: Config) -> bool:
@@ -153,9 +179,12 @@ def _restored_loop(config: Config, folder: RunFolder) -> TrainingLoop:
     loop = TrainingLoop(config, checkpoint)
     learner = loop.learner
     if checkpoint:
+        mend_log(folder.metrics_file, checkpoint["log_position"], checkpoint.get("log_tail", ""))
         say(f"resuming {folder.path} from step {learner.step:,}.")
         if folder.record()["status"] == "complete":
-            save_weights(folder.snapshot_file(learner.step), learner.model, learner.step)
+            save_weights(
+                folder.snapshot_file(learner.step), learner.model.state_dict(), learner.step
+            )
     return loop
 
 

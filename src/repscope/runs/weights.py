@@ -7,17 +7,16 @@ from typing import Any
 
 import safetensors
 import safetensors.torch
-from torch import nn
+from torch import Tensor, nn
 
 from repscope.errors import UserError
 from repscope.files import atomic
 
 
-def save_weights(path: Path, model: nn.Module, step: int) -> None:
+def save_weights(path: Path, state: dict[str, Tensor], step: int) -> None:
     """Equal weights at the same step give equal bytes."""
     tensors = {  # copies, as a layer that two networks share is saved under both names
-        name: tensor.to("cpu", copy=True).contiguous()
-        for name, tensor in model.state_dict().items()
+        name: tensor.to("cpu", copy=True).contiguous() for name, tensor in state.items()
     }
     with atomic(path) as stream:
         stream.write(safetensors.torch.save(tensors, {"step": str(step)}))
@@ -45,4 +44,4 @@ def _opened(path: Path) -> Iterator[Any]:
         with safetensors.safe_open(path, "pt") as file:
             yield file
     except safetensors.SafetensorError as error:
-        raise UserError(f"{path} is damaged: {error}") from error
+        raise UserError(f"{path} is damaged ({error}). Restore it from a backup.") from error

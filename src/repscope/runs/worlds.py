@@ -21,7 +21,7 @@ def make_env(
         split: `"train"`, or `"test"` for the held-out levels.
         seed: The members' random streams derive from it.
         settings: The preset's `env.*` keys, such as `task="coinrun"` or `num_envs=8`. For a
-            Gymnasium agent that was trained elsewhere, pass `rescale_actions=False`.
+            policy that gives actions on the space's own range, pass `rescale_actions=False`.
     """
     config = layered(
         read_source(preset), "paper", read_overrides([{"seed": seed, "env": settings}])

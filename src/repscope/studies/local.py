@@ -5,7 +5,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import final
 
-from repscope.runs.footprint import check_fits, machine_memory, show_size
+from repscope.runs.footprint import check_fits, show_size
+from repscope.runs.memory import machine_memory
 from repscope.studies.launcher import Launcher
 from repscope.studies.plan import Group, grouped
 from repscope.studies.process import WorkerProcess
@@ -22,7 +23,7 @@ class Local(Launcher):
     @contextmanager
     def ready(self, groups: list[Group]) -> Iterator[None]:
         for job in {group[0].name.method: group[0] for group in groups}.values():
-            check_fits(job.experiment.config, measuring=True)
+            check_fits(job.experiment.config, measuring=True, ask_device=False)
         yield
 
     def launch(self, groups: list[Group]) -> None:

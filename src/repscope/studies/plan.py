@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from repscope.dotted import Keys, flatten
 from repscope.errors import UserError, unknown
 from repscope.files import check_is_folder
 from repscope.runs import code
 from repscope.runs.branching import trunk
 from repscope.runs.experiment import Experiment, layered, resolve
 from repscope.runs.folder import RunFolder
-from repscope.runs.keys import Keys, flatten
 from repscope.runs.manifest import Manifest, RunName
 from repscope.runs.objective_keys import merge, tables
 from repscope.runs.survey import Survey, survey_run
-from repscope.runs.training import is_complete
+from repscope.runs.training import as_begun, is_complete
 from repscope.studies.study import Study, check_distinct, read_study
 
 MAX_RUNS = 10_000
@@ -35,9 +35,10 @@ class Job:
 
     def is_done(self) -> bool:
         """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
-        if not is_complete(self.folder, self.experiment.config):
+        if (found := self.survey()).state == "damaged":
             return False
-        found = self.survey()
+        if not is_complete(self.folder, as_begun(self.experiment, self.folder).config):
+            return False
         as_asked = found.config and found.experiment_keys() == found.config.experiment_keys()
         return found.state == "finished" and bool(as_asked)
 
@@ -113,6 +114,7 @@ def make_plan(
         normalise=study.normalise,
         runs=[job.name for job in jobs],
         published=study.published,
+        methods=list(study.methods),
     )
     return Plan(manifest, out, jobs)
 

@@ -24,7 +24,7 @@ from repscope.runs.config import build_config
 from repscope.runs.experiment import Experiment
 from repscope.runs.folder import RunFolder
 from repscope.runs.run import Run
-from repscope.runs.training import is_complete, train_experiment
+from repscope.runs.training import as_begun, is_complete, train_experiment
 from repscope.studies.process import FAILED, POLL_SECONDS, STOPPED
 from repscope.studies.request import Request
 
@@ -74,7 +74,7 @@ def _share_training(runs: dict[RunFolder, Experiment], failed: list[RunFolder]) 
         train_experiment(runs[leader], leader, until=shift)
     for folder in behind if not failed else []:
         with _attempt(folder, failed):
-            if not is_complete(folder, runs[folder].config):
+            if not is_complete(folder, as_begun(runs[folder], folder).config):
                 branch(leader, runs[folder], folder)
 
 

@@ -11,6 +11,7 @@ from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.off_policy.views import draw_views
 from repscope.networks.augmentations import random_shift
 from repscope.networks.features import FeatureEncoder
+from repscope.networks.targets import in_evaluation_mode
 from repscope.objectives.interface import Batch
 
 
@@ -108,7 +109,8 @@ class ReplayBatch(Batch):
     @torch.no_grad()
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
         views = self._sample.views
-        return encoder(views.current[0]), encoder(views.next[0])
+        with in_evaluation_mode(encoder):
+            return encoder(views.current[0]), encoder(views.next[0])
 
     def _live(self, pictures: Tensor) -> Tensor:
         with torch.enable_grad():  # whoever asks first, all share it

@@ -15,6 +15,7 @@ from repscope.networks.encoders import UserEncoder
 from repscope.networks.features import Convolutions, FeatureEncoder
 from repscope.networks.perceptron import perceptron
 from repscope.networks.policies import SquashedGaussian
+from repscope.progress import say_once
 from repscope.seeding import derive_seed, seeded_torch
 
 
@@ -44,6 +45,11 @@ class SoftActorCritic(AgentModel):
             raise UserError(
                 f"{settings.algorithm} needs continuous actions, and this world's are discrete. "
                 "Set agent.algorithm to ppo, ppg or dcpg."
+            )
+        if not actions.bounded.all():
+            say_once(
+                f"warning: {settings.algorithm} squashes its actions, and some have no bound. "
+                f"They are held to {actions.finite_ends.T.tolist()}. Bound them to reach further."
             )
         channels, height, width = spaces.shape
         shape = (spaces.frame_channels if settings.per_frame else channels, height, width)

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from repscope.agents.settings import AgentSettings
 from repscope.errors import UserError
-from repscope.settings import Count, Fraction, NonNegative, Positive, Whole
+from repscope.settings import Count, Few, Fraction, NonNegative, Positive, Whole, Width
 
 
 class OffPolicySettings(AgentSettings):
@@ -23,13 +23,13 @@ class OffPolicySettings(AgentSettings):
     """Encode each frame of the stack by itself. Z is then the newest frame's features."""
     encoder: str = "convolutions"
     """convolutions; or your own module in their place, as FILE.py:NAME."""
-    convolutions: Count = 4
+    convolutions: Few = 4
     """How many there are."""
-    channels: Count = 32
+    channels: Width = 32
     """Of each."""
-    latent_size: Count = 56
+    latent_size: Width = 56
     """N, the features in Z."""
-    hidden_size: Count = 1024
+    hidden_size: Width = 1024
     """Units in each of the two hidden layers of the policy and of both Q heads."""
     lowest_log_scale: float = -10.0
     """The least log σ of the policy."""
@@ -59,7 +59,7 @@ class OffPolicySettings(AgentSettings):
 
     shifts: bool = False
     """Shift o and o′ in plain SAC too."""
-    padding: Count = 4
+    padding: Few = 4
     """The most that a picture is shifted, in pixels."""
     shifted_weight: NonNegative = 0.5
     """SVEA's weight of the critic's loss on the shifted view."""

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Adam
 
-from repscope.agents.objectives import Objectives
+from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.off_policy import equations
 from repscope.agents.off_policy.batch import ReplayBatch, Sample
 from repscope.agents.off_policy.model import SoftActorCritic
@@ -47,10 +47,7 @@ class Trainer:
                 discount=agent.discount,
             )
             objectives.to(model.log_temperature)
-            trained = list(dict.fromkeys([*own[role], *objectives.parameters()]))
-            self.adams[role] = Adam(
-                trained, settings.learning_rate, eps=settings.adam_epsilon, fused=True
-            )
+            self.adams[role] = HostAdam(own[role], objectives, settings)
         self.adams["temperature"] = Adam(
             [model.log_temperature], agent.temperature_learning_rate, _TEMPERATURE_BETAS, fused=True
         )

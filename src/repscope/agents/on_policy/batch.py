@@ -11,6 +11,7 @@ from repscope.agents.on_policy.model import Network
 from repscope.networks.chunks import in_chunks
 from repscope.networks.devices import rows_of
 from repscope.networks.policies import Distribution
+from repscope.networks.targets import in_evaluation_mode
 from repscope.objectives.interface import Batch
 
 
@@ -66,8 +67,9 @@ class RolloutBatch(Batch):
 
     @torch.no_grad()
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
-        latents = in_chunks(encoder, self.observations, self._chunk_size)
-        return latents, self._next(encoder, latents)
+        with in_evaluation_mode(encoder):
+            latents = in_chunks(encoder, self.observations, self._chunk_size)
+            return latents, self._next(encoder, latents)
 
     def policy(self, latents: Tensor) -> Distribution:
         return self.network.policy(latents)

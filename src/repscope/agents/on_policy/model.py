@@ -2,17 +2,18 @@
 
 from typing import final
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from repscope.agents.model import AgentModel
 from repscope.agents.on_policy.settings import OnPolicySettings
-from repscope.envs.actions import Actions, Discrete
+from repscope.envs.actions import Actions, Box, MultiDiscrete
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.encoders import Shape, make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
-from repscope.networks.policies import Categorical, Distribution, Gaussian
+from repscope.networks.policies import Categorical, Distribution, Gaussian, MultiCategorical
 from repscope.seeding import derive_seed, seeded_torch
 
 
@@ -27,19 +28,25 @@ class Network(nn.Module):
         self, name: str, settings: OnPolicySettings, shape: Shape, actions: Actions
     ) -> None:
         super().__init__()
-        self.name, self._discrete = name, isinstance(actions, Discrete)
+        self.name, self._actions = name, actions
+        self._reach: Tensor | None
+        self.register_buffer("_reach", _reach(actions), persistent=False)
         start = INITIALISATIONS[settings.initialisation]
         self.encoder = make_encoder(settings.encoder, shape, settings.width, start)
         size = self.encoder.latent_size
         if name != "critic":
-            outputs = actions.size if self._discrete else 2 * actions.size
+            outputs = 2 * actions.size if isinstance(actions, Box) else actions.size
             self.policy_head = start.policy(nn.Linear(size, outputs))
         if name != "actor" or settings.has_auxiliary_phase:
             self.value_head = start.value(nn.Linear(size, 1))
 
     def distribution(self, outputs: Tensor) -> Distribution:
         """The policy that some outputs of the policy head stand for."""
-        return Categorical(outputs) if self._discrete else Gaussian(outputs)
+        if isinstance(self._actions, MultiDiscrete):
+            return MultiCategorical(outputs, self._actions.sizes)
+        if isinstance(self._actions, Box):
+            return Gaussian(outputs, self._reach)
+        return Categorical(outputs)
 
     def policy(self, latent: Tensor) -> Distribution:
         """π(· | z)."""
@@ -91,8 +98,18 @@ class ActorCritic(AgentModel):
         policy, reference = self._policy(pictures), self._policy(chosen_for)
         if isinstance(policy, Gaussian):
             return policy.mean
-        assert isinstance(reference, Categorical)
-        return policy.log_probabilities[:, reference.log_probabilities.argmax(dim=1)]
+        assert not isinstance(reference, Gaussian)
+        (action,) = reference.likeliest()
+        return policy.log_probability(action.expand(len(pictures), *action.shape))[:, None]
 
     def _policy(self, pictures: Tensor) -> Distribution:
         return self.acting.policy(self.acting.encoder(pictures))
+
+
+def _reach(actions: Actions) -> Tensor | None:
+    """What lets a Gaussian's mean cover the ranges that reach beyond ±1, if there are any."""
+    if not isinstance(actions, Box) or not actions.wide.any():
+        return None
+    low, high = np.where(actions.wide, actions.finite_ends, [[-1], [1]])
+    reach = np.array([(high + low) / 2, (high - low) / 2, ~actions.bounded])
+    return torch.tensor(reach, dtype=torch.get_default_dtype())

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from repscope.agents.objectives import Objectives
+from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.on_policy.batch import RolloutBatch
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
@@ -26,17 +26,14 @@ class Trainer:
     ) -> None:
         self.network, self.objectives, self.settings = network, objectives, settings
         self._chunk_size = chunk_size
-        self._parameters = list(dict.fromkeys([*network.parameters(), *objectives.parameters()]))
-        self._adam = torch.optim.Adam(
-            self._parameters, settings.learning_rate, eps=settings.adam_epsilon, fused=True
-        )
+        self._adam = HostAdam(network.parameters(), objectives, settings)
 
     def step(
         self, loss: Loss, experience: Experience, rows: Tensor, *, with_objectives: bool
     ) -> dict[str, Tensor]:
         """One step on a minibatch. Gives the terms' values, and the gradient's unclipped norm."""
         values = self.gradients(loss, experience, rows, with_objectives=with_objectives)
-        norm = nn.utils.clip_grad_norm_(self._parameters, self.settings.max_gradient_norm)
+        norm = nn.utils.clip_grad_norm_(self._adam.trained, self.settings.max_gradient_norm)
         values[f"{self.network.name}/gradient_norm"] = norm
         self._adam.step()
         self.objectives.after_step()

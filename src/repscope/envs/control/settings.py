@@ -9,7 +9,7 @@ from repscope.envs.contract import LARGEST_SIZE, Environment, Split, level_range
 from repscope.envs.replayed import ReplayedSettings
 from repscope.envs.scenarios import ScenarioSettings
 from repscope.errors import require_extra
-from repscope.settings import Count
+from repscope.settings import Count, Few, NumEnvs
 
 Locomotion = Literal["halfcheetah", "walker2d", "ant", "humanoid"]
 LOCOMOTION_TASKS: tuple[str, ...] = get_args(Locomotion)
@@ -23,7 +23,7 @@ def _absolute(folder: str) -> str:
 class ControlSettings(ReplayedSettings):
     """What both have."""
 
-    num_envs: Count = 32
+    num_envs: NumEnvs = 32
     """Members that step together in training."""
     size: Annotated[Count, Field(le=LARGEST_SIZE)] = 64
     """Pixels a side."""
@@ -44,9 +44,9 @@ class DistractorSettings(ControlSettings):
     """overlay (half video everywhere), background (video wherever the body is not) or none."""
     videos: Annotated[str, AfterValidator(_absolute)] = ""
     """A folder of video files, or of folders of frames. Without one, clips are generated."""
-    train_clips: Count = 2
+    train_clips: Few = 2
     """The first so many clips are for training."""
-    test_clips: Count = 6
+    test_clips: Few = 6
     """The next so many are for testing."""
     clip_frames: Count = 1000
     """Only this many frames of a longer clip are read."""

@@ -42,9 +42,9 @@ def open_context(size: int) -> tuple[str, Any]:
             return backend, context
     unset = f", and unset MUJOCO_GL={asked}" if asked in _MODULES and asked != "osmesa" else ""
     raise UserError(
-        f"env.renderer=opengl found no OpenGL that works ({'; '.join(failures)}). "
+        f"MuJoCo's renderer found no OpenGL that works ({'; '.join(failures)}). "
         f"On Debian or Ubuntu, run: apt-get install libosmesa6{unset}. "
-        "Or use env.renderer=raycast, which needs none."
+        "A preset with env.renderer=raycast needs none."
     )
 
 

@@ -1,0 +1,48 @@
+"""Noticing that an environment's observations have stopped changing, as when a renderer dies."""
+
+from typing import Any
+
+import numpy as np
+
+from repscope.envs.contract import Pictures, Step
+
+_FEWEST_STEPS, _FEWEST_FRAMES, _FEWEST_RESETS, _BLANK_STEPS = 32, 256, 2, 1000
+_TIMES_LONGER = 4
+
+
+class Stillness:
+    """An agent may stand still, and a screen may be dark for a while. So observations count as
+    constant only once they have outlasted two resets of every member, or have been blank for a
+    thousand steps; and only for far longer than any pause that did end.
+    """
+
+    def __init__(self, num_envs: int) -> None:
+        self.steps = 0
+        """Since any member's observation changed."""
+        self._longest, self._resets = -1, np.zeros(num_envs, np.int64)
+        self._blank = False
+
+    def add(self, before: Pictures, step: Step) -> None:
+        if np.array_equal(before, step.observation) and (
+            np.array_equal(before, step.last_observation)
+        ):
+            self.steps += 1
+            self._resets += step.ended
+            if self.steps == _BLANK_STEPS:
+                self._blank = not np.ptp(before, axis=(2, 3)).any()
+        else:
+            self._longest, self.steps = max(self._longest, self.steps), 0
+            self._resets[:], self._blank = 0, False
+
+    @property
+    def constant(self) -> bool:
+        """Whether they had varied, and have now stopped."""
+        least = _FEWEST_STEPS, _FEWEST_FRAMES / len(self._resets), _TIMES_LONGER * self._longest
+        outlasted = self._blank or bool(self._resets.min() >= _FEWEST_RESETS)
+        return self._longest >= 0 and self.steps >= max(least) and outlasted
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"longest": self._longest}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._longest = state.get("longest", -1)
