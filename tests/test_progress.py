@@ -8,7 +8,7 @@ def test_a_log_gets_plain_lines_with_rate_and_time_left(capsys, monkeypatch):
     clock = iter([0, 10, 40, 40, 40])
     monkeypatch.setattr(progress.time, "monotonic", lambda: next(clock))
     with progress.progress("training", 3000, "steps", done=1000) as task:
-        task.advance(100)
+        task.advance(200)
         task.update(1800, "return 2.00")
     assert capsys.readouterr() == (
         "",
@@ -25,3 +25,14 @@ def test_a_terminal_gets_bars_that_nest(monkeypatch):
         task.advance()
         progress._display.get().refresh()
     assert all(text in terminal.getvalue() for text in ("outer", "inner", "25%"))
+
+
+def test_time_left_forgets_a_quick_start_and_a_step_back(capsys, monkeypatch):
+    now = 0
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now)
+    with progress.progress("training", 2000, "steps") as task:
+        for now in range(1, 61):
+            task.update(1000 + 2 * now if now < 35 else 900 + 4 * now)
+    first, second = capsys.readouterr().err.splitlines()
+    assert first.endswith("2/s, 0:07:50 left")
+    assert second.endswith("4/s, 0:03:35 left")

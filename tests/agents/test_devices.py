@@ -7,6 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from repscope.agents.objectives import HostAdam
 from repscope.agents.off_policy.batch import Sample
 from repscope.agents.off_policy.trainer import Trainer as OffPolicyTrainer
 from repscope.agents.on_policy.losses import policy_phase_terms
@@ -76,7 +77,8 @@ UPDATES = {name: partial(off_policy_update, name) for name in OFF_POLICY} | {
 
 @pytest.mark.parametrize("name", UPDATES)
 def test_an_update_makes_nothing_on_the_wrong_device_and_never_waits(name, monkeypatch):
-    monkeypatch.setattr(torch.optim.Adam, "step", lambda self: None)  # not fused on meta
+    for adam in (HostAdam, torch.optim.Adam):
+        monkeypatch.setattr(adam, "step", lambda self: None)  # not fused on meta
     update = UPDATES[name]("meta")
     with NeverWaits():
         values = tree_leaves(update())

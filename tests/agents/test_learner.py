@@ -128,7 +128,7 @@ def test_chunked_gradients_equal_whole_ones(shared, objectives):
         values, gradients = [], []
         for trainer in learner.trainers.values():
             values += trainer.gradients(loss, rollout, rows, with_objectives=True).values()
-            gradients += [parameter.grad for parameter in trainer._parameters]
+            gradients += [parameter.grad for parameter in trainer._adam.trained]
         found.append((flat(values), flat(gradients)))
     for chunked in found[1:]:
         for ours, whole in zip(chunked, found[0], strict=True):

@@ -46,8 +46,8 @@ def test_they_agree_with_scipy(seeds, baseline_seeds, tasks, seed):
 @pytest.mark.parametrize(
     ("ours", "theirs"), [(mean, np.mean), (interquartile_mean, lambda x: stats.trim_mean(x, 0.25))]
 )
-def test_the_interval_agrees_with_scipys_stratified_bootstrap(ours, theirs):
-    sample = np.random.default_rng(0).normal(size=(10, 3)) + np.array([0, 1, 2])
+def test_with_many_seeds_the_interval_is_scipys_stratified_bootstrap(ours, theirs):
+    sample = np.random.default_rng(0).normal(size=(300, 3)) + np.array([0, 1, 2])
     expected = stats.bootstrap(
         tuple(sample.T),
         lambda *tasks: theirs(np.concatenate(tasks)),
@@ -74,3 +74,32 @@ def test_what_cannot_be_known_is_not_given():
     assert welch_test(one, two) is welch_test(one_task(1, 1), one_task(2, 2)) is None
     assert np.isnan(percent_change(two, one_task(-1, 1)))
     assert interval(percent_change, two, one_task(-1, 3)) is None
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+@pytest.mark.parametrize("tasks", [1, 3])
+@pytest.mark.parametrize(
+    "scores", [stats.norm(9), stats.expon(), stats.lognorm(1), stats.beta(5, 0.7)]
+)
+def test_intervals_cover_the_truth_in_nine_studies_of_ten(scores, seeds, tasks, monkeypatch):
+    monkeypatch.setattr("repscope.analysis.statistics.RESAMPLES", 300)
+    a, b = scores.rvs((2, 1500, seeds, tasks), random_state=np.random.default_rng(0))
+    middle = scores.ppf(np.linspace(0.25, 0.75, 10_001)).mean()
+    wins = [interval(probability_of_improvement, *pair) for pair in zip(a[:300], b, strict=False)]
+    for truth, (low, high) in [
+        (scores.mean(), interval(mean, a)),
+        (middle, interval(interquartile_mean, a[:500])),
+        (30, interval(percent_change, 1.3 * a[:500], b[:500])),
+        (0.5, np.transpose(wins)),
+    ]:
+        assert np.mean((low <= truth) & (truth <= high)) >= 0.9
+
+
+def test_three_wins_in_three_are_no_certainty():
+    low, high = interval(probability_of_improvement, one_task(4, 5, 6), one_task(1, 2, 3))
+    assert (low < 0.5, high) == (True, 1)
+
+
+def test_a_value_that_is_not_finite_is_never_significant():
+    assert welch_test(one_task(1, np.nan, 2), one_task(5, 6, 7)) is None
+    assert holm([np.nan, 0.04]) == [None, 0.04]

@@ -39,11 +39,15 @@ class Unseeded(Clock):
         return np.frombuffer(os.urandom(36), np.uint8).reshape(6, 6)
 
 class Switches(Clock):
-    action_space = MultiBinary(3)
+    action_space = gymnasium.spaces.Tuple([MultiBinary(3), Box(0, 1)])
 
 class Blind(Clock):
     def __init__(self):
         self.observation_space = Box(-1, 1, (4,))
+
+def always_the_same(env=Clock()):
+    return env
+
 
 def not_an_env():
     return 3
@@ -160,13 +164,14 @@ def test_a_world_that_does_not_replay_is_resumed_and_recorded_as_inexact(worlds,
     ("task", "settings", "message"),
     [
         ("CartPoll-v1", {}, "Did you mean: `CartPole`"),
-        ("{worlds}:Switches", {}, "must be Discrete or a Box"),
-        ("{worlds}:Blind", {}, "gives no pictures"),
+        ("{worlds}:Switches", {}, "must be all discrete"),
+        ("{worlds}:Blind", {}, "gives no images"),
         ("{worlds}:not_an_env", {}, "must give a gymnasium.Env"),
+        ("{worlds}:always_the_same", {"num_envs": 2}, "a new environment at each call"),
         ("{worlds}:Clok", {}, "Did you mean Clock?"),
         ("{worlds}:Clock", {"kwargs": {"speed": 1}}, "unexpected keyword argument 'speed'"),
         ("{worlds}:Clock", {"kwargs": {"shape": None}}, "must fit in TOML"),
-        ("CartPole-v1", {"pictures": "observation"}, "are not pictures"),
+        ("CartPole-v1", {"pictures": "observation"}, "are not images"),
     ],
 )
 def test_an_unsuitable_world_is_refused(worlds, task, settings, message):

@@ -1,12 +1,15 @@
+import zlib
+
 import numpy as np
 import pytest
+import torch
 
 import repscope
 from repscope.envs.contract import member_seeds
 from repscope.envs.envpool_loader import load_envpool
 from repscope.envs.procgen import GAMES
 
-NO_OP = 4
+NO_OP, FIRE = 4, 9
 
 
 @pytest.mark.parametrize("game", GAMES)
@@ -61,8 +64,53 @@ def test_only_easy_mode_has_a_normalised_score():
         assert env.score(returns, np.zeros(2)) is None
 
 
-def test_a_state_from_another_build_is_refused():
-    with repscope.make_env("procgen", num_envs=1) as env:
+@pytest.mark.slow
+@pytest.mark.parametrize("game", GAMES)
+def test_every_game_is_restored_from_many_states(game):
+    generator = np.random.default_rng(0)
+    with repscope.make_env("procgen", task=game, num_envs=16) as env:
         env.reset()
-        with pytest.raises(repscope.UserError, match="draws other pictures"):
-            env.load_state_dict(env.state_dict() | {"checksum": 0})
+        for _ in range(8):
+            env.reset()  # so that games with long episodes have had some too
+            for actions in generator.integers(15, size=(generator.integers(1, 60), 16)):
+                env.step(actions)
+            state, ahead = env.state_dict(), generator.integers(15, size=(12, 16))
+            ahead[:2] = FIRE
+            expected = [env.step(each).observation for each in ahead]
+            assert env.load_state_dict(state) is None
+            np.testing.assert_array_equal([env.step(each).observation for each in ahead], expected)
+
+
+def test_dodgeball_keeps_its_aim_from_the_episode_before():
+    with repscope.make_env("procgen", task="dodgeball", num_envs=9) as env:
+        env.reset()
+        env.step(np.arange(9))
+        env.reset()
+        state = env.state_dict()
+        expected = [env.step([FIRE] * 9).observation for _ in range(12)]
+        assert env.load_state_dict(state) is None
+        replayed = [env.step([FIRE] * 9).observation for _ in range(12)]
+    np.testing.assert_array_equal(replayed, expected)
+
+
+def test_what_cannot_be_restored_starts_again():
+    with repscope.make_env("procgen", num_envs=3) as env:
+        before, state = env.reset(), env.state_dict()
+        state["checksums"][1] += 1
+        restarted, observation = env.load_state_dict(state)
+        assert restarted.tolist() == [False, True, False]
+        assert (observation != before).any(axis=(1, 2, 3)).tolist() == [False, True, False]
+
+
+def test_a_state_of_the_first_release_is_restored():
+    with repscope.make_env("procgen", num_envs=3) as env:
+        env.reset()
+        checksum = zlib.crc32(env.step([1, 2, 3]).observation.tobytes())
+        state = {key: env.state_dict()[key] for key in ("resets", "histories")}
+        assert env.load_state_dict(state | {"checksum": checksum}) is None
+        assert env.load_state_dict(state | {"checksum": 0})[0].all()
+
+
+def test_envpool_takes_no_more_threads_than_pytorch():
+    with repscope.make_env("procgen", num_envs=4) as env:
+        assert env._pool.config["num_threads"] == torch.get_num_threads() == 1

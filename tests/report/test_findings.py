@@ -1,6 +1,7 @@
 """The wording follows the data, and invents nothing."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ from scipy import stats
 import repscope
 from repscope.report.comparison import compare
 from repscope.report.findings import caveats, findings
-from repscope.report.tables import changes_table, returns_table
+from repscope.report.tables import changes_table, information_table, returns_table
 from repscope.runs.folder import RunFolder
+from repscope.runs.manifest import read_manifest, write_manifest
 
 LOW, HIGH = [0.10, 0.12, 0.11], [0.90, 0.93, 0.91]
 
@@ -108,7 +110,7 @@ def test_a_stale_or_damaged_result_is_not_used(study):
     folder = study("base", LOW)
     RunFolder(folder / "base/assembly/seed-0").update_record(step=512)
     (folder / "base/assembly/seed-1/evaluation.json").write_text("{")
-    assert repscope.load_runs(folder)["state"].tolist() == ["unmeasured", "failed", "finished"]
+    assert repscope.load_runs(folder)["state"].tolist() == ["unmeasured", "unmeasured", "finished"]
     assert "is 0.110 for base" in said(folder)
 
 
@@ -180,3 +182,57 @@ def test_a_run_that_is_evaluated_but_not_yet_measured_is_pooled(study):
     folder = study("ppo", [0.5, 0.7])
     next(folder.glob("*/*/seed-1/information.json")).unlink()
     assert compare([folder]).scores("ppo", "test").ravel().tolist() == [0.5, 0.7]
+
+
+def test_a_baseline_with_a_missing_seed_scores_one(study):
+    study("base", [0.2, 0.2, 0.9], task="one")
+    folder = study("base", [0.4, 0.4, None], task="two")
+    assert compare([folder], normalise="baseline").scores("base", "test").mean() == 1
+
+
+def test_a_return_that_is_not_a_number_is_left_out(study):
+    study("base", LOW)
+    folder = study("new", [*LOW, float("nan")])
+    assert "does not differ significantly" in said(folder)
+    assert "1 of 7 runs is not finished" in said(folder)
+
+
+def append(run, text):
+    (run / "config.toml").write_text((run / "config.toml").read_text() + text)
+
+
+@pytest.mark.parametrize("seed", [0, 2])
+def test_runs_with_and_without_an_objective_are_not_pooled(study, seed):
+    folder = study("base", LOW)
+    append(folder / f"base/assembly/seed-{seed}", "[critic.objectives.mico]\n")
+    with pytest.raises(repscope.UserError, match=r"critic\.objectives\.mico"):
+        compare([folder])
+
+
+def test_methods_made_with_two_versions_of_a_file_are_pointed_out(study):
+    for method, pin in (("old", "a" * 12), ("new", "b" * 12)):
+        folder = study(method, [0.5])
+        own = f'[critic.objectives.x]\nclass = "loss.py:X@{pin}"\n'
+        append(folder / f"{method}/assembly/seed-0", own)
+    assert "different versions of loss.py: old with @aaaaaaaaaaaa; new with @b" in said(folder)
+
+
+def test_a_method_that_left_the_study_file_leaves_the_report_until_it_is_back(study):
+    for method, scores in (("base", LOW), ("gone", HIGH), ("kept", LOW)):
+        folder = study(method, scores)
+    manifest = replace(read_manifest(folder), runs=[])
+    write_manifest(folder, replace(manifest, methods=["base", "kept"]))
+    assert compare([folder]).methods == ["base", "kept"]
+    assert "no longer has them: the runs of gone" in said(folder)
+    write_manifest(folder, replace(manifest, methods=["base", "gone", "kept"]))
+    assert "gone is better" in said(folder)
+
+
+def test_each_architecture_has_its_own_untrained_reference(study):
+    for method, nats in (("base", 1.0), ("same", 1.1), ("other", 2.0)):
+        folder = study(method, [0.5], nats={("untrained", "level"): [nats]})
+    config = folder / "other/assembly/seed-0/config.toml"
+    config.write_text(config.read_text().replace('"small"', '"impala"'))
+    rows = [[cell.text for cell in row] for row in information_table(compare([folder])).rows]
+    found = {row[0]: row[2].split()[0] for row in rows if row[1] == "untrained"}
+    assert found == {"(for base)": "1.00", "(for other)": "2.00"}

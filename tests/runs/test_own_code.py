@@ -194,7 +194,50 @@ def test_a_mistake_in_a_users_code_is_named(cli, here, overrides, message):
     assert not (here / "run").exists()
 
 
-def test_an_import_that_is_not_pinned_is_warned_of(cli, here):
-    (here / "outer.py").write_text("import math\nfrom flat import Flat\n")
-    status, _, error = train(cli, "agent.encoder=outer.py:Flat")
-    assert (status, error.count("neither hashed nor copied")) == (0, 1)
+OUTER = """
+import repscope
+from parts.sizes import first
+class Mine(repscope.Objective):
+    def loss(self, batch):
+        import late
+        return {"value": 0 * batch.latents.sum() + first + late.second}
+"""
+
+
+@pytest.fixture
+def project(here):
+    """An objective whose value comes from a package, a relative import and an import in a call."""
+    (here / "parts").mkdir()
+    files = {"outer": OUTER, "late": "second = 10", "parts/sizes": "from .deep import first"}
+    for name, text in (files | {"parts/deep": "first = 1"}).items():
+        (here / f"{name}.py").write_text(text)
+    yield
+    for name in ("outer", "late", "parts", "parts.sizes", "parts.deep"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize("where", ["outer.py", "outer"])
+def test_local_imports_are_hashed_copied_and_run_as_they_were(project, here, where):
+    def value(*arguments, **options):
+        return repscope.train(*arguments, **options).metrics[-1]["critic/mine/value"]
+
+    key, path = f"critic.objectives.mine.class={where}:Mine", list(sys.path)
+    assert value("assembly", key, out="old", scale="smoke") == 11
+    (here / "parts/deep.py").write_text("first = 2")
+    with pytest.raises(repscope.UserError, match="another experiment"):
+        value("assembly", key, out="old", scale="smoke")
+    assert value("assembly", key, out="new", scale="smoke") == 12
+    shutil.rmtree(here / "parts")
+    for name in ("late", "outer"):
+        (here / f"{name}.py").unlink()
+    as_a_new_process()
+    assert value("old", "steps=512", trust_code=True) == 11
+    assert sys.path == path
+
+
+def test_a_run_whose_pin_left_out_its_imports_goes_on(project, here, monkeypatch):
+    key = "critic.objectives.mine.class=outer.py:Mine"
+    with monkeypatch.context() as first_release:
+        first_release.setattr(user_code, "local_imports", lambda module: ())
+        repscope.train("assembly", key, out="run", scale="smoke")
+    assert repscope.train("assembly", key, "steps=512", out="run", scale="smoke").step == 512

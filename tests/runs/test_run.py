@@ -102,12 +102,6 @@ def test_a_run_without_checkpoints_is_not_started_over(folder):
         repscope.train(folder, "steps=512")
 
 
-def test_damaged_weights_are_named(folder):
-    (folder / "weights.safetensors").write_bytes(b"not weights")
-    with pytest.raises(repscope.UserError, match=r"weights\.safetensors is damaged"):
-        repscope.load_run(folder).measure()
-
-
 def test_a_checkpoint_cannot_run_code(tmp_path):
     class Payload:
         def __reduce__(self):

@@ -1,11 +1,17 @@
 """Weights & Biases, offline."""
 
 import json
+import shutil
 import sys
+import threading
+from contextlib import suppress
 
 import pytest
 
 import repscope
+from repscope.runs import tracking
+from repscope.runs.experiment import override
+from repscope.runs.folder import RunFolder
 from tests.training import train, weights
 
 
@@ -45,3 +51,29 @@ def test_without_the_extra_a_run_is_refused_before_it_starts(cli, tmp_path, monk
         status, _, error = cli(*command, "runtime.wandb_project=p", "--out", tmp_path / "out")
         assert (status, 'pip install ".[wandb]"' in error) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(("error", "code"), [(None, 0), (ValueError, 1), (KeyboardInterrupt, 255)])
+def test_wandb_is_told_how_a_run_ended_and_holds_up_no_stop(
+    wandb, smoke_run, tmp_path, monkeypatch, error, code
+):
+    codes, finish, released = [], wandb.Run.finish, threading.Event()
+
+    def slow(run, exit_code):
+        codes.append(exit_code)
+        if error is KeyboardInterrupt:
+            released.wait()
+        finish(run, exit_code)
+        finished.set()
+
+    finished = threading.Event()
+    monkeypatch.setattr(wandb.Run, "finish", slow)
+    monkeypatch.setattr(tracking, "STOP_SECONDS", 0)
+    folder = RunFolder(shutil.copytree(smoke_run, tmp_path / "run"))
+    config = override(folder.config(), {"runtime.wandb_project": "trials"})
+    with suppress(ValueError, KeyboardInterrupt), tracking.tracked(folder, config):
+        if error:
+            raise error
+    released.set()
+    finished.wait()
+    assert codes == [code]

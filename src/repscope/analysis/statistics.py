@@ -16,6 +16,7 @@ Statistic = Callable[..., Any]
 
 SIGNIFICANCE = 0.05
 RESAMPLES = 2000
+_MANY_SEEDS = 30
 _CAUTION, _SKEW = 6, 1.5
 """Set by simulation, so that 3 to 10 log-normal seeds are covered at least 90% of the time."""
 
@@ -86,6 +87,7 @@ def _widened(centre: Any, draws: Any, seeds: int, freedom: Any) -> tuple[Any, An
     errors = draws - draws.mean(axis=-1, keepdims=True)
     spread = errors.std(axis=-1)
     skew = (errors**3).mean(axis=-1) / np.maximum(spread**3, 1e-300)
+    skew *= min(1, _MANY_SEEDS / seeds)  # with more, what shows is the resampling's own noise
     t = stats.t.isf(0.025 * seeds / (seeds + _CAUTION), freedom)
     error, extra = spread * np.sqrt(seeds / (seeds - 1)), _SKEW * skew * (2 * t**2 + 1) / 6
     return centre - error * (t + np.maximum(-extra, 0)), centre + error * (t + np.maximum(extra, 0))

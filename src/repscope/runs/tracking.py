@@ -11,7 +11,7 @@ from repscope.runs.config import Config
 from repscope.runs.folder import RunFolder
 from repscope.runs.manifest import name_from_path
 
-FAILED, STOPPED = 1, 255  # W&B shows the second as killed
+FAILED, STOPPED = 1, 255  # as W&B itself reports an error and Ctrl-C
 STOP_SECONDS = 15.0
 
 
