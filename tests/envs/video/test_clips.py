@@ -22,9 +22,9 @@ def write_video(
     av = pytest.importorskip("av")
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width = pictures[0].shape[:2]
-        stream.pix_fmt = pixels
-        stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+        context = stream.codec_context
+        context.height, context.width = pictures[0].shape[:2]
+        context.pix_fmt, context.sample_aspect_ratio = pixels, Fraction(aspect)
         if rotation:
             stream.set_display_rotation(rotation)
         for picture in pictures:
@@ -126,6 +126,14 @@ def test_a_video_of_any_format_and_rate_gives_each_frame_once(tmp_path, name, co
     greys = [20, 70, 120, 170, 220]
     write_video(tmp_path / name, [flat(grey) for grey in greys], codec, pixels, rate)
     np.testing.assert_allclose(only_clip(tmp_path)[:, :, 4, 4].T, [greys] * 3, atol=4)
+
+
+def test_a_video_whose_tags_are_not_utf_8_is_read(tmp_path):
+    write_video(video := tmp_path / "a.mov", [flat(7)], "png", "rgb24")
+    data = video.read_bytes()
+    assert b"VideoHandler" in data
+    video.write_bytes(data.replace(b"VideoHandler", "VidéoHandler".encode("latin-1")))
+    assert reds(only_clip(tmp_path)) == [7]
 
 
 def test_a_palette_video_keeps_its_colours(tmp_path):

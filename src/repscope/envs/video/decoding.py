@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,12 +50,13 @@ def _read_video(path: Path, size: int, max_frames: int) -> list[NDArray[np.uint8
             picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
             yield np.rot90(_shrink(picture, size, pixel_aspect), round(frame.rotation / 90))
 
+    # Before 19, which needs Python 3.12, PyAV refuses a title that is not UTF-8 unless told this.
+    major = int(av.__version__.partition(".")[0])
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if major < 19 else {}
     try:
         with (
             path.open("rb") as file,
-            av.open(
-                file, "r", container_options=dict(_THIS_FILE_ONLY), metadata_errors="ignore"
-            ) as container,
+            av.open(file, "r", container_options=dict(_THIS_FILE_ONLY), **lenient) as container,
         ):
             pictures = (
                 list(islice(decode(container), max_frames)) if container.streams.video else []
