@@ -1,10 +1,13 @@
 # The first Python of 3.11 or newer on the path. To choose: make demo PYTHON=python3.12
 PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
+OLDEST_PYTHON ?= python3.11
+NEWEST_PYTHON ?= python3.13
+TEST_TOOLS := hypothesis playwright pytest scikit-learn stable-baselines3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test test-slow test-brax test-kills test-ray test-slurm bench lint format
+.PHONY: demo test test-slow test-brax test-lowest test-newest test-versions test-kills test-ray test-slurm bench lint format
 
 demo: .venv/core-installed
 	$(BIN)/repscope demo
@@ -19,6 +22,12 @@ test-slow: .venv/dev-installed
 test-brax: .venv-brax/installed
 	.venv-brax/bin/pytest -m "" tests/envs/control tests/envs/rendering tests/envs/test_contract.py \
 		-k "not test_contract or brax or (saved and (distractors or correlated))"
+
+# The two ends of the ranges in pyproject.toml. Delete .venv-newest to take newer releases.
+test-versions: test-lowest test-newest
+
+test-lowest test-newest: test-%: .venv-%/installed
+	.venv-$*/bin/pytest
 
 # Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
 bench: .venv/dev-installed
@@ -59,4 +68,17 @@ $(BIN)/pip .venv-brax/bin/pip:
 
 .venv-brax/installed: pyproject.toml constraints-brax.txt | .venv-brax/bin/pip
 	.venv-brax/bin/python -m pip install --constraint constraints-brax.txt --editable ".[brax]" hypothesis pytest
+	touch $@
+
+.venv-lowest/installed: pyproject.toml
+	$(OLDEST_PYTHON) -m venv $(@D)
+	sed -nE 's/.*"([A-Za-z0-9_-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' $< >$(@D)/lowest.txt
+	$(@D)/bin/python -m pip install --constraint $(@D)/lowest.txt --editable ".[all]" $(TEST_TOOLS)
+	touch $@
+
+# DM Control goes in as the README tells users of Python 3.13.
+.venv-newest/installed: pyproject.toml
+	$(NEWEST_PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --editable ".[all]" $(TEST_TOOLS)
+	$(@D)/bin/python -m pip install --no-deps dm_control
 	touch $@
