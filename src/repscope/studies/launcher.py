@@ -1,5 +1,6 @@
 """What every launcher is given, and what it must do."""
 
+import math
 import os
 import sys
 from abc import ABC, abstractmethod
@@ -9,6 +10,8 @@ from pathlib import Path
 from typing import ClassVar
 
 from repscope import user_code
+from repscope.errors import UserError
+from repscope.progress import say
 from repscope.runs import code
 from repscope.runs.footprint import Footprint, footprint
 from repscope.settings import Count, NonNegative, Positive, Settings
@@ -17,6 +20,7 @@ from repscope.studies.request import Request
 
 _FORWARDED = ("WANDB_MODE", "WANDB_ENTITY", "WANDB_BASE_URL")
 """A Ray node has an environment of its own, but these must hold wherever a run goes."""
+_THREAD_LIMITS = ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "MKL_NUM_THREADS")
 
 
 class Resources(Settings):
@@ -43,6 +47,13 @@ class Launcher(ABC):
     def __init__(self, plan: Plan, resources: Resources, *, keep_checkpoints: bool) -> None:
         self.plan, self.resources, self._keep_checkpoints = plan, resources, keep_checkpoints
         self.check_resources()
+        if not all(job.experiment.config.runtime.threads for job in plan.jobs):
+            for name, limit in _thread_limits().items():
+                if limit < (resources.cpus or 0):
+                    say(
+                        f"warning: {name} holds each run to {limit} of its {resources.cpus} cores. "
+                        "To use them all, unset it or set runtime.threads."
+                    )
 
     def check_resources(self) -> None:  # noqa: B027 (a launcher need have no such rule)
         """Refuse options that no cluster of this kind takes."""
@@ -71,10 +82,24 @@ class Launcher(ABC):
         threads = (job.experiment.config.runtime.threads for job in self.plan.jobs)
         return self.resources.cpus or max(1, *threads)
 
+    def check_devices(self, gpus: float) -> None:
+        """Refuse a device that a run on a cluster will not see, if it is given this many GPUs."""
+        for device in {job.experiment.config.runtime.device for job in self.plan.jobs}:
+            if device.startswith("cuda") and not gpus:
+                raise UserError(
+                    f"runtime.device is {device}, but --gpus is 0. "
+                    "Raise --gpus, or set runtime.device=auto."
+                )
+            if device.startswith("cuda:") and int(device.removeprefix("cuda:")) >= gpus:
+                raise UserError(
+                    f"runtime.device is {device}, but a run sees only the {math.ceil(gpus)} GPUs "
+                    "that the cluster gives it, numbered from 0. Set runtime.device=cuda."
+                )
+
     def request(self, group: Group, cores: int) -> Request:
         """A group, for a worker that has this many cores."""
         config = group[0].experiment.config
-        threads = config.runtime.threads or cores
+        threads = config.runtime.threads or min([cores, *_thread_limits().values()])
         return Request(
             runs={
                 str(job.folder.path.absolute()): job.experiment.config.flat()
@@ -94,3 +119,9 @@ class Launcher(ABC):
             directory=str(Path.cwd()),
             environment={name: os.environ[name] for name in _FORWARDED if name in os.environ},
         )
+
+
+def _thread_limits() -> dict[str, int]:
+    """The user's variables that limit PyTorch's threads. Of a list, the first entry counts."""
+    given = {name: os.environ.get(name, "").partition(",")[0].strip() for name in _THREAD_LIMITS}
+    return {name: int(value) for name, value in given.items() if value.isdecimal() and int(value)}

@@ -1,7 +1,11 @@
 """Sharing out this machine's cores, GPUs and memory among runs."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import torch
 
@@ -32,7 +36,23 @@ def share_out(
 
 
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not hasattr(os, "sched_getaffinity"):
+        return os.cpu_count() or 1
+    return min([len(os.sched_getaffinity(0)), *cpu_quotas()])
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[int]:
+    """The cores' worth of time that each cgroup around this process allows, as in a container."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, own = line.split(":", 2)
+            names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            for group in (path := Path(own.lstrip("/")), *path.parents):
+                folder = root / "sys/fs/cgroup" / controllers / group
+                with suppress(OSError):
+                    quota, period = " ".join((folder / each).read_text() for each in names).split()
+                    if quota.isdecimal():  # or else max or -1, for none
+                        yield math.ceil(int(quota) / int(period))
 
 
 def _gpus(runtime: RuntimeSettings) -> list[str]:
