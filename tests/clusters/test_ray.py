@@ -133,3 +133,32 @@ def test_a_run_that_no_node_can_hold_is_refused(study, tmp_path):
     done = subprocess.run([sys.executable, "-m", "repscope", *arguments], capture_output=True)
     assert (done.returncode, b"no Ray node has 9999 CPUs" in done.stderr) == (2, True)
     assert not (tmp_path / "out").exists()
+
+
+SEES = """
+import os, repscope
+
+class Sees(repscope.Objective):
+    def loss(self, batch):
+        raise OSError(f"sees [{os.environ.get('CUDA_VISIBLE_DEVICES')}]")
+"""
+
+
+@pytest.mark.parametrize(
+    ("chip", "options", "seen"),
+    [("A100", ["--gpus", "0"], ""), ("A100", [], "0"), ("M2-Pro", [], "")],
+)
+def test_a_run_sees_only_the_gpus_that_it_is_given_and_apples_is_not_given(
+    start_node, tmp_path, monkeypatch, chip, options, seen
+):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    head = "--head", "--port=6379", "--include-dashboard=false", "--num-cpus=1", "--num-gpus=1"
+    start_node(*head, f'--resources={{"accelerator_type:{chip}": 1}}')
+    (tmp_path / "sees.py").write_text(SEES)
+    (tmp_path / "study.toml").write_text(
+        'preset = "assembly"\nseeds = [0]\nmethods.a.critic.objectives.a.class = "sees.py:Sees"'
+    )
+    command = [sys.executable, "-m", "repscope", "study", "study.toml", "--scale", "smoke"]
+    command += ["--out", "out", "--on", "ray", "--address", ADDRESS, *options]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert f"sees [{seen}]" in done.stderr

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import threading
 from collections.abc import Iterator
@@ -22,6 +23,7 @@ from repscope.variables import variable_set
 
 _RETRIES = 10
 _OBJECT_STORE_BYTES = 100 * 2**20  # results go through files, so the store stays empty
+_NOT_CUDA = re.compile(r"accelerator_type:(M\d(-\w+)?|Intel-GPU.*)")  # M is Apple silicon
 
 
 @final
@@ -33,12 +35,13 @@ class OnRay(Launcher):
     def check_resources(self) -> None:
         if (gpus := self.resources.gpus or 0) > 1 and gpus % 1:
             raise UserError(f"above 1, --gpus must be a whole number, not {gpus}.")
+        self.check_devices(1 if self.resources.gpus is None else self.resources.gpus)
 
     @contextmanager
     def ready(self, groups: list[Group]) -> Iterator[None]:
         require_extra("--on ray", "ray", "ray")
         with _connected(self._address) as ray:
-            nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+            nodes = [_usable(node["Resources"]) for node in ray.nodes() if node["Alive"]]
             self._has_gpus = any("GPU" in node for node in nodes)
             for cpus, gpus, memory in {self._needs(group) for group in groups}:
                 need = {"CPU": cpus, "GPU": gpus, "memory": memory}
@@ -66,7 +69,7 @@ class OnRay(Launcher):
                 retry_exceptions=[InterruptedError],
             )
             request = self.request(group, cpus)
-            return _Task(task.remote(request, manifest), request)
+            return _Task(task.remote(request, manifest, hide_gpus=not gpus), request)
 
         run_all(groups, self.resources.workers or len(groups), start)
 
@@ -115,6 +118,12 @@ class _Task:
         import ray
 
         ray.wait([self._reference], timeout=STOP_SECONDS)
+
+
+def _usable(node: dict[str, float]) -> dict[str, float]:
+    """A node's resources, less the GPUs that Ray counts and a run cannot use."""
+    foreign = any(map(_NOT_CUDA.fullmatch, node))
+    return {name: amount for name, amount in node.items() if not (foreign and name == "GPU")}
 
 
 @contextmanager

@@ -9,14 +9,14 @@ from repscope.studies.process import POLL_SECONDS, Outcome, WorkerProcess
 from repscope.studies.request import Request
 
 
-def supervise(request: Request, manifest: Path) -> Outcome:
+def supervise(request: Request, manifest: Path, hide_gpus: bool) -> Outcome:
     """See a worker to its end. Cancelling the task stops it at a checkpoint."""
     if not manifest.is_file():
         raise UserError(
             f"the node {socket.gethostname()} cannot see {manifest.parent}. "
             "Choose an --out that every node has at the same path."
         )
-    worker = WorkerProcess(request)
+    worker = WorkerProcess(request, "" if hide_gpus else None)  # Ray leaves them all in view
     try:
         while not (outcome := worker.outcome()):
             time.sleep(POLL_SECONDS)
