@@ -1,11 +1,17 @@
 """What launchers do without a server. The rest is in tests/clusters."""
 
+import json
 import shlex
+import signal
 import sys
 
 import pytest
 
+from repscope.runs.queue import write_ticket
+from repscope.studies import slots, slurm_job
 from repscope.studies.on_slurm import array_limit
+from repscope.studies.plan import make_plan
+from repscope.studies.running import make_launcher
 
 
 @pytest.mark.parametrize(
@@ -23,6 +29,14 @@ from repscope.studies.on_slurm import array_limit
         ("--on slurm --hours 0.01", "4 minutes or more"),
         ("--on slurm --sbatch job_name=x", "cannot set job-name"),
         ("--on slurm --sbatch 'A lab'", "takes a long option"),
+        ("--on slurm --sbatch cpus-per-gpu=4", "Use --cpus."),
+        ("--on slurm runtime.device=cuda:1", "sees only the 1 GPUs"),
+        ("--on slurm --sbatch gres=gpu:a100 runtime.device=cuda:1", "sees only the 1 GPUs"),
+        ("--on slurm --gpus 2 runtime.device=cuda:2", "Set runtime.device=cuda."),
+        ("--on slurm --gpus 0 runtime.device=cuda", "Raise --gpus"),
+        ("--on ray runtime.device=cuda:1", "sees only the 1 GPUs"),
+        ("--on ray --gpus 0.5 runtime.device=cuda:1 --dry-run", "sees only the 1 GPUs"),
+        ("--on ray --gpus 0 runtime.device=cuda", "Raise --gpus"),
         ("--on slurm", "needs sbatch on the path"),
     ],
 )
@@ -60,3 +74,101 @@ def test_a_dry_run_says_what_slurm_would_be_asked_for(cli, tmp_path):
 )
 def test_an_array_is_no_larger_than_the_site_allows(configuration, limit):
     assert array_limit(configuration) == limit
+
+
+def launcher_for(out, on="local", keys=None, **options):
+    plan = make_plan("specialisation", out, keys or {}, scale="smoke", seeds=[0])
+    return make_launcher(on, plan, keep_checkpoints=False, **options)
+
+
+@pytest.mark.parametrize(
+    ("sbatch", "device", "gpus"),
+    [
+        ({"mem-per-gpu": "8G"}, "cuda", 1),
+        ({"gres": "scratch:10G", "gres-flags": "enforce-binding"}, "cuda:0", 1),
+        ({"gres": "scratch:5,gpu:a100:2"}, "cuda:1", 2),
+        ({"gpus": "a100:3"}, "auto", 3),
+        ({"tres-per-task": "cpu=4,gres/gpu:a100=2"}, "cuda", 2),
+        ({"gres": "mps:50"}, "auto", 1),
+        ({"gres": "scratch:5"}, "auto", 0),
+    ],
+)
+def test_the_gpus_in_an_option_of_sbatch_are_counted(tmp_path, sbatch, device, gpus):
+    launcher = launcher_for(tmp_path, "slurm", {"runtime.device": device}, sbatch=sbatch)
+    assert f" {gpus} GPUs" in launcher.describe([])
+
+
+@pytest.mark.parametrize(
+    ("variables", "key", "threads"),
+    [
+        ({}, 0, 8),
+        ({"OMP_NUM_THREADS": "1"}, 0, 1),
+        ({"OMP_NUM_THREADS": "4,2"}, 0, 4),
+        ({"OMP_NUM_THREADS": "4", "MKL_NUM_THREADS": "3"}, 0, 3),
+        ({"OMP_THREAD_LIMIT": "2"}, 0, 2),
+        ({"OMP_NUM_THREADS": "64"}, 0, 8),
+        ({"OMP_NUM_THREADS": "", "MKL_NUM_THREADS": "0", "OMP_THREAD_LIMIT": "many"}, 0, 8),
+        ({"OMP_NUM_THREADS": "1"}, 6, 6),
+    ],
+)
+def test_a_run_with_eight_cores_keeps_to_the_users_limit_on_threads(
+    tmp_path, monkeypatch, capsys, variables, key, threads
+):
+    for name in ("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "MKL_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    launcher = launcher_for(tmp_path, "slurm", {"runtime.threads": key}, cpus=8)
+    request = launcher.request(launcher.plan.jobs[:1], 8)
+    [keys] = request.runs.values()
+    assert (request.threads, keys["runtime.threads"]) == (threads, threads)
+    assert (f"to {threads} of its 8 cores" in capsys.readouterr().err) == (not key and threads < 8)
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "quotas"),
+    [
+        ("0::/", {"cpu.max": "150000 100000"}, [2]),
+        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "50000 100000"}, [1]),
+        ("0::/", {}, []),
+        (
+            "4:memory:/docker/x\n2:cpu,cpuacct:/docker/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            [3],
+        ),
+        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
+    ],
+)
+def test_a_cgroups_quota_is_read_as_cores(tmp_path, own, files, quotas):
+    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (contents | {"proc/self/cgroup": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(slots.cpu_quotas(tmp_path)) == quotas
+
+
+def test_a_slurm_job_goes_on_past_a_run_that_it_gives_up(tmp_path, monkeypatch):
+    launcher, work = launcher_for(tmp_path, "slurm"), tmp_path / ".slurm/job_0.json"
+    stuck, other = launcher.plan.jobs[:2]
+    for folder in (work.parent, stuck.folder.path, other.folder.path):
+        folder.mkdir(parents=True)
+    slurm_job.write_work(work, [launcher.request([job], 1) for job in (stuck, other)])
+    write_ticket(stuck.folder.ticket_file, "job")
+    events = []
+
+    def attend(request, received):
+        if request.folders[0].path != stuck.folder.path:
+            events.append("other")
+            return "finished"
+        received.add(signal.SIGUSR2)
+        return "stopped"
+
+    monkeypatch.setattr(signal, "signal", lambda number, handler: None)
+    monkeypatch.setattr(slurm_job, "_attend", attend)
+    monkeypatch.setattr(slurm_job, "_requeue", lambda: events.append("requeue"))
+    monkeypatch.setattr(slurm_job, "_report_if_last", lambda out: events.append(out))
+    for _ in range(4):
+        slurm_job.supervise(work)
+    assert events == ["requeue"] * 3 + ["other", tmp_path]
+    assert "time limit 3 times" in stuck.survey().error
+    assert (stuck.folder.ticket_file.read_text(), json.loads(work.read_text())) == ("", [])

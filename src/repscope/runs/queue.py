@@ -1,6 +1,6 @@
 """Tickets: files that say which Slurm job a piece of work was given to.
 
-A ticket holds a job's name, not its number, so it can be written before the job is submitted.
+A ticket holds a job's name, which unlike its number is never used again.
 Whether that job still lives is always asked of Slurm.
 """
 
@@ -19,9 +19,15 @@ def write_ticket(ticket: Path, job_name: str, index: int = 0) -> None:
     write_text(ticket, f"{job_name} {index}\n")
 
 
+def void_ticket(ticket: Path) -> None:
+    """Say that the job is done with this piece of work, though it may go on to others."""
+    write_text(ticket, "")
+
+
 def live_jobs(tickets: Iterable[Path]) -> dict[Path, str]:
     """The tickets whose job is queued or running, each with the number of that job or its array."""
     held = {each: each.read_text("utf-8").strip() for each in tickets if each.is_file()}
+    held = {ticket: place for ticket, place in held.items() if place}
     if not held or not shutil.which("squeue"):
         return {}
     names = ",".join({place.partition(" ")[0] for place in held.values()})
