@@ -4,6 +4,8 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
 TEST_TOOLS := hypothesis playwright pytest scikit-learn stable-baselines3
+# On Python 3.13 the control extra leaves this out. The README says why.
+DM_CONTROL := --no-deps dm_control
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
@@ -64,10 +66,12 @@ $(BIN)/pip .venv-brax/bin/pip:
 
 .venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/pip
 	$(INSTALL) ".[all,dev]"
+	$(BIN)/python -m pip install --constraint constraints.txt $(DM_CONTROL)
 	touch $@ .venv/core-installed
 
 .venv-brax/installed: pyproject.toml constraints-brax.txt | .venv-brax/bin/pip
 	.venv-brax/bin/python -m pip install --constraint constraints-brax.txt --editable ".[brax]" hypothesis pytest
+	.venv-brax/bin/python -m pip install --constraint constraints-brax.txt $(DM_CONTROL)
 	touch $@
 
 .venv-lowest/installed: pyproject.toml
@@ -76,9 +80,8 @@ $(BIN)/pip .venv-brax/bin/pip:
 	$(@D)/bin/python -m pip install --constraint $(@D)/lowest.txt --editable ".[all]" $(TEST_TOOLS)
 	touch $@
 
-# DM Control goes in as the README tells users of Python 3.13.
 .venv-newest/installed: pyproject.toml
 	$(NEWEST_PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --editable ".[all]" $(TEST_TOOLS)
-	$(@D)/bin/python -m pip install --no-deps dm_control
+	$(@D)/bin/python -m pip install $(DM_CONTROL)
 	touch $@
