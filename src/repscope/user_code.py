@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
 from repscope.errors import UserError, unknown
 from repscope.local_imports import (
@@ -46,6 +46,18 @@ class Source:
         """Without imports, that of the file itself."""
         rest = (f"\0{m.name}\0{hashlib.sha256(m.data).hexdigest()}" for m in self.imports)
         return hashlib.sha256(self.data + "".join(rest).encode()).hexdigest()
+
+    def pack(self) -> list[tuple[str, str, str]]:
+        """As plain data, for another process."""
+        files = Module("", self.path, self.data), *self.imports
+        return [(name, str(path), data.hex()) for name, path, data in files]
+
+    @classmethod
+    def unpack(cls, files: list[tuple[str, str, str]]) -> Self:
+        own, *imports = (
+            Module(name, Path(path), bytes.fromhex(data)) for name, path, data in files
+        )
+        return cls(own.path, own.data, tuple(imports))
 
 
 _sources: dict[str, Source] = {}

@@ -5,11 +5,15 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import pytest
 
 import repscope
 from repscope import user_code
+from repscope.runs.keys import read_overrides
+from repscope.studies.plan import make_plan
+from repscope.studies.running import carry_out, make_launcher
 from tests.folders import EXAMPLES, ROOT, contents
 
 MINE = "critic.objectives.mine.class=next_latent.py:NextLatent"
@@ -241,3 +245,12 @@ def test_a_run_whose_pin_left_out_its_imports_goes_on(project, here, monkeypatch
         first_release.setattr(user_code, "local_imports", lambda module: ())
         repscope.train("assembly", key, out="run", scale="smoke")
     assert repscope.train("assembly", key, "steps=512", out="run", scale="smoke").step == 512
+
+
+@pytest.mark.slow
+def test_a_worker_runs_the_imports_as_they_were_when_its_study_began(project, here):
+    keys = read_overrides(["critic.objectives.mine.class=outer.py:Mine"])
+    plan = make_plan("specialisation", here / "out", keys, scale="smoke", seeds=[0])
+    (here / "late.py").write_text("second = 20")
+    carry_out(make_launcher("local", replace(plan, jobs=plan.jobs[:1]), keep_checkpoints=False))
+    assert repscope.load_run(plan.jobs[0].folder.path).metrics[-1]["critic/mine/value"] == 11

@@ -110,9 +110,8 @@ class Launcher(ABC):
             threads=threads,
             keep_checkpoints=self._keep_checkpoints,
             code={
-                reference: (str(source.path), source.data.hex())
+                reference: user_code.source_of(reference).pack()
                 for reference in code.references(config.flat()).values()
-                for source in [user_code.source_of(reference)]
             },
             path=list(sys.path),
             command=sys.argv,

@@ -17,8 +17,8 @@ class Request:
     scale: str
     threads: int
     keep_checkpoints: bool
-    code: dict[str, tuple[str, str]]
-    """The user's files as they were when the study began: each one's path, and bytes in hex."""
+    code: dict[str, list[tuple[str, str, str]]]
+    """The user's code as it was when the study began, by reference, from `Source.pack`."""
     path: list[str]
     command: list[str]
     directory: str

@@ -14,7 +14,6 @@ import time
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from repscope import user_code
 from repscope.errors import DivergedError, UserError
@@ -46,8 +45,8 @@ def work(request: Request) -> bool:
     """Complete each run. False if one failed, which its folder then says."""
     sys.argv = request.command  # for the runs' records
     sys.path += [entry for entry in request.path if entry not in sys.path]
-    for reference, (path, data) in request.code.items():
-        user_code.trust(reference, user_code.Source(Path(path), bytes.fromhex(data)))
+    for reference, files in request.code.items():
+        user_code.trust(reference, user_code.Source.unpack(files))
     runs = {
         RunFolder(path): Experiment(build_config(keys), request.scale)
         for path, keys in request.runs.items()
