@@ -22,7 +22,8 @@ test-slow: .venv/dev-installed
 
 # Brax needs MuJoCo 3, so it has an environment of its own, where MuJoCo 3 is tested too.
 test-brax: .venv-brax/installed
-	.venv-brax/bin/pytest -m "" tests/envs/control tests/envs/rendering tests/envs/test_contract.py \
+	.venv-brax/bin/pytest -m "" tests/rendering tests/envs/test_contract.py tests/envs/suites/test_correlated.py \
+		tests/envs/suites/distractors --ignore tests/envs/suites/distractors/video \
 		-k "not test_contract or brax or (saved and (distractors or correlated))"
 
 # The two ends of the ranges in pyproject.toml. Delete .venv-newest to take newer releases.
@@ -33,7 +34,7 @@ test-lowest test-newest: test-%: .venv-%/installed
 
 # Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
 bench: .venv/dev-installed
-	for name in on_policy off_policy estimator_speed rendering worlds memory; do \
+	for name in on_policy off_policy estimator_speed rendering environments memory; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 test-kills: .venv/dev-installed

@@ -11,7 +11,7 @@ from matplotlib.ticker import EngFormatter
 from timing import print_header, print_row
 
 import repscope
-from repscope.report.drawing import GREY, LINE_COLOURS
+from repscope.report.sections.drawing import GREY, LINE_COLOURS
 
 PUBLISHED = pd.Series({16_000: 182, 32_000: 274, 64_000: 450, 100_000: 759})
 """The mean return of Yarats et al. (2021) on cartpole_swingup, by environment step."""

@@ -15,7 +15,7 @@ import torch
 from timing import configured, print_header, print_row
 from torch.nn.functional import cosine_similarity
 
-from repscope.runs.agents import make_learner
+from repscope.machine import keep_freed_memory
 
 COLUMNS = {
     "critic/cmid/discriminator_loss": "discriminator's loss",
@@ -59,8 +59,9 @@ class LiveUnits:
 
 def main(preset: str, updates: int, overrides: list[str]) -> None:
     config = configured(preset, "critic.objectives=cmid", *overrides)
+    keep_freed_memory()
     with config.runtime.applied(), config.env.make("train", config.seed) as env:
-        learner = make_learner(config, env)
+        learner = config.make_learner(env)
         trainer, encoder = learner.trainer, learner.model.critic.encoder
         critic = Steps(trainer.adams["critic"], encoder)
         objective = trainer.objectives["critic"].attached["critic/cmid"]

@@ -14,7 +14,7 @@ from timing import alone, print_header, print_row, seconds, settled
 
 import repscope
 from repscope.analysis.transitions import draw_rows
-from repscope.runs.runtime import keep_freed_memory
+from repscope.machine import keep_freed_memory
 
 ROWS, WIDTH, K = 4096, 256, 3
 

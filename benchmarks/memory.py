@@ -9,6 +9,7 @@ import numpy as np
 from timing import alone, peak_memory, print_header, print_row
 
 import repscope
+from repscope.machine import keep_freed_memory
 
 RUNS = {
     "assembly, decoupled PPG with two objectives": (
@@ -35,6 +36,7 @@ def estimator(rows: int) -> int:
 
 
 def run(steps: int, arguments: list[str]) -> int:
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as out:
         repscope.train(*arguments, f"steps={steps}", "runtime.checkpoint_seconds=5", out=out)
     return peak_memory()

@@ -20,8 +20,7 @@ from timing import (
 from torch.utils.flop_counter import FlopCounterMode
 
 from repscope.agents.off_policy.replay import ReplayBuffer
-from repscope.networks.devices import accelerated
-from repscope.runs.agents import make_learner
+from repscope.machine import keep_freed_memory
 
 METHODS = {
     "DrQ": ["agent.algorithm=drq"],
@@ -41,8 +40,9 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
     config = configured(
         "correlated", *overrides, "agent.random_steps=200", f"runtime.device={device}"
     )
+    keep_freed_memory()
     with config.runtime.applied(), config.env.make("train", 0) as env:
-        learner = make_learner(config, env)
+        learner = config.make_learner(env)
         for _ in range(200):
             learner.advance()
 
@@ -50,7 +50,7 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
             learner.advance()
             learner.advance()
 
-        with accelerated(bf16=False, compiled=False), FlopCounterMode(display=False) as counter:
+        with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
             pair()
         for _ in range(4 * (device == "cuda")):
             pair()

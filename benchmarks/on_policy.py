@@ -28,10 +28,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import repscope
 from repscope.agents.on_policy.trainer import Trainer
+from repscope.machine import keep_freed_memory
+from repscope.networks.devices import accelerate
 from repscope.networks.encoders import make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
-from repscope.runs.agents import make_learner
-from repscope.runs.runtime import keep_freed_memory
 
 STEPS = 64 * 32
 PPO_KEYS = "env.task=starpilot", "agent.rollout_length=32", "agent.minibatches=1"
@@ -95,10 +95,12 @@ def peer(device: str, tuned: bool) -> float:
 
 
 def ours(device: str, *keys: str) -> tuple[float, int]:
+    keep_freed_memory()
     config = configured("procgen", *PPO_KEYS, f"runtime.device={device}", *keys)
     with config.runtime.applied(), config.env.make("train", 0) as env:
-        learner = make_learner(config, env)
+        learner = config.make_learner(env)
         time = settled(learner.advance, device)
+    accelerate(learner.model, bf16=False, compiled=False)
     with FlopCounterMode(display=False) as counter:
         encoder, picture = learner.model.acting.encoder, torch.zeros(1, 3, 64, 64)
         encoder(picture)
@@ -112,11 +114,12 @@ def auxiliary_minibatches(device: str) -> list[float]:
 
     The two take turns, so that a busy moment of the machine falls on both. Each gives its median.
     """
+    keep_freed_memory()
     steps = []
     for objectives in ((), ("actor.objectives=dynamics", "critic.objectives=mico")):
         config = configured("procgen", *PPG_KEYS, f"runtime.device={device}", *objectives)
         with config.runtime.applied(), config.env.make("train", 0) as env:
-            learner = make_learner(config, env)
+            learner = config.make_learner(env)
             with patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as step:
                 learner.advance()
         steps.append(step.call_args_list[-2:])  # the auxiliary phase's last, of actor and critic

@@ -16,20 +16,20 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
+from renderer_errors import MODELS, errors, posed_model
 
-from repscope.envs.rendering.comparison import MODELS, errors, posed_model
-from repscope.envs.rendering.opengl import OpenGLRenderer
-from repscope.envs.rendering.raycast.renderer import RayCaster
+from repscope.rendering.opengl import OpenGLRenderer
+from repscope.rendering.raycast.renderer import RayCaster
 
 SIZE, POSES, SECONDS = 84, 32, 1.5
 PICTURE = Path(__file__).parents[1] / "docs/images/renderers.png"
 START = """
 import time
-from repscope.envs.rendering.comparison import posed_model
+from renderer_errors import posed_model
 model, datas = posed_model("halfcheetah", 1)
 import torch
 started = time.perf_counter()
-from repscope.envs.rendering.raycast.renderer import RayCaster
+from repscope.rendering.raycast.renderer import RayCaster
 RayCaster(model, 84).render(datas)
 print(time.perf_counter() - started)
 """

@@ -8,8 +8,8 @@ import sys
 from timing import print_header, print_row
 
 from repscope.analysis.statistics import mean, welch_test
-from repscope.report.cells import mean_and_error, p_value, with_interval
-from repscope.report.comparison import Comparison, compare
+from repscope.report.data.comparison import Comparison, compare
+from repscope.report.sections.cells import mean_and_error, p_value, with_interval
 
 SCORES = {"training": "train", "reversed": "reversed", "uncorrelated": "uncorrelated"}
 OF_THE_ENCODER = {

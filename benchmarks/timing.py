@@ -10,9 +10,9 @@ from statistics import median
 
 import torch
 
-from repscope.runs.config import Config
-from repscope.runs.experiment import resolve
-from repscope.runs.keys import read_overrides
+from repscope.config.experiment import resolve
+from repscope.config.keys import read_overrides
+from repscope.config.schema import Config
 
 
 def devices() -> list[str]:

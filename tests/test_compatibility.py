@@ -14,10 +14,10 @@ import typer
 
 import repscope
 from repscope.cli.main import app
+from repscope.config.presets import PRESETS
+from repscope.config.schema import key_help
 from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
-from repscope.runs.config import key_help
-from repscope.runs.folder import FORMAT_VERSION
-from repscope.runs.presets import PRESETS
+from repscope.store.folder import FORMAT_VERSION
 from repscope.studies.study import BUILT_IN as STUDIES
 from repscope.studies.study import Study
 from tests.folders import ROOT

@@ -1,6 +1,6 @@
 """Train pixel-based actor-critic agents, shape their representations, and measure them.
 
-The names in `__all__` are the public interface. Every submodule is private, and may change.
+The names in `__all__` are the public interface. Every other submodule is private, and may change.
 """
 
 from importlib import import_module
@@ -9,28 +9,32 @@ from typing import TYPE_CHECKING, Any
 from repscope.version import VERSION
 
 if TYPE_CHECKING:
-    from repscope.analysis.information import Estimate, mutual_information
+    from repscope import toolkit
+    from repscope.analysis.estimators.mutual_information import Estimate, mutual_information
     from repscope.analysis.metrics import measure
-    from repscope.analysis.saliency import Saliency, saliency
+    from repscope.analysis.saliency.attribution import Saliency, saliency
     from repscope.analysis.transitions import Transitions, collect
+    from repscope.envs.contract import Environment, Step
     from repscope.errors import DivergedError, UserError
     from repscope.objectives.interface import Batch, Host, Objective
-    from repscope.report.page import write_report
-    from repscope.report.results import load_runs
+    from repscope.report.data.results import load_runs
+    from repscope.report.render.page import write_report
+    from repscope.runs.environments import make_env, preview
     from repscope.runs.run import Run, load_run
     from repscope.runs.training import train
-    from repscope.runs.worlds import make_env, preview
     from repscope.studies.running import run_study
 
 __version__ = VERSION
 __all__ = [
     "Batch",
     "DivergedError",
+    "Environment",
     "Estimate",
     "Host",
     "Objective",
     "Run",
     "Saliency",
+    "Step",
     "Transitions",
     "UserError",
     "collect",
@@ -42,39 +46,35 @@ __all__ = [
     "preview",
     "run_study",
     "saliency",
+    "toolkit",
     "train",
     "write_report",
 ]
 
 _HOMES = {
-    "Batch": "objectives.interface",
-    "DivergedError": "errors",
-    "Estimate": "analysis.information",
-    "Host": "objectives.interface",
-    "Objective": "objectives.interface",
-    "Run": "runs.run",
-    "Saliency": "analysis.saliency",
-    "Transitions": "analysis.transitions",
-    "UserError": "errors",
-    "collect": "analysis.transitions",
-    "load_run": "runs.run",
-    "load_runs": "report.results",
-    "make_env": "runs.worlds",
-    "measure": "analysis.metrics",
-    "mutual_information": "analysis.information",
-    "preview": "runs.worlds",
-    "run_study": "studies.running",
-    "saliency": "analysis.saliency",
-    "train": "runs.training",
-    "write_report": "report.page",
+    "analysis.estimators.mutual_information": ("Estimate", "mutual_information"),
+    "analysis.metrics": ("measure",),
+    "analysis.saliency.attribution": ("Saliency", "saliency"),
+    "analysis.transitions": ("Transitions", "collect"),
+    "envs.contract": ("Environment", "Step"),
+    "errors": ("DivergedError", "UserError"),
+    "objectives.interface": ("Batch", "Host", "Objective"),
+    "report.data.results": ("load_runs",),
+    "report.render.page": ("write_report",),
+    "runs.environments": ("make_env", "preview"),
+    "runs.run": ("Run", "load_run"),
+    "runs.training": ("train",),
+    "studies.running": ("run_study",),
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import each name when it is first used, so that `import repscope` loads no PyTorch."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'repscope' has no attribute '{name}'")
-    return getattr(import_module(f"repscope.{_HOMES[name]}"), name)
+    if name == "toolkit":
+        return import_module("repscope.toolkit")
+    for home in (home for home, names in _HOMES.items() if name in names):
+        return getattr(import_module(f"repscope.{home}"), name)
+    raise AttributeError(f"module 'repscope' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

@@ -17,6 +17,9 @@ from repscope.errors import UserError
 PARTIAL = ".partial"
 _LONGEST_WRITE_SECONDS = 3600
 
+Json = dict[str, Any]
+"""An object that has been read, and not yet given its type."""
+
 
 @contextmanager
 def atomic(path: Path) -> Iterator[IO[bytes]]:
@@ -93,7 +96,7 @@ def _finite(text: str) -> float:
     return number
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> Json:
     """The object in a JSON file."""
     try:
         value = parse_json(path.read_bytes())

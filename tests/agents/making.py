@@ -4,8 +4,8 @@ import torch
 
 from repscope.agents.on_policy.learner import OnPolicyLearner
 from repscope.agents.on_policy.model import ActorCritic
-from repscope.runs.experiment import resolve
-from repscope.runs.keys import read_overrides
+from repscope.config.experiment import resolve
+from repscope.config.keys import read_overrides
 from tests.counting import Counting
 
 SETTINGS = {"env.num_envs": 4, "agent.rollout_length": 6, "agent.minibatches": 2}

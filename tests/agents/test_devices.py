@@ -11,9 +11,9 @@ from repscope.agents.objectives import HostAdam
 from repscope.agents.off_policy.batch import Sample
 from repscope.agents.off_policy.trainer import Trainer as OffPolicyTrainer
 from repscope.agents.on_policy.losses import policy_phase_terms
+from repscope.config.experiment import resolve
 from repscope.envs.actions import Box
 from repscope.networks import devices
-from repscope.runs.experiment import resolve
 from tests.agents import making
 from tests.agents.off_policy import making as off_policy
 from tests.counting import Counting
@@ -109,15 +109,16 @@ def test_compiled_updates_trace_whole_and_give_the_same(name, device, monkeypatc
     plain, compiled = UPDATES[name](device), UPDATES[name](device)
     for _ in range(4):
         expected = plain()
-        with devices.accelerated(bf16=False, compiled=True):
+        with monkeypatch.context() as patch:
+            patch.setattr(devices.ConvolutionStack, "compiled", True)
             torch.testing.assert_close(compiled(), expected, rtol=1e-2, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["svea", "discrete ppo"])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_bf16_changes_losses_a_little_and_leaves_them_in_float32(name, device):
+def test_bf16_changes_losses_a_little_and_leaves_them_in_float32(name, device, monkeypatch):
     expected = UPDATES[name](device)()
-    with devices.accelerated(bf16=True, compiled=False):
-        found = UPDATES[name](device)()
+    monkeypatch.setattr(devices.ConvolutionStack, "bf16", True)
+    found = UPDATES[name](device)()
     torch.testing.assert_close(found, expected, rtol=0.1, atol=0.02)
     assert not all(map(torch.equal, tree_leaves(found), tree_leaves(expected)))

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from repscope import DivergedError
 from repscope.agents.on_policy.equations import (
     clipped_policy_loss,
-    generalised_advantages,
+    gae,
     standardise,
 )
 from repscope.agents.on_policy.reward_scaling import RewardScaler
@@ -16,7 +16,7 @@ from repscope.agents.terms import TermRecord
 
 @pytest.mark.parametrize(("terminated", "expected"), [(False, [-0.5, 1, 2]), (True, [-2, -2, 2])])
 def test_advantages_worked_by_hand(terminated, expected):
-    advantages = generalised_advantages(
+    advantages = gae(
         rewards=torch.zeros(1, 3),
         values=torch.tensor([[2.0, 2, 2]]),
         next_values=torch.tensor([[2.0, 6, 8]]),
@@ -36,7 +36,7 @@ def test_advantages_reduce_to_td_errors_and_to_returns(discount, length):
     ended = torch.arange(length)[None] == length - 1
     rewards, values, next_values = rewards[None, :-1], values[None, :-1], values[None, 1:]
     td, monte_carlo = (
-        generalised_advantages(
+        gae(
             rewards=rewards,
             values=values,
             next_values=next_values,

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import repscope
-from repscope.envs.control.settings import ACTION_REPEATS
+from repscope.envs.suites.correlated.settings import ACTION_REPEATS
 
 
 def at_random(env):

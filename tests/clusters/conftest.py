@@ -8,8 +8,8 @@ import psutil
 import pytest
 
 import repscope
-from repscope.runs.folder import RunFolder
-from repscope.runs.log import last_logged_step
+from repscope.store.folder import RunFolder
+from repscope.store.log import last_logged_step
 from tests.training import results
 
 SLOW = """

@@ -121,7 +121,7 @@ def test_a_cluster_of_its_own_keeps_to_loopback_and_stops_at_a_checkpoint(
     program.send_signal(signal.SIGTERM)
     assert program.wait() == 130
     record = study.slow_run(tmp_path).record()
-    assert (record["status"], record["step"]) == ("stopped", study.slow_step(tmp_path))
+    assert (record.status, record.step) == ("stopped", study.slow_step(tmp_path))
 
     study.hurry()
     assert start_study("--methods", "slow").wait() == 0

@@ -161,8 +161,8 @@ def test_a_study_is_submitted_once_and_outlives_preemption_and_its_time_limit(
         wait_for(lambda: f"Restarts={times}" in ask("scontrol", "show", "job", slow), 300, every=1)
         wait_for(lambda: states(out)["slow"] == "queued", every=1)
         record = study.slow_run(out).record()
-        assert (record["status"], record["step"]) == ("stopped", study.slow_step(out))
-        return record["step"]
+        assert (record.status, record.step) == ("stopped", study.slow_step(out))
+        return record.step
 
     ask("scontrol", "update", "PartitionName=low", "State=UP")
     wait_for(lambda: study.slow_step(out) > 8)
@@ -192,7 +192,7 @@ def test_a_cancelled_run_keeps_its_checkpoint_and_stays_out_until_asked(cli, stu
     ask("scancel", run)
     wait_for(lambda: not queue())
     assert states(tmp_path) == {"slow": "stopped"}
-    assert study.slow_run(tmp_path).record()["step"] == study.slow_step(tmp_path)
+    assert study.slow_run(tmp_path).record().step == study.slow_step(tmp_path)
     assert cli(*command)[0] == 0
     assert len(set(queue()) - {run}) == 1
 

@@ -7,7 +7,7 @@ import pytest
 
 import repscope
 from repscope.envs.contract import member_seeds
-from repscope.runs.checkpoints import load_checkpoint, save_checkpoint
+from repscope.store.checkpoints import load_checkpoint, save_checkpoint
 from tests.folders import EXAMPLES
 
 WORLDS = {

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import repscope
-from repscope.runs.checkpoints import load_checkpoint
+from repscope.store.checkpoints import load_checkpoint
 from tests.training import train, weights
 
 HEAD = """

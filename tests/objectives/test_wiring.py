@@ -142,6 +142,6 @@ def test_an_objective_with_an_optimiser_of_its_own_is_stepped_once_and_checkpoin
     assert "critic/own/loss" in first.advance()
     own = first.trainers["critic"].objectives.attached["critic/own"]
     assert own.adam.state[own.gain]["step"] == 6
-    assert all(parameter is not own.gain for parameter in first.trainers["critic"]._parameters)
+    assert all(parameter is not own.gain for parameter in first.trainers["critic"]._adam.trained)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     assert first.advance() == second.advance()

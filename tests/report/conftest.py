@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import repscope
-from repscope.runs.manifest import Manifest, RunName, write_manifest
+from repscope.store.manifest import Manifest, RunName, write_manifest
 
 
 @pytest.fixture(scope="session")

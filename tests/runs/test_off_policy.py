@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import repscope
+from repscope.config.experiment import resolve
 from repscope.dotted import flatten
-from repscope.envs.control.settings import ACTION_REPEATS
-from repscope.runs.checkpoints import load_checkpoint
-from repscope.runs.experiment import resolve
+from repscope.envs.suites.correlated.settings import ACTION_REPEATS
+from repscope.store.checkpoints import load_checkpoint
 from tests.agents.off_policy.making import METHODS
 from tests.folders import EXAMPLES
 from tests.training import untimed_log, weights

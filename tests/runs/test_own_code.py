@@ -11,7 +11,7 @@ import pytest
 
 import repscope
 from repscope import user_code
-from repscope.runs.keys import read_overrides
+from repscope.config.keys import read_overrides
 from repscope.studies.plan import make_plan
 from repscope.studies.running import carry_out, make_launcher
 from tests.folders import EXAMPLES, ROOT, contents

@@ -20,9 +20,9 @@ import repscope
 from repscope.agents.off_policy.trainer import Trainer as OffPolicyTrainer
 from repscope.agents.on_policy.trainer import Trainer
 from repscope.runs import loop, stopping
-from repscope.runs.checkpoints import load_checkpoint, newest_step
-from repscope.runs.folder import RunFolder
-from repscope.runs.log import last_logged_step
+from repscope.store.checkpoints import load_checkpoint, newest_step
+from repscope.store.folder import RunFolder
+from repscope.store.log import last_logged_step
 from tests.folders import contents
 from tests.training import damage, in_process, train, untimed_log, wait_for, weights
 
@@ -90,10 +90,10 @@ def signal_and_go_on_for_ever(*_):
 
 def stopped_at(folder):
     record = RunFolder(folder).record()
-    assert record["status"] == "stopped"
-    assert record["step"] == repscope.load_run(folder, at="final").step
-    assert record["step"] == newest_step(folder / "checkpoints")
-    return record["step"]
+    assert record.status == "stopped"
+    assert record.step == repscope.load_run(folder, at="final").step
+    assert record.step == newest_step(folder / "checkpoints")
+    return record.step
 
 
 @KINDS

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import repscope
 from repscope.agents.on_policy.learner import OnPolicyLearner
 from repscope.agents.on_policy.trainer import Trainer
-from repscope.runs.checkpoints import load_checkpoint
+from repscope.store.checkpoints import load_checkpoint
 from tests.folders import EXAMPLES, contents
 from tests.training import RUNTIME, damage, train, untimed_log, weights
 

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import repscope
-from repscope.runs.checkpoints import load_checkpoint
-from repscope.runs.evaluation import play_episodes
-from repscope.runs.folder import RunFolder
+from repscope.evaluation.returns import play_episodes
+from repscope.store.checkpoints import load_checkpoint
+from repscope.store.folder import RunFolder
 from tests.counting import Counting
 from tests.folders import contents
 
@@ -35,7 +35,7 @@ def test_the_folder_holds_what_is_documented(folder):
     record = json.loads((folder / "run.json").read_text())
     expected = {"format_version": 1, "status": "complete", "scale": "smoke", "step": 256}
     assert expected.items() <= record.items()
-    assert record["versions"]["torch"] == torch.__version__
+    assert record.versions["torch"] == torch.__version__
 
 
 def test_a_loaded_run_serves_the_python_interface(folder):
@@ -122,7 +122,7 @@ def test_a_divergence_names_its_term_and_keeps_the_good_weights(folder, monkeypa
         repscope.train(folder, "steps=512")
     assert (folder / "weights.safetensors").read_bytes() == before
     record = RunFolder(folder).record()
-    assert record["status"] == "failed"
+    assert record.status == "failed"
     assert "value_loss" in record["error"]
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import repscope
-from repscope.envs.procgen import GAMES
-from repscope.report.published import PUBLISHED
+from repscope.envs.suites.procgen.environment import GAMES
+from repscope.report.sections.published import PUBLISHED
 from repscope.studies.plan import make_plan
 from repscope.studies.study import BUILT_IN, read_study
 

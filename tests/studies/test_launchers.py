@@ -7,9 +7,10 @@ import sys
 
 import pytest
 
-from repscope.runs.queue import write_ticket
-from repscope.studies import slots, slurm_job
-from repscope.studies.on_slurm import array_limit
+from repscope.machine import machine_cores
+from repscope.store.queue import write_ticket
+from repscope.studies.launchers import slurm_job
+from repscope.studies.launchers.on_slurm import array_limit
 from repscope.studies.plan import make_plan
 from repscope.studies.running import make_launcher
 
@@ -139,12 +140,13 @@ def test_a_run_with_eight_cores_keeps_to_the_users_limit_on_threads(
         ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
     ],
 )
-def test_a_cgroups_quota_is_read_as_cores(tmp_path, own, files, quotas):
+def test_a_cgroups_quota_is_read_as_cores(tmp_path, monkeypatch, own, files, quotas):
     contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in (contents | {"proc/self/cgroup": own}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
-    assert list(slots.cpu_quotas(tmp_path)) == quotas
+    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64))
+    assert machine_cores(tmp_path) == min([64, *quotas])
 
 
 def test_a_slurm_job_goes_on_past_a_run_that_it_gives_up(tmp_path, monkeypatch):

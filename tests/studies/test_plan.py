@@ -6,10 +6,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from repscope import UserError
-from repscope.runs.keys import read_overrides
-from repscope.runs.manifest import folder_name
-from repscope.runs.runtime import RuntimeSettings
-from repscope.studies import slots
+from repscope.config.keys import read_overrides
+from repscope.config.runtime import RuntimeSettings
+from repscope.store.manifest import folder_name
+from repscope.studies.launchers import slots
 from repscope.studies.plan import make_plan
 
 STUDY = """preset = "procgen"
@@ -141,7 +141,7 @@ def test_any_name_is_one_harmless_folder_and_can_be_read_back(name):
 def test_eight_cores_and_some_gpus_are_shared_out(
     monkeypatch, runs, fit, gpus, runtime, workers, expected
 ):
-    monkeypatch.setattr(slots, "_cores", lambda: 8)
+    monkeypatch.setattr(slots, "machine_cores", lambda: 8)
     monkeypatch.setattr(slots.torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     found = slots.share_out(runs, fit, RuntimeSettings(**runtime), workers)

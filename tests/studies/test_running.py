@@ -7,7 +7,7 @@ import time
 import pytest
 
 import repscope
-from repscope.runs.folder import RunFolder
+from repscope.store.folder import RunFolder
 from tests.folders import contents
 
 STUDY = """preset = "assembly"

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 import repscope
-from repscope.runs.keys import read_overrides
+from repscope.config.keys import read_overrides
 from repscope.studies.plan import grouped, make_plan
 from repscope.studies.running import make_launcher
 from tests.training import in_process, results, train, weights, work_until_killed

@@ -1,10 +1,11 @@
 """The large parts of an agent's state: where they are kept, and how they are saved."""
 
 from dataclasses import dataclass, field
-from typing import Any
 from uuid import uuid4
 
 import torch
+
+from repscope.state import State
 
 _SHARE_OF_GPU = 0.6
 
@@ -13,7 +14,7 @@ _SHARE_OF_GPU = 0.6
 class Block:
     """In a `state_dict`, data that is written once, however many checkpoints hold it."""
 
-    data: dict[str, Any]
+    data: State
     name: str = field(default_factory=lambda: uuid4().hex)
 
 

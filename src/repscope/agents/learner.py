@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import torch
 
+from repscope.agents.collector import Player
 from repscope.agents.model import AgentModel
-from repscope.agents.player import Player
+from repscope.agents.settings import AgentSettings
 from repscope.seeding import derive_seed
+from repscope.state import State, Stateful
 
 
 class Learner(ABC):
@@ -30,15 +32,24 @@ class Learner(ABC):
         """
 
     @abstractmethod
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, Stateful]:
         """All else that has a state, by name."""
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         parts = {name: part.state_dict() for name, part in self.parts().items()}
         return {"step": self.step, "generator": self.generator.get_state(), **parts}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.step = state["step"]
         self.generator.set_state(state["generator"])
         for name, part in self.parts().items():
             part.load_state_dict(state[name])
+
+
+class Family(NamedTuple):
+    """Some algorithms that share a learner. A package here registers one as its `FAMILY`."""
+
+    settings: type[AgentSettings]
+    model: Callable[..., AgentModel]
+    """From the settings, the spaces and the seed."""
+    learner: Callable[..., Learner]

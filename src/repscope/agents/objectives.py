@@ -10,11 +10,13 @@ from torch.optim.lr_scheduler import LRScheduler
 
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms
+from repscope.dotted import Keys
 from repscope.errors import UserError
 from repscope.objectives.catalogue import find_objective
 from repscope.objectives.interface import Batch, Host, Objective, Role
 from repscope.progress import say, say_once
 from repscope.seeding import derive_seed, seeded_torch
+from repscope.state import State
 
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
@@ -22,9 +24,7 @@ _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 class Objectives:
     """Each has a random stream and first weights of its own, so adding one disturbs nothing."""
 
-    def __init__(
-        self, tables: dict[Role, dict[str, dict[str, Any]]], seed: int, **host: Any
-    ) -> None:
+    def __init__(self, tables: dict[Role, dict[str, Keys]], seed: int, **host: Any) -> None:
         self.attached: dict[str, Objective] = {}
         for role, by_name in tables.items():
             for name, table in sorted(by_name.items()):
@@ -77,7 +77,7 @@ class Objectives:
             for key, value in _named(name, objective.update(new_batch()) or {}).items()
         }
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         for name, objective in self.attached.items():
             if late := _stateful(objective).keys() - self._held[name]:
                 say_once(
@@ -94,7 +94,7 @@ class Objectives:
             for name, objective in self.attached.items()
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         for name, objective in self.attached.items():
             objective.load_state_dict(state[name]["module"])
             objective.host.generator.set_state(state[name]["generator"])
@@ -117,7 +117,7 @@ class HostAdam(Adam):
             self.trained, settings.learning_rate, eps=settings.adam_epsilon, fused=True
         )
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def load_state_dict(self, state_dict: State) -> None:
         if len(state_dict["param_groups"][0]["params"]) > len(self.trained):
             say(
                 "warning: until now this run has trained some parameters of an objective twice. "

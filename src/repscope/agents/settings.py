@@ -1,12 +1,15 @@
 """The `agent.*`, `actor.*` and `critic.*` keys that both families of agent have."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from pydantic import field_validator
 
 from repscope import user_code
+from repscope.dotted import Keys
+from repscope.envs.contract import Spaces
 from repscope.errors import UserError, unknown
+from repscope.registry import Rule
 from repscope.settings import Count, Fraction, Positive, Settings
 
 
@@ -25,11 +28,27 @@ class NetworkSettings(Settings):
     """Objectives, such as mico,dynamics. Each has keys of its own, such as mico.weight."""
 
 
+class Memory(NamedTuple):
+    """What a family's updates need, beside the weights."""
+
+    minibatch: int
+    """The rows that an objective sees at once."""
+    working: int
+    """Bytes."""
+    buffer: int
+    """Bytes."""
+    keys: str
+    """Those that lower them."""
+
+
 class AgentSettings(Settings, ABC):
     """The algorithm and its architecture. Each family gives these keys its own defaults."""
 
     family: ClassVar[str]
     built_in_encoders: ClassVar[tuple[str, ...]]
+    scale_caps: ClassVar[tuple[Rule, ...]]
+    long_advances: ClassVar[bool]
+    """Whether one advance may take hours. Each then has a row in the log, and may be abandoned."""
 
     algorithm: str
     shared_encoder: bool
@@ -55,7 +74,7 @@ class AgentSettings(Settings, ABC):
         """Steps of each member between the points at which training can stop."""
 
     @abstractmethod
-    def algorithm_defaults(self) -> dict[str, Any]:
+    def algorithm_defaults(self) -> Keys:
         """The published settings of this algorithm, where they differ from the fields' defaults."""
 
     @abstractmethod
@@ -63,5 +82,17 @@ class AgentSettings(Settings, ABC):
         """The keys that mean nothing to this agent, each with the reason."""
 
     @abstractmethod
-    def check_sizes(self, num_envs: int) -> None:
-        """Refuse sizes that do not fit together."""
+    def check(self, num_envs: int, actor: NetworkSettings) -> None:
+        """Refuse settings that do not fit together."""
+
+    @abstractmethod
+    def untrained_parts(self, advances: int) -> str:
+        """What so few advances would not reach, and the key that brings it nearer; or nothing."""
+
+    @abstractmethod
+    def rehearsal(self, num_envs: int, *, real_minibatch: bool) -> Keys:
+        """The keys of the shortest way to an update, for trying a user's code."""
+
+    @abstractmethod
+    def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
+        """Roughly what a run of so many agent steps needs."""

@@ -6,19 +6,24 @@ The same goes for a level, whose episodes all start alike.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from repscope.analysis.information import TooFewRowsError, information, variable
+from repscope.analysis.estimators.ksg import estimate, usable_rows
+from repscope.analysis.estimators.mutual_information import (
+    TooFewRowsError,
+    as_fields,
+    information,
+    variable,
+)
+from repscope.analysis.estimators.variables import Points
 from repscope.analysis.latents import encode_all, varying_units
 from repscope.analysis.models import Model
-from repscope.analysis.neighbours import estimate, usable_rows
+from repscope.analysis.results import FactorEntry
 from repscope.analysis.transitions import Rows, Scenes, Transitions, start_times
-from repscope.analysis.variables import Points
 from repscope.progress import progress
 
 _FEATURE_ROWS = 1024  # plenty for one dimension
@@ -42,13 +47,13 @@ def measure_factors(
     device: torch.device,
     note: Callable[[str], None],
     **settings: int,
-) -> dict[str, dict[str, dict[str, Any]]]:
+) -> dict[str, dict[str, FactorEntry]]:
     """By factor and encoder: an `Estimate`'s fields, `features`, `gathered` and any `moves`."""
     generator = np.random.default_rng(settings["seed"])
     samples = list(_recorded(transitions, rows, encoders, generator))
     if transitions._scenes:
         samples += _repainted(transitions, transitions._scenes, rows, encoders, generator)
-    result: dict[str, dict[str, dict[str, Any]]] = {}
+    result: dict[str, dict[str, FactorEntry]] = {}
     with progress("measuring factors", len(samples) * len(encoders), "estimates") as task:
         for sample in samples:
             try:
@@ -110,11 +115,11 @@ def _repainted(
 
 def _entry(
     sample: _Sample, name: str, device: torch.device, settings: dict[str, int]
-) -> dict[str, Any]:
+) -> FactorEntry:
     z = sample.latents[name].reshape(len(sample.values), -1).astype(np.float64)
     varying = varying_units(z, np.abs(z).max())
     factor = variable(sample.values, sample.factor, sample.values.dtype.kind != "f", device)
-    entry = asdict(information(Points(z[:, varying], device), factor, None, **settings))
+    whole = as_fields(information(Points(z[:, varying], device), factor, None, **settings))
 
     few, features = factor.take(torch.arange(min(len(z), _FEATURE_ROWS))), np.zeros(z.shape[1])
     for unit in np.flatnonzero(varying):
@@ -122,9 +127,9 @@ def _entry(
         kept, ranks = usable_rows([feature, few], settings["k"])
         features[unit] = estimate(feature, few, None, kept, ranks).nats if len(kept) else 0
     positive = np.sort(features.clip(0))
-    informative = positive.any() and not entry["no_information"]
-    entry["features"] = features.tolist()
-    entry["gathered"] = float(positive[-_BEST:].sum() / positive.sum()) if informative else None
+    informative = positive.any() and not whole["no_information"]
+    gathered = float(positive[-_BEST:].sum() / positive.sum()) if informative else None
+    entry: FactorEntry = {**whole, "features": features.tolist(), "gathered": gathered}
     if sample.changed:
         entry["moves"] = np.abs(sample.changed[name].reshape(z.shape) - z).mean(axis=0).tolist()
     return entry

@@ -2,38 +2,38 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from scipy import special, stats
 
-from repscope.analysis.factors import measure_factors
-from repscope.analysis.information import (
+from repscope.analysis.estimators.mutual_information import (
     TooFewRowsError,
+    as_fields,
     check_row_limit,
     check_settings,
     information,
     variable,
 )
+from repscope.analysis.estimators.variables import Labels, Points, Variable
+from repscope.analysis.factors import measure_factors
 from repscope.analysis.latents import encode_all, varying_units
 from repscope.analysis.models import Model
+from repscope.analysis.results import Derived, EstimateFields, Measurement
 from repscope.analysis.transitions import Rows, Transitions, draw_rows
-from repscope.analysis.variables import Labels, Points, Variable
 from repscope.errors import UserError
 from repscope.progress import progress, say
+from repscope.seeding import random_states_kept
 
 QUANTITIES = {"level": "I(Z;L)", "value": "I(Z;V)", "inverse": "I((Z,Z′);A)", "forward": "I(Z;Z′)"}
 METRICS = tuple(QUANTITIES)
 OBSERVATION = "observation"
 _FEW_EPISODES = 8
 
-Entry = dict[str, Any]
-"""An `Estimate`, as a dictionary."""
 
-
+@random_states_kept()
 def measure(
     transitions: Transitions,
     encoders: Mapping[str, Model],
@@ -46,7 +46,7 @@ def measure(
     observation: bool = True,
     factors: bool = True,
     device: str | torch.device = "cpu",
-) -> dict[str, Any]:
+) -> Measurement:
     """Measure what each encoder's latent Z holds, on one set of rows.
 
     `result["encoders"][name][metric]` has the fields of an `Estimate`, and `compression`. The
@@ -108,16 +108,15 @@ def measure(
     if num_levels is None and transitions.levels is not None:
         num_levels = len(np.unique(transitions.levels))
     raw = measured.get(OBSERVATION, {})
-    return {
+    result: Measurement = {
         "rows": len(drawn),
         "rows_per_episode": len(drawn) / drawn.episodes,
         "largest_return": drawn.largest_return,
         "encoders": {
             name: {
-                metric: entries[metric]
-                | {"compression": compression(entries[metric], raw.get(metric))}
+                metric: {**entry, "compression": compression(entry, raw.get(metric))}
                 for metric in METRICS
-                if metric in entries
+                if (entry := entries.get(metric))
             }
             for name, entries in measured.items()
         },
@@ -125,9 +124,11 @@ def measure(
             name: _derived(entries, drawn.largest_return, num_levels)
             for name, entries in measured.items()
         },
-        **({"factors": by_factor} if by_factor else {}),
         "notes": estimator.notes,
     }
+    if by_factor:
+        result["factors"] = by_factor
+    return result
 
 
 def normal_scores(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -135,7 +136,7 @@ def normal_scores(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.asarray(special.ndtri((stats.rankdata(values) - 0.5) / len(values)))
 
 
-def compression(latent: Entry, raw: Entry | None) -> float | None:
+def compression(latent: EstimateFields, raw: EstimateFields | None) -> float | None:
     """I(Z; ·) / I(O; ·), held to [0, 1]. Undefined where the observation shows no information."""
     if raw is None or raw["no_information"] or raw["nats"] <= 0:
         return None
@@ -167,13 +168,13 @@ class _Estimator:
 
     def measure(
         self, latents: NDArray[Any], next_latents: NDArray[Any], tick: Callable[[], None]
-    ) -> dict[str, Entry]:
+    ) -> dict[str, EstimateFields]:
         """Every estimate for one encoder."""
         entries = {}
 
         def add(metric: str, x: Variable, y: Variable, w: Variable | None = None) -> None:
             try:
-                entries[metric] = asdict(information(x, y, w, **self._settings))
+                entries[metric] = as_fields(information(x, y, w, **self._settings))
             except TooFewRowsError as error:
                 self.note(f"{metric} was not measured: {error}")
             tick()
@@ -206,8 +207,10 @@ def without_flat_units(latents: NDArray[Any], next_latents: NDArray[Any]) -> lis
     return [part.compress(varying_units(part, largest), axis=1) for part in parts]
 
 
-def _derived(entries: dict[str, Entry], largest_return: float, num_levels: int | None) -> Entry:
-    derived: Entry = {name: entry for name, entry in entries.items() if name not in METRICS}
+def _derived(
+    entries: dict[str, EstimateFields], largest_return: float, num_levels: int | None
+) -> Derived:
+    derived = cast(Derived, {k: v for k, v in entries.items() if k not in METRICS})
     if "inverse" in entries:
         derived["markov"] = entries["inverse"]["nats"] + entries["forward"]["nats"]
     if "level" in entries and num_levels:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repscope.analysis.arrays import as_array
-from repscope.analysis.information import check_settings
+from repscope.analysis.estimators.mutual_information import check_settings
 from repscope.analysis.models import Model, inference
 from repscope.envs.contract import Environment, Repaint
 from repscope.envs.episodes import EpisodeTally

@@ -3,6 +3,8 @@
 import platform
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from typing import Any
@@ -21,14 +23,9 @@ def print_checks() -> bool:
         "PyTorch": _pytorch,
         "GPU": _gpu,
         "TensorBoard": lambda: ("ok", import_module("tensorboard").__version__),
-        "assembly": lambda: _world("assembly"),
-        "procgen": lambda: _world("procgen"),
-        "distractors": lambda: _world("distractors"),
-        "shortcut": lambda: _world("shortcut"),
-        "correlated": lambda: _world("correlated"),
+        **{preset: partial(_world, preset) for preset in _presets()},
         "OpenGL": lambda: _optional("correlated", renderer="opengl"),
         "Brax": _brax,
-        "gymnasium": lambda: _world("gymnasium"),
         "Ray": lambda: _extra("--on ray", "ray", "ray"),
         "Slurm": _slurm,
         "W&B": lambda: _extra("runtime.wandb_project", "wandb", "wandb"),
@@ -47,6 +44,13 @@ def _attempt(check: Callable[[], tuple[str, str]]) -> tuple[str, str]:
         return "broken", str(error)
     except Exception as error:
         return "broken", f"{error}. In repscope's folder, run: pip install --force-reinstall ."
+
+
+def _presets() -> list[str]:
+    """None where PyTorch does not load, which its own line then says."""
+    with suppress(Exception):
+        return list(import_module("repscope.config.presets").PRESETS)
+    return []
 
 
 def _pytorch() -> tuple[str, str]:
@@ -93,7 +97,7 @@ def _slurm() -> tuple[str, str]:
 
 
 def _world(preset: str, **settings: Any) -> tuple[str, str]:
-    from repscope.runs.worlds import make_env
+    from repscope.runs.environments import make_env
 
     with make_env(preset, num_envs=1, **settings) as env:
         env.reset()

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from repscope.cli.printing import print_table
+from repscope.config.experiment import layered, read_source
+from repscope.config.keys import read_overrides
+from repscope.config.objective_keys import loadable
+from repscope.config.presets import PRESETS, find_preset
+from repscope.config.schema import key_help
 from repscope.errors import UserError, unknown
 from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
-from repscope.runs.config import key_help
-from repscope.runs.experiment import layered, read_source
-from repscope.runs.keys import read_overrides
-from repscope.runs.objective_keys import loadable
-from repscope.runs.presets import PRESETS, find_preset
 from repscope.settings import show_value
 from repscope.studies.study import BUILT_IN as STUDIES
 from repscope.studies.study import read_study

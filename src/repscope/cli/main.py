@@ -11,7 +11,7 @@ import typer
 
 from repscope.cli import run_commands, study_commands, tool_commands
 from repscope.errors import DivergedError, UserError
-from repscope.runs.memory import naming_lack_of_memory
+from repscope.machine import keep_freed_memory, naming_lack_of_memory
 from repscope.version import VERSION
 
 app = typer.Typer(
@@ -59,6 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2, and work that fails with 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not crash on a name
         sys.stdout.reconfigure(errors="backslashreplace")
+    keep_freed_memory()
     try:
         with naming_lack_of_memory():
             app(arguments, prog_name="repscope")

@@ -72,7 +72,7 @@ def study(
     The same command again skips finished runs and resumes the others.
     """
     from repscope.cli.study_tables import print_failures, print_plan
-    from repscope.runs.keys import read_overrides
+    from repscope.config.keys import read_overrides
     from repscope.studies.plan import make_plan
     from repscope.studies.running import carry_out, make_launcher
 
@@ -138,8 +138,8 @@ def report(
 ) -> None:
     """Write one HTML page, with PDF figures and CSV and LaTeX tables beside it."""
     from repscope.cli.study_tables import print_summary
-    from repscope.report.comparison import compare
-    from repscope.report.page import write_page
+    from repscope.report.data.comparison import compare
+    from repscope.report.render.page import write_page
 
     comparison = compare(folders, baseline=baseline, normalise=normalise)
     page = write_page(comparison, out)

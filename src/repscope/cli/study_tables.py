@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 from repscope.cli.printing import print_table
 from repscope.files import nearest_existing
 from repscope.progress import say
-from repscope.runs.survey import survey, with_queue
+from repscope.store.status import survey, with_queue
 
 if TYPE_CHECKING:
-    from repscope.report.comparison import Comparison
-    from repscope.studies.launcher import Launcher
+    from repscope.report.data.comparison import Comparison
+    from repscope.studies.launchers.base import Launcher
     from repscope.studies.plan import Plan
 
 
@@ -29,7 +29,7 @@ def print_status(folder: Path) -> None:
 
 def print_plan(launcher: "Launcher") -> None:
     """A line for each run that a study would make, and what they need together."""
-    from repscope.runs.footprint import show_size
+    from repscope.config.footprint import show_size
     from repscope.studies.running import free_groups, jobs_left
 
     plan, needs = launcher.plan, launcher.footprints
@@ -66,8 +66,8 @@ def print_failures(plan: "Plan") -> bool:
 
 def print_summary(comparison: "Comparison") -> None:
     """The report's two main tables, and its finding."""
-    from repscope.report.findings import caveats, findings
-    from repscope.report.tables import information_table, returns_table
+    from repscope.report.sections.findings import caveats, findings
+    from repscope.report.sections.tables import information_table, returns_table
 
     for table in (returns_table(comparison), information_table(comparison, brief=True)):
         if table.rows:

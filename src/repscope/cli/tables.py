@@ -3,22 +3,28 @@
 from dataclasses import asdict
 from math import isclose
 from pathlib import Path
-from typing import Any
+from typing import cast
 
-from repscope.analysis.information import Estimate
+from repscope.analysis.estimators.mutual_information import Estimate
 from repscope.analysis.metrics import METRICS, QUANTITIES
+from repscope.analysis.results import EstimateFields
 from repscope.cli.printing import print_table
-from repscope.report.glossary import FLAGS
-from repscope.runs.experiment import describe_scale
+from repscope.config.experiment import describe_scale
+from repscope.report.sections.glossary import FLAGS
+from repscope.store.results import (
+    EvaluationFile,
+    InformationFile,
+    SaliencyFile,
+    Stamp,
+)
 
 _POOR_COMPLETENESS = 0.05
 
 
-def print_evaluation(result: dict[str, Any]) -> None:
+def print_evaluation(result: EvaluationFile) -> None:
     """The contents of `evaluation.json`."""
     print(f"Returns {_setting(result)}\n")
-    columns = {"mean_return": "mean return", "std_return": "deviation", "score": "score"}
-    shown = [key for key in columns if key in result["splits"]["train"]]
+    scored = "score" in result["splits"]["train"]
     heading, summaries = "levels", result["splits"]
     if "scenarios" in result:
         mixed, test = result["correlations"], summaries["test"]
@@ -27,16 +33,21 @@ def print_evaluation(result: dict[str, Any]) -> None:
         heading, summaries = "", {f"{n} (ρ = {s['correlation']:.3g})": s for n, s in mixed.items()}
         summaries |= result["scenarios"]
     print_table(
-        [heading, "episodes", *(columns[key] for key in shown)],
+        [heading, "episodes", "mean return", "deviation", *["score"] * scored],
         [
-            [name, f"{summary['episodes']:,}", *(f"{summary[key]:.3f}" for key in shown)]
-            for name, summary in summaries.items()
+            [name, f"{each['episodes']:,}"]
+            + [
+                f"{x:.3f}"
+                for x in (each["mean_return"], each["std_return"], each.get("score"))
+                if x is not None
+            ]
+            for name, each in summaries.items()
         ],
         numbers_from=1,
     )
 
 
-def print_information(result: dict[str, Any]) -> None:
+def print_information(result: InformationFile) -> None:
     """The contents of `information.json`."""
     print(f"Information in nats {_setting(result)}")
     print(f"{result['rows']:,} rows, {result['rows_per_episode']:.1f} an episode\n")
@@ -66,36 +77,44 @@ def print_information(result: dict[str, Any]) -> None:
                 for name, entry in each.items()
             ],
         )
-    entries = [entry for each in (*encoders.values(), *factors.values()) for entry in each.values()]
+    entries: list[EstimateFields] = [entry for each in encoders.values() for entry in each.values()]
+    entries += [entry for each in factors.values() for entry in each.values()]
     print()
     for flag, (mark, meaning) in FLAGS.items():
-        if any(entry[flag] for entry in entries):
+        if any(entry.get(flag) for entry in entries):
             print(f"[{mark}] {meaning}")
-
     print("\nDerived. C is the share of the observation's information that is kept.\n")
     print_table(
         ["encoder", *(f"C {m}" for m in METRICS), "Markov", "I(Z;V|L)", "I(Z;Z′|L)"],
         [
             [
                 name,
-                *(_number(encoders[name].get(m, {}).get("compression")) for m in METRICS),
+                *(
+                    _number(e["compression"] if (e := encoders[name].get(m)) else None)
+                    for m in METRICS
+                ),
                 _number(derived.get("markov")),
                 *(
-                    _number(derived.get(f"{m}_given_level", {}).get("nats"))
-                    for m in ("value", "forward")
+                    _number(each["nats"] if each else None)
+                    for each in (
+                        derived.get("value_given_level"),
+                        derived.get("forward_given_level"),
+                    )
                 ),
             ]
             for name, derived in result["derived"].items()
         ],
         numbers_from=1,
     )
-    gap, bound = (_number(result["generalisation"][key]) for key in ("gap", "empirical_bound"))
+    gap, bound = map(
+        _number, (result["generalisation"]["gap"], result["generalisation"]["empirical_bound"])
+    )
     print(f"\nTraining less test return: {gap}. Its empirical bound: {bound}.")
     for note in result["notes"]:
         print(note)
 
 
-def print_saliency(result: dict[str, Any], run: Path) -> None:
+def print_saliency(result: SaliencyFile, run: Path) -> None:
     """The contents of `saliency.json`."""
     print(f"Saliency {_setting(result)}\n")
     entries = result["encoders"] | result["outputs"]
@@ -104,7 +123,7 @@ def print_saliency(result: dict[str, Any], run: Path) -> None:
         [
             [
                 name,
-                *(_percent(each[key]) for key in ("completeness_error", "on_body")),
+                *map(_percent, (each["completeness_error"], each["on_body"])),
                 str(run / each["picture"]),
             ]
             for name, each in entries.items()
@@ -132,7 +151,7 @@ def print_estimate(name: str, estimate: Estimate) -> None:
             print(meaning)
 
 
-def _setting(result: dict[str, Any]) -> str:
+def _setting(result: Stamp) -> str:
     parts = [f"at step {result['step']:,}", describe_scale(result["scale"], result["modified"])]
     if (shift := result.get("shift")) and result["step"] >= shift:
         parts[0] += (
@@ -140,15 +159,15 @@ def _setting(result: dict[str, Any]) -> str:
             if result["step"] == shift
             else ", after training on the test split"
         )
-    if source := result.get("world", {}).get("video_source"):
+    if source := cast(EvaluationFile, result).get("world", {}).get("video_source"):
         parts.append(f"videos: {source}")
     return "; ".join(parts)
 
 
-def _cell(entry: dict[str, Any] | None) -> str:
+def _cell(entry: EstimateFields | None) -> str:
     if entry is None:
         return "n/a"
-    marks = "".join(mark for flag, (mark, _) in FLAGS.items() if entry[flag])
+    marks = "".join(mark for flag, (mark, _) in FLAGS.items() if entry.get(flag))
     return _number(entry["nats"]) + (f" [{marks}]" if marks else "")
 
 

@@ -26,17 +26,15 @@ def mi(
     json: Json = False,
 ) -> None:
     """The mutual information between saved arrays, in nats. Samples are on the first axis."""
-    from repscope.analysis.information import mutual_information
+    from repscope.analysis.estimators.mutual_information import mutual_information
     from repscope.cli.archive import read_arrays
     from repscope.cli.tables import print_estimate
-    from repscope.runs.runtime import keep_freed_memory
 
     names = [x, y] if given is None else [x, y, given]
     labels = {part.strip() for each in discrete or () for part in each.split(",")}
     if stray := sorted(labels - set(names)):
         raise UserError(f"--discrete {stray[0]} is none of the arrays in use: {', '.join(names)}.")
     arrays = read_arrays(file, names)
-    keep_freed_memory()
     estimate = mutual_information(
         arrays[x],
         arrays[y],
@@ -60,9 +58,9 @@ def preview(
     overrides: Overrides = None,
 ) -> None:
     """Draw a contact sheet of training and test observations."""
-    from repscope.runs import worlds
+    from repscope.runs import environments
 
-    print(worlds.preview(source, *overrides or (), out=out))
+    print(environments.preview(source, *overrides or (), out=out))
 
 
 def list_(

@@ -12,6 +12,7 @@ from repscope.envs.actions import Actions
 from repscope.errors import UserError, unknown
 from repscope.seeding import derive_seed
 from repscope.settings import NumEnvs, Settings
+from repscope.state import State
 
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, ...] = ("train", "test")
@@ -96,11 +97,11 @@ class Environment(ABC):
         """Take one action in each member, and start a new episode wherever one ends."""
 
     @abstractmethod
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """All that is needed to go on exactly from here, as arrays, numbers, lists and dicts."""
 
     @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> Restart | None:
+    def load_state_dict(self, state: State) -> Restart | None:
         """Go back to a state saved by an environment with the same settings and seed.
 
         Only a world that does not repeat itself from a seed can fail to, and then it says where.

@@ -1,12 +1,13 @@
 """Adding up episodes from steps."""
 
 from collections import deque
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from repscope.envs.contract import Environment, Step
+from repscope.state import State
 
 
 class Episode(NamedTuple):
@@ -48,7 +49,7 @@ class EpisodeTally:
         """Start these members' sums again."""
         self._returns[members] = self._lengths[members] = 0
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "recent": [list(episode) for episode in self.recent],
             "count": self.count,
@@ -56,7 +57,7 @@ class EpisodeTally:
             "lengths": self._lengths.copy(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.recent = deque((Episode(*row) for row in state["recent"]), self.recent.maxlen)
         self.count = state["count"]
         self._returns[:], self._lengths[:] = state["returns"], state["lengths"]

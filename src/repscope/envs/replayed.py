@@ -16,6 +16,7 @@ from repscope.envs.contract import Environment, EnvSettings, Pictures, Restart, 
 from repscope.errors import UserError
 from repscope.seeding import derive_seed
 from repscope.settings import Count, Few
+from repscope.state import State
 
 
 class ReplayedSettings(EnvSettings):
@@ -104,14 +105,14 @@ class ReplayedWorld(Environment, Generic[S]):
             level=level,
         )
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {
             "episodes": self._episodes.copy(),
             "histories": [np.array(history) for history in self._histories],
             "observation": self._observation.copy(),
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> Restart | None:
+    def load_state_dict(self, state: State) -> Restart | None:
         self._episodes[:], self._observation = state["episodes"], state["observation"].copy()
         astray = np.zeros(self.num_envs, bool)
         for member, history in enumerate(state["histories"]):

@@ -1,10 +1,9 @@
 """Noticing that an environment's observations have stopped changing, as when a renderer dies."""
 
-from typing import Any
-
 import numpy as np
 
 from repscope.envs.contract import Pictures, Step
+from repscope.state import State
 
 _FEWEST_STEPS, _FEWEST_FRAMES, _FEWEST_RESETS, _BLANK_STEPS = 32, 256, 2, 1000
 _TIMES_LONGER = 4
@@ -41,8 +40,8 @@ class Stillness:
         outlasted = self._blank or bool(self._resets.min() >= _FEWEST_RESETS)
         return self._longest >= 0 and self.steps >= max(least) and outlasted
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"longest": self._longest}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._longest = state.get("longest", -1)

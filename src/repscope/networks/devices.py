@@ -1,14 +1,11 @@
 """Feeding a GPU without waiting for it, and its two optional speed-ups: bf16 and compilation."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 
 import torch
 from torch import Tensor, nn
 
-_options = {"bf16": False, "compiled": False}
-"""A plain global, as the backward pass may encode a chunk again from another thread."""
 _MOST_SHAPES = 64
 
 
@@ -24,37 +21,38 @@ def rows_of(tensor: Tensor, rows: Tensor) -> Tensor:
     return tensor.index_select(0, sent(rows, tensor.device))
 
 
-@contextmanager
-def accelerated(*, bf16: bool, compiled: bool) -> Iterator[None]:
-    """Set how `convolve` works inside the block."""
-    before = dict(_options)
-    _options.update(bf16=bf16, compiled=compiled)
-    try:
-        yield
-    finally:
-        _options.update(before)
-
-
-def convolve(layers: nn.Module, x: Tensor) -> Tensor:
-    """`layers(x)`, for an encoder's convolutions, which are nearly all of an agent's arithmetic.
+class ConvolutionStack(nn.Sequential):
+    """An encoder's convolutions, which are nearly all of an agent's arithmetic.
 
     Weights, latents and losses keep their precision whatever is set.
     """
-    if not any(_options.values()):
-        return _call(layers, x)
-    with torch.autocast(x.device.type, torch.bfloat16, enabled=_options["bf16"]):
-        if not _options["compiled"]:
-            return _call(layers, x).to(x.dtype)
-        with torch._dynamo.config.patch(recompile_limit=_MOST_SHAPES):
-            return _compiled()(layers, x).to(x.dtype)
+
+    bf16 = compiled = False
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.bf16 or self.compiled):
+            return _call(self, x)
+        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bf16):
+            if not self.compiled:
+                return _call(self, x).to(x.dtype)
+            with torch._dynamo.config.patch(recompile_limit=_MOST_SHAPES):
+                return _compiled()(self, x).to(x.dtype)
 
 
-def _call(layers: nn.Module, x: Tensor) -> Tensor:
-    output: Tensor = layers(x)
-    return output
+def accelerate(model: nn.Module, *, bf16: bool, compiled: bool) -> None:
+    """Set how a model's convolutions run, and those of copies that are made of it afterwards."""
+    for stack in model.modules():
+        if isinstance(stack, ConvolutionStack):
+            stack.bf16, stack.compiled = bf16, compiled
+
+
+def _call(layers: nn.Sequential, x: Tensor) -> Tensor:
+    for layer in layers:
+        x = layer(x)
+    return x
 
 
 @cache
-def _compiled() -> Callable[[nn.Module, Tensor], Tensor]:
+def _compiled() -> Callable[[nn.Sequential, Tensor], Tensor]:
     """Without CUDA graphs, whose memory pool failed in the backward pass of PPG on Procgen."""
     return torch.compile(_call, fullgraph=True)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from repscope import user_code
 from repscope.errors import UserError
-from repscope.networks.devices import convolve, sent
+from repscope.networks.devices import ConvolutionStack, sent
 from repscope.networks.initialisation import Initialisation, orthogonal
 
 Shape = tuple[int, int, int]
@@ -26,7 +26,7 @@ class ConvolutionalEncoder(nn.Module):
     ) -> None:
         super().__init__()
         self.latent_size = latent_size
-        self.convolutions = nn.Sequential(*convolutions)
+        self.convolutions = ConvolutionStack(*convolutions)
         with torch.no_grad():
             features = self.convolutions(torch.zeros(1, *shape)).numel()
         self.linear = start.latent(nn.Linear(features, latent_size))
@@ -34,7 +34,7 @@ class ConvolutionalEncoder(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         scaled = as_input(pictures, self.linear.weight, torch.channels_last) / 255
-        features = convolve(self.convolutions, scaled).relu().permute(0, 2, 3, 1).flatten(1)
+        features = self.convolutions(scaled).relu().permute(0, 2, 3, 1).flatten(1)
         latent: Tensor = self.linear(features).relu_()
         return latent
 

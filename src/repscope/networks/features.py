@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from repscope.errors import UserError
-from repscope.networks.devices import convolve
+from repscope.networks.devices import ConvolutionStack
 from repscope.networks.encoders import Shape, as_input
 from repscope.networks.initialisation import centre_tap, orthogonal
 
@@ -24,7 +24,7 @@ class Convolutions(nn.Module):
                 "Lower agent.convolutions."
             )
         self.latent_size = channels * height * width
-        self.layers = nn.Sequential()
+        self.layers = ConvolutionStack()
         for inputs, stride in [(shape[0], 2)] + [(channels, 1)] * (layers - 1):
             self.layers.append(centre_tap(nn.Conv2d(inputs, channels, 3, stride)))
             self.layers.append(nn.ReLU(inplace=True))
@@ -32,7 +32,8 @@ class Convolutions(nn.Module):
 
     def forward(self, pictures: Tensor) -> Tensor:
         x = as_input(pictures, next(self.parameters()), torch.channels_last) / 255
-        return convolve(self.layers, x).permute(0, 2, 3, 1).flatten(1)
+        maps: Tensor = self.layers(x)
+        return maps.permute(0, 2, 3, 1).flatten(1)
 
 
 @final

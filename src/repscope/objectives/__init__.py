@@ -1,1 +1,1 @@
-"""Auxiliary objectives: one file each, on one interface. No agent knows any by name."""
+"""Auxiliary objectives: one file each, registered by its `OBJECTIVE`. No agent names any."""

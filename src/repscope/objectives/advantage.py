@@ -3,17 +3,13 @@
 loss = mean((linear(z, a) − Â)²)
 """
 
-from typing import final
-
 import torch
 from torch import Tensor, nn
 
-from repscope.networks.initialisation import orthogonal
-from repscope.objectives.interface import Batch, Host, Objective
-from repscope.settings import NonNegative
+from repscope import Batch, Host, Objective
+from repscope.toolkit import NonNegative, orthogonal
 
 
-@final
 class Advantage(Objective):
     """Predict the advantage from the latent and the action."""
 
@@ -30,3 +26,6 @@ class Advantage(Objective):
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         inputs = torch.cat([batch.latents, self.host.features(batch.actions)], dim=1)
         return {"loss": (self.head(inputs).squeeze(1) - batch.advantages).square().mean()}
+
+
+OBJECTIVE = Advantage

@@ -1,35 +1,19 @@
 """Finding an objective's class and settings from its table in the configuration."""
 
-from typing import Any
-
 from pydantic import ValidationError
 
 from repscope import user_code
-from repscope.dotted import nest
+from repscope.dotted import Keys, nest
 from repscope.errors import UserError, unknown
-from repscope.objectives.advantage import Advantage
-from repscope.objectives.cmid import Cmid
-from repscope.objectives.curl import Curl
-from repscope.objectives.drac import Drac
-from repscope.objectives.dynamics import Dynamics
 from repscope.objectives.interface import Objective
-from repscope.objectives.mico import Mico
 from repscope.objectives.saved_settings import from_plain
-from repscope.objectives.ted import Ted
+from repscope.registry import registered
 from repscope.settings import explain
 
-BUILT_IN: dict[str, type[Objective]] = {
-    "mico": Mico,
-    "dynamics": Dynamics,
-    "advantage": Advantage,
-    "drac": Drac,
-    "curl": Curl,
-    "ted": Ted,
-    "cmid": Cmid,
-}
+BUILT_IN: dict[str, type[Objective]] = registered("repscope.objectives", "OBJECTIVE")
 
 
-def find_objective(key: str, table: dict[str, Any]) -> tuple[type[Objective], Objective.Settings]:
+def find_objective(key: str, table: Keys) -> tuple[type[Objective], Objective.Settings]:
     """The class and the settings under a key such as `critic.objectives.mico`."""
     name, values = key.rpartition(".")[2], nest(table)
     if (reference := values.pop("class", None)) is None:

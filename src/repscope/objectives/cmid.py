@@ -8,17 +8,14 @@ nearly the same condition c = (p with all but entry n set to 0, b). The encoder 
     L_f = α·mean sp(D(real))
 """
 
-from collections.abc import Iterator
-from typing import Any, ClassVar, NamedTuple, final
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from repscope.networks.devices import sent
-from repscope.networks.perceptron import perceptron
-from repscope.objectives.interface import Batch, Host, Objective
-from repscope.settings import Count, NonNegative, Positive, Width
+from repscope import Batch, Host, Objective
+from repscope.toolkit import Count, NonNegative, Positive, Rule, perceptron, sent
 
 _LEAST_DEVIATION = 1e-6
 _UNITS_A_CHUNK = {"cpu": 2**21, "cuda": 2**27}
@@ -32,12 +29,24 @@ class Samples(NamedTuple):
     rest: Tensor
 
 
-@final
 class Cmid(Objective):
     """Make each feature independent of the others, given its own past and the last action."""
 
-    requires: ClassVar[dict[str, Any]] = {"agent.algorithm": "svea", "agent.per_frame": True}
+    requires = {"agent.algorithm": "svea", "agent.per_frame": True}
     roles = ("critic",)
+
+    preset_defaults = (
+        Rule({"encoder_learning_rate": 1e-4, "hidden_size": 128}, {"preset": "shortcut"}),
+        Rule({"weight": 0.5}, {"preset": "correlated", "env.task": "cartpole_swingup"}),
+    )
+    scale_caps = (
+        Rule(
+            {"hidden_size": 256},
+            {"scale": "small", "preset": ("distractors", "correlated", "gymnasium")},
+        ),
+        Rule({"hidden_size": 64}, {"scale": "smoke"}),
+    )
+    collapse_advice = "With cmid, lower its encoder_learning_rate."
 
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
@@ -46,7 +55,7 @@ class Cmid(Objective):
         """Of the encoder's own Adam for this loss. Too high a rate collapses the features."""
         discriminator_learning_rate: Positive = 1e-2
         """Of the discriminator's Adam."""
-        hidden_size: Width = 1024
+        hidden_size: Count = 1024
         """Units in each of the discriminator's two hidden layers."""
         neighbours: Count = 5
         """k, the rows among which a feature is permuted, each row itself included."""
@@ -56,6 +65,8 @@ class Cmid(Objective):
         """How many features the sampled form takes."""
         conditioned: bool = True
         """If false, the ablation: plain mutual information between features."""
+
+    settings: Settings
 
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)
@@ -69,104 +80,112 @@ class Cmid(Objective):
         )
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
-        views, latents = len(batch.view_latents), batch.view_latents.flatten(0, 1)
-        before = batch.shift(batch.previous_observations, self.host.generator)
-        p, b = (
-            each.repeat(views, 1) for each in (batch.encode_target(before), batch.previous_actions)
-        )
-        if not self.settings.conditioned:
-            p, b = torch.ones_like(p), torch.zeros_like(b)  # so c says only which feature
-        real, permuted = self.draw(p, b)
-        z = latents.detach()
-
+        # 1. The latents z of every view.
+        latents = batch.view_latents.flatten(0, 1)
+        detached = latents.detach()
+        # 2. The condition that each came from.
+        condition = self.condition(batch)
+        # 3. For each feature, the rows whose conditions are nearest.
+        # 4. The real samples, and those with that feature permuted among these neighbours.
+        real, permuted = self.draw(*condition)
+        # 5. Step the discriminator on L_D.
         self.discriminator_adam.zero_grad()
         weights: list[Tensor] = list(self.discriminator.parameters())
         discriminator_loss = 0.5 * (
-            self._descend(real, z, p, b, sign=-1, weight=0.5, inputs=weights)
-            + self._descend(permuted, z, p, b, sign=1, weight=0.5, inputs=weights)
+            self._descend(real, detached, condition, sign=-1, weight=0.5, inputs=weights)
+            + self._descend(permuted, detached, condition, sign=1, weight=0.5, inputs=weights)
         )
         self.discriminator_adam.step()
-
+        # 6. With the stepped discriminator, step the encoder on L_f.
+        inputs, weight = [detached.requires_grad_()], self.settings.weight
+        encoder_loss = self._descend(
+            real, detached, condition, sign=1, weight=weight, inputs=inputs
+        )
         self.encoder_adam.zero_grad()
-        z.requires_grad_()
-        encoder_loss = self._descend(real, z, p, b, sign=1, weight=self.settings.weight, inputs=[z])
-        torch.autograd.backward(latents, z.grad)
+        torch.autograd.backward(latents, detached.grad)
         self.encoder_adam.step()
         return {"discriminator_loss": discriminator_loss, "encoder_loss": encoder_loss}
 
-    def draw(self, p: Tensor, b: Tensor) -> tuple[Samples, Samples]:
-        """The real samples, one for each (n, i); and the permuted, one for each (n, i, j)."""
-        settings, generator, (count, size) = self.settings, self.host.generator, p.shape
+    def condition(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The previous latents p and the previous actions b, once for each view."""
+        before = batch.shift(batch.previous_observations, self.host.generator)
+        latents = batch.encode_target(before).repeat(views := len(batch.view_latents), 1)
+        actions = batch.previous_actions.repeat(views, 1)
+        if self.settings.conditioned:
+            return latents, actions
+        return torch.ones_like(latents), torch.zeros_like(actions)  # c says only which feature
+
+    def draw(self, previous_latents: Tensor, previous_actions: Tensor) -> tuple[Samples, Samples]:
+        """A real sample for each feature and row; and a permuted one for each neighbour too."""
+        settings, generator, device = self.settings, self.host.generator, previous_latents.device
+        count, size = previous_latents.shape
 
         def uniform(high: int, *shape: int) -> Tensor:
-            return sent(torch.randint(high, shape, generator=generator), p.device)
+            return sent(torch.randint(high, shape, generator=generator), device)
 
         k = min(settings.neighbours, count)
-        q = sent(torch.randperm(k, generator=generator), p.device)
-        features, j = torch.arange(size), torch.arange(k, device=p.device).expand(size, count, k)
+        permutation = sent(torch.randperm(k, generator=generator), device)
+        features, ranks = torch.arange(size), torch.arange(k, device=device).expand(size, count, k)
         if settings.sampled:
             features = torch.randperm(size, generator=generator)[: settings.sampled_features]
-            j = uniform(k, len(features), count, 1)
-        features = sent(features, p.device)
-        n, i = features[:, None, None], torch.arange(count, device=p.device)[:, None]
+            ranks = uniform(k, len(features), count, 1)
+        features, rows = sent(features, device), torch.arange(count, device=device)[:, None]
         if settings.conditioned:
-            v = nearest_rows(p[:, features], b, k)
-            g, h = v.gather(2, j), v.gather(2, q[j])
+            neighbours = nearest_rows(previous_latents[:, features], previous_actions, k)
+            own, rest = neighbours.gather(2, ranks), neighbours.gather(2, permutation[ranks])
         else:
-            g, h = i, uniform(count, *j.shape)
-        return _flat(n, i, i), _flat(n, g, h)
+            own, rest = rows, uniform(count, *ranks.shape)
+        return _samples(features, rows, rows), _samples(features, own, rest)
 
     def _descend(
         self,
         samples: Samples,
-        z: Tensor,
-        p: Tensor,
-        b: Tensor,
+        latents: Tensor,
+        condition: tuple[Tensor, Tensor],
         *,
         sign: int,
         weight: float,
         inputs: list[Tensor],
     ) -> Tensor:
         """mean sp(sign·D(samples)), with `weight` times its gradient added to that of `inputs`."""
-        shares = []
-        for n, own, rest in self._chunks(samples):
-            tested = n[:, None] == torch.arange(z.shape[1], device=z.device)
-            mixed = torch.where(tested, z.index_select(0, own), z.index_select(0, rest))
-            logits = self.discriminator(torch.cat([mixed, p[own] * tested, b[own]], dim=1))
+        shares, (previous_latents, previous_actions) = [], condition
+        units = _UNITS_A_CHUNK.get(latents.device.type, _UNITS_A_CHUNK["cpu"])
+        chunks = (torch.split(each, max(1, units // self.settings.hidden_size)) for each in samples)
+        for feature, own, rest in zip(*chunks, strict=True):
+            tested = feature[:, None] == torch.arange(latents.shape[1], device=latents.device)
+            mixed = torch.where(tested, latents.index_select(0, own), latents.index_select(0, rest))
+            given = previous_latents[own] * tested, previous_actions[own]
+            logits = self.discriminator(torch.cat([mixed, *given], dim=1))
             share = softplus(sign * logits).sum() / len(samples.own)
             torch.autograd.backward(weight * share, inputs=inputs)
             shares.append(share.detach())
         return torch.stack(shares).sum()
 
-    def _chunks(self, samples: Samples) -> Iterator[tuple[Tensor, ...]]:
-        units = _UNITS_A_CHUNK.get(samples.own.device.type, _UNITS_A_CHUNK["cpu"])
-        rows = max(1, units // self.settings.hidden_size)
-        return zip(*(torch.split(column, rows) for column in samples), strict=True)
 
-
-def nearest_rows(p: Tensor, b: Tensor, k: int) -> Tensor:
-    """v, [features, rows, k]: the rows nearest to each in standardised (p[n], b), itself first.
+def nearest_rows(previous_latents: Tensor, previous_actions: Tensor, k: int) -> Tensor:
+    """[features, rows, k]: the rows nearest to each in standardised (p[n], b), itself first.
 
     Both views of a transition have one condition, so there are always ties. Of tied rows, the
-    next after i is taken, counting round from the last to the first. That favours neither view.
+    next after the row itself is taken, counting round. That favours neither view.
     """
-    p, b = ((x - x.mean(dim=0)) / x.std(dim=0).clamp(min=_LEAST_DEVIATION) for x in (p, b))
-    rows = torch.arange(len(p), device=p.device)
-    after = (rows[:, None] + rows) % len(p)
-    distances = (p.T[:, after] - p.T[:, :, None]).square_() + (b[after] - b[:, None]).square_().sum(
-        dim=2
+    latents, actions = (
+        (each - each.mean(dim=0)) / each.std(dim=0).clamp(min=_LEAST_DEVIATION)
+        for each in (previous_latents, previous_actions)
     )
+    rows = torch.arange(count := len(latents), device=latents.device)
+    after = (rows[:, None] + rows) % count
+    distances = (latents.T[:, after] - latents.T[:, :, None]).square_()
+    distances += (actions[after] - actions[:, None]).square_().sum(dim=2)
     offsets = []
     for _ in range(k):
         offsets.append(distances.min(dim=2, keepdim=True).indices)
         distances.scatter_(2, offsets[-1], torch.inf)
-    return (rows[:, None] + torch.cat(offsets, dim=2)) % len(p)
+    return (rows[:, None] + torch.cat(offsets, dim=2)) % count
 
 
-def _flat(feature: Tensor, own: Tensor, rest: Tensor) -> Samples:
-    return Samples(
-        *(
-            each.expand(*feature.shape[:1], *rest.shape[-2:]).flatten()
-            for each in (feature, own, rest)
-        )
-    )
+def _samples(features: Tensor, own: Tensor, rest: Tensor) -> Samples:
+    shape, columns = (len(features), *rest.shape[-2:]), (features[:, None, None], own, rest)
+    return Samples(*(each.expand(shape).flatten() for each in columns))
+
+
+OBJECTIVE = Cmid

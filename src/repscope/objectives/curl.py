@@ -1,23 +1,20 @@
 """CURL (Laskin et al., 2020): among a batch, pick out another shift of the same picture.
 
-logits_ij = f(shift o_i)ᵀ W f̄(another shift of o_j), and loss = cross-entropy with the diagonal
+logits_ij = f(shift o_i)ᵀ W f̄(another shift of o_j), and the loss is InfoNCE on them
 """
-
-from typing import Any, ClassVar, final
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from repscope.objectives.interface import Batch, Host, Objective
-from repscope.settings import Count, Positive
+from repscope import Batch, Host, Objective
+from repscope.toolkit import Count, Positive
 
 
-@final
 class Curl(Objective):
     """Match each picture with another shift of itself, and with no other picture."""
 
-    requires: ClassVar[dict[str, Any]] = {"agent.algorithm": "sac", "agent.shifts": True}
+    requires = {"agent.algorithm": "sac", "agent.shifts": True}
     roles = ("critic",)
 
     class Settings(Objective.Settings):
@@ -25,6 +22,8 @@ class Curl(Objective):
         """Of its own Adam, over W and the encoder."""
         interval: Count = 2
         """It steps on every so many of the agent's updates."""
+
+    settings: Settings
 
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)
@@ -42,3 +41,6 @@ class Curl(Objective):
         torch.autograd.backward(self.settings.weight * loss)
         self.adam.step()
         return {"loss": loss}
+
+
+OBJECTIVE = Curl

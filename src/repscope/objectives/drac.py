@@ -4,26 +4,26 @@ on the actor:   −mean log π(a | aug(o)), with a drawn from π(· | o)
 on the critic:  ½·mean((V(aug(o)) − sg V(o))²)
 """
 
-from typing import final
-
 from torch import Tensor
 
-from repscope.networks.augmentations import random_shift
-from repscope.objectives.interface import Batch, Objective
-from repscope.settings import Few, NonNegative
+from repscope import Batch, Objective
+from repscope.toolkit import Count, NonNegative, Rule, random_shift
 
 
-@final
 class Drac(Objective):
     """Give a shifted picture the same policy (on the actor) or value (on the critic)."""
 
     families = ("on-policy",)
 
+    preset_defaults = (Rule({"padding": 1}, {"preset": ("assembly", "shortcut")}),)
+
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
         """The loss's weight."""
-        padding: Few = 12
+        padding: Count = 12
         """The most that a picture is shifted, in pixels."""
+
+    settings: Settings
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         generator = self.host.generator
@@ -33,3 +33,6 @@ class Drac(Objective):
             return {"loss": -batch.policy(shifted).log_probability(actions).mean()}
         error = batch.value(shifted) - batch.value(batch.latents).detach()
         return {"loss": 0.5 * error.square().mean()}
+
+
+OBJECTIVE = Drac

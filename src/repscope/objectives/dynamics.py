@@ -4,23 +4,30 @@ loss = BCE(d(z, a, z′), 1) + BCE(d(z, a, ẑ′), 0) + ½·BCE(d(z, â, z′),
 """
 
 import math
-from typing import final
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from repscope.envs.actions import Box
-from repscope.networks.devices import rows_of
-from repscope.networks.perceptron import perceptron
-from repscope.networks.policies import Categorical, normal_like
-from repscope.objectives.interface import Batch, Host, Objective
-from repscope.settings import NonNegative, Width
+from repscope import Batch, Host, Objective
+from repscope.toolkit import (
+    Box,
+    Categorical,
+    Count,
+    NonNegative,
+    Rule,
+    perceptron,
+    sent,
+)
 
 
-@final
 class Dynamics(Objective):
     """Tell real transitions from those with another action or another next step."""
+
+    preset_defaults = (
+        Rule({"weight": 0.1, "hidden_size": 64}, {"preset": "assembly"}),
+        Rule({"weight": 0.01}, {"preset": ("distractors", "shortcut", "correlated")}),
+    )
 
     class Settings(Objective.Settings):
         weight: NonNegative = 1.0
@@ -33,8 +40,10 @@ class Dynamics(Objective):
         """Of the term with another action."""
         action_noise: NonNegative = 0.3
         """The deviation of the noise that makes another continuous action."""
-        hidden_size: Width = 256
+        hidden_size: Count = 256
         """Units in each of the discriminator's two hidden layers."""
+
+    settings: Settings
 
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)
@@ -50,7 +59,7 @@ class Dynamics(Objective):
         settings, actions, z_next = self.settings, batch.actions, batch.next_latents
         order = torch.randperm(len(actions), generator=self.host.generator)
         real = logits(actions, z_next)
-        other_next = logits(actions, rows_of(z_next, order))
+        other_next = logits(actions, z_next.index_select(0, sent(order, z_next.device)))
         other_action = logits(self.other_actions(actions), z_next)
         return {
             "real": settings.real_weight * softplus(-real).mean(),
@@ -61,12 +70,14 @@ class Dynamics(Objective):
     def other_actions(self, actions: Tensor) -> Tensor:
         """â: one of the minibatch's other actions, by their counts; or a continuous a + noise."""
         if isinstance(self.host.actions, Box):
-            noise = normal_like(actions, self.host.generator)
-            noisy: Tensor = actions + self.settings.action_noise * noise
-            return noisy
+            noise = sent(torch.randn(actions.shape, generator=self.host.generator), actions.device)
+            return actions + self.settings.action_noise * noise.to(actions.dtype)
         others = []
         for own in torch.split(self.host.features(actions), list(self.host.actions.sizes), dim=1):
             counts = own.sum(dim=0) * (1 - own)
             counts = torch.where(counts.any(dim=1, keepdim=True), counts, 1 - own)
             others.append(Categorical(counts.log()).sample(self.host.generator))
         return torch.stack(others, dim=1).view_as(actions)
+
+
+OBJECTIVE = Dynamics

@@ -12,6 +12,7 @@ from repscope.envs.actions import Actions, Box
 from repscope.errors import UserError
 from repscope.networks.devices import sent
 from repscope.networks.policies import Distribution
+from repscope.registry import Rule
 from repscope.settings import NonNegative, Settings
 
 Role = Literal["actor", "critic"]
@@ -179,7 +180,14 @@ class Objective(nn.Module):
     families: ClassVar[tuple[str, ...]] = ("on-policy", "off-policy")
     """The agents that it may be attached to."""
 
-    def __init__(self, settings: Any, host: Host) -> None:
+    preset_defaults: ClassVar[tuple[Rule, ...]] = ()
+    """Its settings on the presets and tasks where they differ from the fields' defaults."""
+    scale_caps: ClassVar[tuple[Rule, ...]] = ()
+    """The most that its sizes may be at a smaller scale."""
+    collapse_advice: ClassVar[str] = ""
+    """What to tell a user whose features collapse while it is attached."""
+
+    def __init__(self, settings: "Objective.Settings", host: Host) -> None:
         super().__init__()
         self.settings, self.host = settings, host
 

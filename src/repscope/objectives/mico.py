@@ -4,22 +4,26 @@ U(x, y) = ½(‖x‖² + ‖y‖²) + β·θ(x, y)
 loss = mean_ij Huber(U(φ(o_i), φ̄(o_j)) − sg[|r_i − r_j| + γ·U(φ̄(o′_i), φ̄(o′_j))])
 """
 
-from typing import final
-
 import torch
 from torch import Tensor
 from torch.nn.functional import huber_loss
 
-from repscope.networks.targets import frozen_copy, move_toward
-from repscope.objectives.interface import Batch, Host, Objective
-from repscope.settings import Fraction, NonNegative, Positive
+from repscope import Batch, Host, Objective
+from repscope.toolkit import Fraction, NonNegative, Positive, Rule, frozen_copy, move_toward
 
 _ZERO_NORM = 1e-6
 
 
-@final
 class Mico(Objective):
     """Latents lie as far apart as their rewards and futures differ."""
+
+    preset_defaults = (
+        Rule({"weight": 0.05, "target_rate": 0.05}, {"preset": "assembly"}),
+        Rule(
+            {"weight": 0.01, "target_rate": 0.05},
+            {"preset": ("distractors", "shortcut", "correlated")},
+        ),
+    )
 
     class Settings(Objective.Settings):
         weight: NonNegative = 0.5
@@ -30,6 +34,8 @@ class Mico(Objective):
         """β, the weight of the angle in the distance."""
         huber_threshold: Positive = 1.0
         """Where the Huber loss turns linear."""
+
+    settings: Settings
 
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)
@@ -64,3 +70,6 @@ def _directions(x: Tensor) -> Tensor:
     """Unit rows. A zero row stays zero, at a right angle to all, and takes no gradient."""
     norms = torch.linalg.vector_norm(x, dim=1, keepdim=True)
     return torch.where(norms > _ZERO_NORM, x / norms.clamp(min=_ZERO_NORM), 0)
+
+
+OBJECTIVE = Mico

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
+from repscope.dotted import Keys
 from repscope.errors import UserError
 from repscope.settings import Settings
 
@@ -20,12 +21,12 @@ _NONE = "null"
 """TOML has no None."""
 
 
-def to_plain(settings: Settings) -> dict[str, Any]:
+def to_plain(settings: Settings) -> Keys:
     """Every field's value, as `config.toml` holds it."""
     return {name: _plain(name, getattr(settings, name)) for name in type(settings).model_fields}
 
 
-def from_plain(kind: type[S], values: dict[str, Any]) -> S:
+def from_plain(kind: type[S], values: Keys) -> S:
     """The settings with these values. Each is taken in the first of its readings that is valid."""
     readings = {
         name: _readings(plain)

@@ -4,21 +4,18 @@ logit(x, w) = c + Σ_n (|k1_n·x_n + k2_n·w_n + b_n| − (k̄_n·x_n + b̄_n)²
 loss = mean BCE. The label is 1 for x's own o′; 0 for another row's, or a distant one of its episode
 """
 
-from typing import Any, ClassVar, final
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
-from repscope.networks.devices import sent
-from repscope.objectives.interface import Batch, Host, Objective
+from repscope import Batch, Host, Objective
+from repscope.toolkit import sent
 
 
-@final
 class Ted(Objective):
     """Tell the next step from other pictures, with a classifier that takes features one by one."""
 
-    requires: ClassVar[dict[str, Any]] = {
+    requires = {
         "agent.algorithm": "svea",
         "agent.shared_encoder": True,
         "agent.shared_features": True,
@@ -48,3 +45,6 @@ class Ted(Objective):
         k1, k2, b, k_bar, b_bar = self.vectors
         by_feature: Tensor = (k1 * x + k2 * w + b).abs() - (k_bar * x + b_bar).square()
         return self.constant + by_feature.sum(dim=-1)
+
+
+OBJECTIVE = Ted

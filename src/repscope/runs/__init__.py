@@ -1,1 +1,1 @@
-"""A run: its configuration, its folder, and training, evaluating and measuring it."""
+"""The training loop, and the `Run` that users hold."""

@@ -3,14 +3,14 @@
 import json
 import shutil
 
+from repscope.config.experiment import Experiment
+from repscope.config.schema import Config
 from repscope.envs.scenarios import ScenarioSettings
 from repscope.files import atomic
 from repscope.progress import say
-from repscope.runs.checkpoints import load_checkpoint, newest_step, save_checkpoint
-from repscope.runs.config import Config
-from repscope.runs.experiment import Experiment
-from repscope.runs.folder import RunFolder
-from repscope.runs.log import TrainingLog, read_metrics
+from repscope.store.checkpoints import load_checkpoint, newest_step, save_checkpoint
+from repscope.store.folder import RunFolder
+from repscope.store.log import TrainingLog, read_metrics
 
 
 def trunk(config: Config) -> str | None:
@@ -44,7 +44,7 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
         folder.weights_file.unlink(missing_ok=True)
         for file in sorted(folder.checkpoints.glob("*.pt"), reverse=True):  # blocks go last
             file.unlink()
-        inherited = {k: v for k, v in source.record().items() if k not in ("created", "wandb_id")}
+        inherited = {k: v for k, v in source.entries().items() if k not in ("created", "wandb_id")}
         own = {"status": "stopped", "error": None, "step": 0, "modified": experiment.modified}
         folder.start(config, **inherited | own)
         for kept in (each for each in source.snapshot_steps() if each <= step):

@@ -2,21 +2,21 @@
 
 import time
 from contextlib import nullcontext
-from typing import Any
 
 import torch
 
+from repscope.config.objective_keys import loadable
+from repscope.config.schema import Config
 from repscope.errors import DivergedError, UserError
+from repscope.evaluation.measurement import measure_in_training
+from repscope.evaluation.returns import evaluate_in_training
 from repscope.progress import Task, progress, say
-from repscope.runs.agents import make_learner
-from repscope.runs.checkpoints import copied, save_checkpoint
-from repscope.runs.config import Config
-from repscope.runs.evaluation import evaluate_in_training
-from repscope.runs.folder import RunFolder
-from repscope.runs.log import Means, TrainingLog
-from repscope.runs.measurement import measure_in_training
 from repscope.runs.stopping import Abandoned, Stop
-from repscope.runs.weights import save_weights
+from repscope.state import State
+from repscope.store.checkpoints import copied, save_checkpoint
+from repscope.store.folder import RunFolder
+from repscope.store.log import Means, TrainingLog
+from repscope.store.weights import save_weights
 
 _SECONDS_BETWEEN_COPIES = 1.0
 _COLLAPSED = 0.03
@@ -26,7 +26,7 @@ _COLLAPSED = 0.03
 class TrainingLoop:
     """Takes a learner to the end of its run, from the start or from a checkpoint."""
 
-    def __init__(self, config: Config, checkpoint: dict[str, Any] | None) -> None:
+    def __init__(self, config: Config, checkpoint: State | None) -> None:
         self._config, self._means = config, Means()
         self._seconds, self._log_position, self._collapsed = 0.0, 0, False
         self._shifted = bool(checkpoint and checkpoint["shifted"])
@@ -35,11 +35,11 @@ class TrainingLoop:
 
         It is −1 at the start, so that step 0 is checked.
         """
-        self._fallback: dict[str, Any] | None = None
+        self._fallback: State | None = None
         """A copy of a recent state that is not on disk, in case an update has to be abandoned."""
         self._saved_at = self._copied_at = time.monotonic()
-        self.learner = make_learner(
-            config, config.env.make("test" if self._shifted else "train", config.seed)
+        self.learner = config.make_learner(
+            config.env.make("test" if self._shifted else "train", config.seed)
         )
         if checkpoint:
             self.learner.load_state_dict(checkpoint["learner"])
@@ -77,7 +77,7 @@ class TrainingLoop:
     def _advance(self, log: TrainingLog, task: Task, stop: Stop) -> None:
         """An off-policy advance is one minibatch, so a stop waits for it. Others can take hours."""
         learner, before = self.learner, self.learner.step
-        long = self._config.agent.family == "on-policy"
+        long = self._config.agent.long_advances
         if long and time.monotonic() - self._copied_at >= _SECONDS_BETWEEN_COPIES:
             self._fallback, self._copied_at = copied(self._state(log)), time.monotonic()
         if before == self._config.shift_step and not self._shifted:
@@ -147,10 +147,11 @@ class TrainingLoop:
         figures["steps_per_second"] = 1 / figures.pop("seconds_a_step")
         collapsed = figures.get("feature_deviation", 1) < _COLLAPSED
         if collapsed and not self._collapsed:
+            advice = [kind.collapse_advice for _, kind, _ in loadable(self._config.flat())]
             say(
                 f"warning: at step {self.learner.step:,} the features' deviation is "
                 f"{figures['feature_deviation']:.3f}. If it stays so low, the encoder has "
-                "collapsed. With cmid, lower its encoder_learning_rate."
+                f"collapsed. {' '.join(advice)}".rstrip()
             )
         self._collapsed = collapsed
         return figures
@@ -161,7 +162,7 @@ class TrainingLoop:
         player.move_to(config.env.make("test", config.seed))
         self._shifted = True
 
-    def _state(self, log: TrainingLog) -> dict[str, Any]:
+    def _state(self, log: TrainingLog) -> State:
         return {
             "keys": self._config.flat(),
             "learner": self.learner.state_dict(),
@@ -174,7 +175,7 @@ class TrainingLoop:
             "log_tail": log.tail(),
         }
 
-    def _save(self, folder: RunFolder, log: TrainingLog, state: dict[str, Any]) -> None:
+    def _save(self, folder: RunFolder, log: TrainingLog, state: State) -> None:
         """Write a state, whose weights the model must hold."""
         step = state["learner"]["step"]
         self._check_finite()

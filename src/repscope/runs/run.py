@@ -1,34 +1,36 @@
 """A run, opened from its folder."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from torch import nn
 
 from repscope.agents.model import AgentModel, Policy
+from repscope.config import code
+from repscope.config.experiment import Experiment, describe_scale, override
+from repscope.config.keys import Override, read_overrides
+from repscope.config.runtime import RuntimeSettings, check_device
+from repscope.config.schema import Config
+from repscope.dotted import Keys
 from repscope.envs.contract import Environment, Split
 from repscope.errors import UserError
-from repscope.files import read_json, write_json
+from repscope.evaluation.measurement import generalisation, measure_model
+from repscope.evaluation.returns import evaluate_model
+from repscope.evaluation.saliency import explain_model
+from repscope.evaluation.video import record_videos
+from repscope.files import Json, read_json, write_json
+from repscope.networks.devices import accelerate
 from repscope.progress import say
-from repscope.runs import code
-from repscope.runs.agents import make_model
-from repscope.runs.config import Config
-from repscope.runs.damage import repair
-from repscope.runs.evaluation import evaluate_model
-from repscope.runs.experiment import Experiment, describe_scale, override
-from repscope.runs.explanation import explain_model
-from repscope.runs.folder import RunFolder
-from repscope.runs.keys import Override, read_overrides
-from repscope.runs.log import read_metrics
-from repscope.runs.measurement import generalisation, measure_model
-from repscope.runs.recording import record_videos
-from repscope.runs.runtime import RuntimeSettings, check_device
-from repscope.runs.weights import load_weights, weights_step
 from repscope.seeding import derive_seed
 from repscope.settings import whole_number
+from repscope.store.damage import repair
+from repscope.store.folder import RunFolder
+from repscope.store.log import read_metrics
+from repscope.store.results import EvaluationFile, InformationFile, RunSaliency, SaliencyFile, Stamp
+from repscope.store.weights import load_weights, weights_step
 from repscope.version import VERSION
 
 
@@ -69,7 +71,7 @@ class Run:
         return self._folder.path
 
     @property
-    def config(self) -> dict[str, Any]:
+    def config(self) -> Keys:
         """Every setting, by its dotted key."""
         return self._config.flat()
 
@@ -97,14 +99,15 @@ class Run:
         """The world that this run trained in."""
         return self._config.env.make(split, seed)
 
-    def evaluate(self, *overrides: Override, again: bool = False) -> dict[str, Any]:
+    def evaluate(self, *overrides: Override, again: bool = False) -> EvaluationFile:
         """The returns on both splits, as in `evaluation.json`.
 
         A saved result for the same step and settings is reused, unless `again` is set.
         `overrides` may change `evaluation.*` and `runtime.*`. They may also change `env.*`, to
         try the agent in another world, and the result is then not saved.
         """
-        return self._result("evaluation.json", "evaluation", evaluate_model, overrides, again)
+        result = self._result("evaluation.json", "evaluation", evaluate_model, overrides, again)
+        return cast(EvaluationFile, result)
 
     def record(self, *overrides: Override) -> list[Path]:
         """Write a video of each split into `videos`. `overrides` are as for `evaluate`."""
@@ -115,37 +118,40 @@ class Run:
         with self._working(config) as model:
             return record_videos(model, config, self.path / "videos" / f"step-{self.step}{world}")
 
-    def measure(self, *overrides: Override, again: bool = False) -> dict[str, Any]:
+    def measure(self, *overrides: Override, again: bool = False) -> InformationFile:
         """What the encoders hold, as in `information.json`.
 
         A saved result for the same step and settings is reused, unless `again` is set.
         `overrides` may change `measurement.*` and `runtime.*`.
         """
-        result = self._result("information.json", "measurement", measure_model, overrides, again)
-        evaluation = self._saved("evaluation.json")
-        if evaluation.get("step") != self.step:
+        found = self._result("information.json", "measurement", measure_model, overrides, again)
+        result, saved = cast(InformationFile, found), self._saved("evaluation.json")
+        evaluation = cast(EvaluationFile, saved)
+        if saved.get("step") != self.step:
             given = read_overrides(overrides).items()
             evaluation = self.evaluate({k: v for k, v in given if k.startswith("runtime.")})
         current = generalisation(result, evaluation, self._config)
         if result.get("generalisation") != current:
-            self._save("information.json", result := result | {"generalisation": current})
+            result["generalisation"] = current
+            self._save("information.json", result)
         return result
 
-    def saliency(self, *overrides: Override, again: bool = False) -> dict[str, Any]:
+    def saliency(self, *overrides: Override, again: bool = False) -> SaliencyFile:
         """Draw where the networks look into `saliency`, and give the figures of `saliency.json`.
 
         A saved result for the same step and settings is reused, unless `again` is set.
         `overrides` may change `saliency.*` and `runtime.*`.
         """
 
-        def explain(model: AgentModel, config: Config) -> dict[str, Any]:
-            scale = self._folder.record()["scale"]
+        def explain(model: AgentModel, config: Config) -> RunSaliency:
+            scale = self._folder.record().scale
             described = describe_scale(scale, Experiment(config, scale).modified)
             return explain_model(model, config, folder, f"at step {self.step:,}; {described}")
 
         folder = self.path / "saliency" / f"step-{self.step}"
-        return self._result(
-            "saliency.json", "saliency", explain, overrides, again or not folder.exists()
+        again = again or not folder.exists()
+        return cast(
+            SaliencyFile, self._result("saliency.json", "saliency", explain, overrides, again)
         )
 
     def _result_file(self, name: str) -> Path:
@@ -154,7 +160,7 @@ class Run:
             return self.path / name
         return self._folder.snapshot_file(self.step).with_suffix(f".{name}")
 
-    def _saved(self, name: str) -> dict[str, Any]:
+    def _saved(self, name: str) -> Json:
         """A saved result, or nothing if it is missing or damaged: it can be computed again."""
         try:
             return read_json(self._result_file(name))
@@ -168,12 +174,12 @@ class Run:
         self,
         name: str,
         section: str,
-        compute: Callable[[AgentModel, Config], dict[str, Any]],
+        compute: Callable[[AgentModel, Config], Mapping[str, object]],
         overrides: tuple[Override, ...],
         again: bool,
-    ) -> dict[str, Any]:
-        config, scale = self._overridden(overrides, section), self._folder.record()["scale"]
-        stamp = {
+    ) -> Json:
+        config, scale = self._overridden(overrides, section), self._folder.record().scale
+        stamp: Stamp = {
             "step": self.step,
             "shift": config.shift_step,
             "scale": scale,
@@ -183,10 +189,10 @@ class Run:
         }
         own, keys = self._config.flat(), config.flat()
         elsewhere = {k: v for k, v in keys.items() if k.startswith("env.") and own.get(k) != v}
-        if not (again or elsewhere) and stamp.items() <= (saved := self._saved(name)).items():
+        if not (again or elsewhere) and {**stamp}.items() <= (saved := self._saved(name)).items():
             return saved
         with self._working(config) as model:
-            result = stamp | compute(model, config)
+            result = {**stamp, **compute(model, config)}
         if elsewhere:  # a result in another world is not the run's own
             return result | {"env": elsewhere}
         self._save(name, result)
@@ -211,11 +217,12 @@ class Run:
         home = model.device
         try:
             with config.runtime.applied(), code.importable(config.flat()):
-                yield model.to(config.runtime.torch_device())
+                config.runtime.prepare(model)
+                yield model
         finally:
-            model.to(home)
+            accelerate(model.to(home), bf16=False, compiled=False)
 
-    def _save(self, name: str, result: dict[str, Any]) -> None:
+    def _save(self, name: str, result: Mapping[str, object]) -> None:
         try:
             write_json(path := self._result_file(name), result)
         except OSError as error:
@@ -228,7 +235,7 @@ class Run:
             raise UserError(
                 f"{self.path} has no weights yet. To train it, run: repscope train {self.path}"
             )
-        model = make_model(config)
+        model = config.make_model()
         step = load_weights(self._weights_file, model)
         return model.eval().to(self._runtime.torch_device()), step
 

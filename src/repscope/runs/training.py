@@ -6,27 +6,27 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from repscope.config import code
+from repscope.config.experiment import Experiment, override, read_source, resolve
+from repscope.config.keys import Override, read_overrides
+from repscope.config.presets import PRESETS
+from repscope.config.schema import Config, build_config, differences
 from repscope.errors import UserError
 from repscope.files import remove_leftovers, system_error
+from repscope.machine import naming_lack_of_memory
 from repscope.progress import say
-from repscope.runs import code
-from repscope.runs.checkpoints import load_checkpoint
-from repscope.runs.config import Config, build_config, differences
-from repscope.runs.damage import repair
-from repscope.runs.experiment import Experiment, override, read_source, resolve
-from repscope.runs.folder import RunFolder
-from repscope.runs.keys import Override, read_overrides
-from repscope.runs.log import mend_log
 from repscope.runs.loop import TrainingLoop
-from repscope.runs.memory import naming_lack_of_memory
 from repscope.runs.preflight import preflight
-from repscope.runs.presets import PRESETS
-from repscope.runs.provenance import provenance
 from repscope.runs.run import Run
 from repscope.runs.stopping import stop_requests
-from repscope.runs.tracking import check_tracking
-from repscope.runs.weights import save_weights
 from repscope.seeding import derive_seed, seeded_torch
+from repscope.store.checkpoints import load_checkpoint
+from repscope.store.damage import repair
+from repscope.store.folder import RunFolder
+from repscope.store.log import mend_log
+from repscope.store.provenance import provenance
+from repscope.store.tracking import check_tracking
+from repscope.store.weights import save_weights
 
 _NO_ROOM = {
     errno.ENOSPC: "the disk is full. Free some space",
@@ -59,7 +59,7 @@ def train(
                 f"{source} is a run, which goes on in its own folder. "
                 f"To repeat it in {out}, name {folder.config_file} instead."
             )
-        if scale not in (None, own_scale := folder.record()["scale"]):
+        if scale not in (None, own_scale := folder.record().scale):
             raise UserError(f"{source} is at {own_scale} scale. For {scale}, start another run.")
         if trust_code:
             code.trust_copies(folder.config().flat(), folder.path)
@@ -84,7 +84,7 @@ def train_experiment(
     config = (experiment := as_begun(experiment, folder)).config
     if is_complete(folder, config):
         remove_leftovers(folder.path)
-        say(f"{folder.path} is complete, at step {folder.record()['step']:,}.")
+        say(f"{folder.path} is complete, at step {folder.record().step:,}.")
         return
     check_tracking(config)
     with naming_lack_of_memory(), config.runtime.applied(), code.importable(config.flat()):
@@ -130,7 +130,7 @@ def _recording_how_it_ends(folder: RunFolder) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         with suppress(OSError, UserError):
-            if folder.record()["status"] != "complete":
+            if folder.record().status != "complete":
                 folder.update_record(status="stopped")
         raise
     except Exception as error:
@@ -153,7 +153,7 @@ def is_complete(folder: RunFolder, config: Config) -> bool:
         return False
     _check_same(folder.config(), config, f"{folder.path} holds another experiment")
     record = folder.record()
-    return bool(record["status"] == "complete" and record["step"] >= config.total_steps)
+    return bool(record.status == "complete" and record.step >= config.total_steps)
 
 
 def _check_same(held: Config, asked: Config, complaint: str) -> None:
@@ -181,7 +181,7 @@ def _restored_loop(config: Config, folder: RunFolder) -> TrainingLoop:
     if checkpoint:
         mend_log(folder.metrics_file, checkpoint["log_position"], checkpoint.get("log_tail", ""))
         say(f"resuming {folder.path} from step {learner.step:,}.")
-        if folder.record()["status"] == "complete":
+        if folder.record().status == "complete":
             save_weights(
                 folder.snapshot_file(learner.step), learner.model.state_dict(), learner.step
             )
@@ -190,9 +190,9 @@ def _restored_loop(config: Config, folder: RunFolder) -> TrainingLoop:
 
 def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop) -> None:
     config, learner = experiment.config, loop.learner
-    earlier = folder.record() if folder.holds_work() else {}
-    experiment = Experiment(config, earlier.get("scale", experiment.scale))
-    inexact = earlier.get("inexact_resumes", [])
+    earlier = folder.record() if folder.holds_work() else None
+    experiment = Experiment(config, earlier.scale if earlier else experiment.scale)
+    inexact = earlier.inexact_resumes if earlier else []
     if restarted := learner.player.restarted:
         say(f"warning: {restarted} members did not replay exactly, and restart their episodes.")
         inexact = [*inexact, learner.step]

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from repscope.config import code
+from repscope.config.experiment import Experiment, layered, resolve
+from repscope.config.objective_keys import merge, tables
 from repscope.dotted import Keys, flatten
 from repscope.errors import UserError, unknown
 from repscope.files import check_is_folder
-from repscope.runs import code
 from repscope.runs.branching import trunk
-from repscope.runs.experiment import Experiment, layered, resolve
-from repscope.runs.folder import RunFolder
-from repscope.runs.manifest import Manifest, RunName
-from repscope.runs.objective_keys import merge, tables
-from repscope.runs.survey import Survey, survey_run
 from repscope.runs.training import as_begun, is_complete
+from repscope.store.folder import RunFolder
+from repscope.store.manifest import Manifest, RunName
+from repscope.store.status import Survey, survey_run
 from repscope.studies.study import Study, check_distinct, read_study
 
 MAX_RUNS = 10_000

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from repscope.files import write_text
-from repscope.runs.folder import RunFolder
+from repscope.store.folder import RunFolder
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,18 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from repscope.config.keys import Override, read_overrides
 from repscope.errors import UserError, unknown
 from repscope.progress import say
-from repscope.report.page import write_report
-from repscope.runs.keys import Override, read_overrides
-from repscope.runs.manifest import REPORT, write_manifest
-from repscope.runs.queue import live_jobs
-from repscope.runs.tracking import check_tracking
+from repscope.report.render.page import write_report
 from repscope.settings import explain
-from repscope.studies.launcher import Launcher, Resources
-from repscope.studies.local import Local
-from repscope.studies.on_ray import OnRay
-from repscope.studies.on_slurm import OnSlurm
+from repscope.store.manifest import REPORT, write_manifest
+from repscope.store.queue import live_jobs
+from repscope.store.tracking import check_tracking
+from repscope.studies.launchers.base import Launcher, Resources
+from repscope.studies.launchers.local import Local
+from repscope.studies.launchers.on_ray import OnRay
+from repscope.studies.launchers.on_slurm import OnSlurm
 from repscope.studies.plan import Group, Job, Plan, grouped, make_plan
 
 _LAUNCHERS: dict[str, type[Launcher]] = {"local": Local, "ray": OnRay, "slurm": OnSlurm}

@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 from unicodedata import normalize
 
 from pydantic import Field, ValidationError
 
+from repscope.config.keys import read_toml
+from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
-from repscope.report.published import PUBLISHED
-from repscope.runs.keys import read_toml
-from repscope.runs.manifest import folder_name
+from repscope.report.sections.published import PUBLISHED
 from repscope.settings import Settings, Whole, explain
+from repscope.store.manifest import folder_name
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("builtin/*.toml"))}
 
@@ -32,9 +33,9 @@ class Study(Settings):
     """How returns are put on one scale across tasks."""
     published: str | None = None
     """A built-in study, whose published figures are to stand beside the measured ones."""
-    settings: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    settings: Keys = {}  # noqa: RUF012 (pydantic copies defaults)
     """For every method to which a key applies."""
-    methods: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
+    methods: Annotated[dict[str, Keys], Field(min_length=1)]
 
 
 def read_study(source: str | Path) -> tuple[Path, Study]:

@@ -16,15 +16,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from repscope import user_code
+from repscope.config.experiment import Experiment
+from repscope.config.schema import build_config
 from repscope.errors import DivergedError, UserError
 from repscope.files import write_text
+from repscope.machine import keep_freed_memory
 from repscope.runs.branching import branch, saved_step
-from repscope.runs.config import build_config
-from repscope.runs.experiment import Experiment
-from repscope.runs.folder import RunFolder
 from repscope.runs.run import Run
 from repscope.runs.training import as_begun, is_complete, train_experiment
-from repscope.studies.process import FAILED, POLL_SECONDS, STOPPED
+from repscope.store.folder import RunFolder
+from repscope.studies.launchers.process import FAILED, POLL_SECONDS, STOPPED
 from repscope.studies.request import Request
 
 _HANDOVER_SECONDS = 150
@@ -107,6 +108,7 @@ def _stop_with_launcher() -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # in case the launcher ignores it
+    keep_freed_memory()
     received = Request(**json.loads(sys.stdin.readline()))
     threading.Thread(target=_stop_with_launcher, daemon=True).start()
     try:

@@ -4,10 +4,10 @@ import numpy as np
 
 from repscope.agents.off_policy.learner import OffPolicyLearner
 from repscope.agents.off_policy.model import SoftActorCritic
+from repscope.config.experiment import resolve
+from repscope.config.keys import read_overrides
 from repscope.envs.actions import Box
 from repscope.envs.replayed import Outcome, ReplayedSettings, ReplayedWorld, Simulator
-from repscope.runs.experiment import resolve
-from repscope.runs.keys import read_overrides
 
 METHODS = {
     "sac": ["agent.algorithm=sac"],

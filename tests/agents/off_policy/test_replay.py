@@ -13,7 +13,7 @@ from scipy import stats
 from repscope.agents.off_policy import replay
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
-from repscope.runs.checkpoints import load_checkpoint, save_checkpoint
+from repscope.store.checkpoints import load_checkpoint, save_checkpoint
 
 EPISODES = st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=14)
 

@@ -1,21 +1,22 @@
 """The one off-policy learner: a step in the world, then an update."""
 
 from collections.abc import Callable
-from typing import Any, final
+from typing import final
 
 import torch
 
+from repscope.agents.collector import Player
 from repscope.agents.learner import Learner
 from repscope.agents.off_policy.batch import Sample
 from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.agents.off_policy.replay import ReplayBuffer
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.off_policy.trainer import Trainer
-from repscope.agents.player import Player
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import TermRecord
 from repscope.envs.contract import Environment
 from repscope.seeding import derive_seed
+from repscope.state import Stateful
 
 _RECENT_EPISODES = 10
 
@@ -35,6 +36,7 @@ class OffPolicyLearner(Learner):
         actor: NetworkSettings,
         critic: NetworkSettings,
         seed: int,
+        chunk_size: int = 0,  # unused, as its minibatches are small
     ) -> None:
         super().__init__(seed)
         self.model, self._agent = model, agent
@@ -54,8 +56,12 @@ class OffPolicyLearner(Learner):
         record.add(self.trainer.update(sample, self.generator))
         return record.means()
 
-    def parts(self) -> dict[str, Any]:
-        own = {"model": self.model, "player": self.player, "buffer": self.buffer}
+    def parts(self) -> dict[str, Stateful]:
+        own: dict[str, Stateful] = {
+            "model": self.model,
+            "player": self.player,
+            "buffer": self.buffer,
+        }
         return own | self.trainer.parts()
 
     @torch.no_grad()

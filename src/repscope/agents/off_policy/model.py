@@ -13,7 +13,7 @@ from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.encoders import UserEncoder
 from repscope.networks.features import Convolutions, FeatureEncoder
-from repscope.networks.perceptron import perceptron
+from repscope.networks.mlp import perceptron
 from repscope.networks.policies import SquashedGaussian
 from repscope.progress import say_once
 from repscope.seeding import derive_seed, seeded_torch

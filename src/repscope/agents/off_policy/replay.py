@@ -5,7 +5,6 @@ frame of its o′. An episode's first frame is the result of no transition, so i
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from torch import Tensor
 from repscope.agents.blocks import Block, storage_device
 from repscope.envs.contract import Spaces
 from repscope.networks.devices import rows_of, sent
+from repscope.state import State
 
 Numbers = NDArray[np.int64]
 _BLOCK_ROWS = 500
@@ -112,7 +112,7 @@ class ReplayBuffer:
             frames.index_copy_(0, sent(torch.from_numpy(early), self._storage), torch.stack(firsts))
         return sent(frames.view(len(numbers), -1, *frames.shape[2:]), self._device)
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         """Runs of slots. A full one keeps its name, so a checkpoint does not write it again."""
         kept, blocks, names = max(0, self.count - self._size), [], {}
         for begin in range(kept - kept % _BLOCK_ROWS, self.count, _BLOCK_ROWS):
@@ -123,7 +123,7 @@ class ReplayBuffer:
         self._block_names = names
         return {"count": self.count, "blocks": blocks, "names": dict(names)}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.count, self._block_names, self._episodes = state["count"], dict(state["names"]), {}
         for block in state["blocks"]:
             for piece in block.data["pieces"]:
@@ -140,7 +140,7 @@ class ReplayBuffer:
     def _rows(self, name: str, numbers: Numbers) -> Tensor:
         return rows_of(self._columns[name], torch.from_numpy(numbers % self._size))
 
-    def _run(self, begin: int, stop: int) -> dict[str, Any]:
+    def _run(self, begin: int, stop: int) -> State:
         """Views of some transitions, in two pieces if the ring wraps among them."""
         wrap, pieces, starts = min(stop, begin - begin % self._size + self._size), [], set()
         for first, last in ((begin, wrap), (wrap, stop)):

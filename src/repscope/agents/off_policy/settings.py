@@ -1,10 +1,27 @@
 """The `agent.*` keys of off-policy agents. Defaults are those of Dunion et al. (2023)."""
 
-from typing import Any, Literal
+import math
+from typing import Literal
 
-from repscope.agents.settings import AgentSettings
+from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
+from repscope.dotted import Keys
+from repscope.envs.contract import Spaces
 from repscope.errors import UserError
+from repscope.registry import Rule
 from repscope.settings import Count, Few, Fraction, NonNegative, Positive, Whole, Width
+
+_SMOKE = {
+    "steps": 48,
+    "shift.step": 44,
+    "evaluation.interval": 22,
+    "measurement.interval": 24,
+    "evaluation.episodes": 1,
+    "agent.random_steps": 40,
+    "agent.batch_size": 4,
+    "agent.buffer_size": 1000,
+    "agent.channels": 8,
+    "agent.hidden_size": 64,
+}
 
 
 class OffPolicySettings(AgentSettings):
@@ -12,6 +29,8 @@ class OffPolicySettings(AgentSettings):
 
     family = "off-policy"
     built_in_encoders = ("convolutions",)
+    long_advances = False
+    scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
     algorithm: Literal["sac", "drq", "svea"] = "svea"
     """sac, drq or svea; or on-policy: ppo, ppg or dcpg."""
@@ -74,7 +93,7 @@ class OffPolicySettings(AgentSettings):
     def steps_at_a_time(self) -> int:
         return 1
 
-    def algorithm_defaults(self) -> dict[str, Any]:
+    def algorithm_defaults(self) -> Keys:
         adam = {"learning_rate": 1e-3, "adam_epsilon": 1e-8}
         networks = {f"{role}.{k}": v for role in ("actor", "critic") for k, v in adam.items()}
         return networks | {"env.num_envs": 1}
@@ -95,10 +114,35 @@ class OffPolicySettings(AgentSettings):
             unused[f"{role}.max_gradient_norm"] = "an off-policy agent does not clip its gradient"
         return unused
 
-    def check_sizes(self, num_envs: int) -> None:
+    def check(self, num_envs: int, actor: NetworkSettings) -> None:
         if num_envs != 1:
             raise UserError(f"{self.algorithm} trains on one member. Set env.num_envs=1.")
         if self.batch_size < 2:
             raise UserError("agent.batch_size must be at least 2.")
         if self.lowest_log_scale >= self.highest_log_scale:
             raise UserError("agent.lowest_log_scale must be below agent.highest_log_scale.")
+        if self.shared_encoder and actor.objectives:
+            raise UserError(
+                f"actor.objectives.{next(iter(actor.objectives))} needs an encoder that the "
+                "actor trains. Set agent.shared_encoder=false, or put it on the critic."
+            )
+
+    def untrained_parts(self, advances: int) -> str:
+        return "first update. Lower agent.random_steps" if advances <= self.random_steps else ""
+
+    def rehearsal(self, num_envs: int, *, real_minibatch: bool) -> Keys:
+        rows = self.batch_size if real_minibatch else 2
+        return {
+            "agent.batch_size": rows,
+            "agent.random_steps": min(self.random_steps, 2 * rows),
+            "agent.buffer_size": min(self.buffer_size, 2 * rows),
+        }
+
+    def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
+        """Two views' pictures and activations, and the gradients of one layer's."""
+        channels, pixels = spaces.shape[0], math.prod(spaces.shape[1:])
+        passes = 2 * self.batch_size * (channels // spaces.frame_channels if self.per_frame else 1)
+        working = passes * (self.convolutions + 2) * self.channels + 24 * self.batch_size * channels
+        buffer = spaces.frame_channels * pixels * min(self.buffer_size, steps)
+        keys = "agent.buffer_size, agent.batch_size, agent.hidden_size or env.size"
+        return Memory(self.batch_size, working * pixels, buffer, keys)

@@ -1,7 +1,6 @@
 """One update of SAC: the critic, the actor and temperature, the targets, and then objectives."""
 
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +16,7 @@ from repscope.agents.terms import Term, Terms, backward
 from repscope.envs.actions import Box
 from repscope.networks.targets import frozen_copy, move_toward
 from repscope.objectives.interface import Role
+from repscope.state import Stateful
 
 _TEMPERATURE_BETAS = (0.5, 0.999)
 
@@ -111,7 +111,7 @@ class Trainer:
             **self.objectives["actor"].terms(batch),
         }, {"temperature_loss": Term(tuning, 1), "temperature": Term(temperature.detach())}
 
-    def parts(self) -> dict[str, Any]:
+    def parts(self) -> dict[str, Stateful]:
         """All that has a state, but for the model."""
         adams = {f"{name} adam": adam for name, adam in self.adams.items()}
         objectives = {f"{name} objectives": each for name, each in self.objectives.items()}

@@ -2,12 +2,12 @@
 
 from collections import deque
 from dataclasses import fields, replace
-from typing import Any
 
 import torch
 
 from repscope.agents.blocks import Block
 from repscope.agents.on_policy.experience import Experience
+from repscope.state import State
 
 _COLUMNS = ("actions", "rewards", "terminated", "advantages", "returns", "actor_returns")
 
@@ -39,15 +39,15 @@ class AuxiliaryBuffer:
         while self._blocks and len(self._blocks) + self._period > self._kept:
             self._blocks.popleft()
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"blocks": list(self._blocks), "until_phase": self._until_phase}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._until_phase = state["until_phase"]
         self._blocks.clear()
         for block in state["blocks"]:
             self._blocks.append(Block(self._stored(Experience(**block.data)), block.name))
 
-    def _stored(self, rollout: Experience) -> dict[str, Any]:
+    def _stored(self, rollout: Experience) -> State:
         moved = rollout.to(self._device)
         return {field.name: getattr(moved, field.name) for field in fields(moved)}

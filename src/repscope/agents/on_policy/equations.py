@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 
-def generalised_advantages(
+def gae(
     *,
     rewards: Tensor,
     values: Tensor,
@@ -14,7 +14,7 @@ def generalised_advantages(
     discount: float,
     gae_lambda: float,
 ) -> Tensor:
-    """A_t = δ_t + γλ·(1 − ended_t)·A_{t+1}, with δ_t = r_t + γ·(1 − terminated_t)·V′_t − V_t.
+    """GAE: A_t = δ_t + γλ·(1 − ended_t)·A_{t+1}, with δ_t = r_t + γ·(1 − terminated_t)·V′_t − V_t.
 
     Every tensor is [members, time]. `next_values` are those of the true next observations, so a
     time limit bootstraps from the episode's last picture, and cuts the trace.

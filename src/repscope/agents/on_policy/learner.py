@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,11 +12,11 @@ from repscope.agents.learner import Learner
 from repscope.agents.objectives import Objectives
 from repscope.agents.on_policy.auxiliary import auxiliary_phase
 from repscope.agents.on_policy.buffer import AuxiliaryBuffer
-from repscope.agents.on_policy.equations import generalised_advantages, standardise
+from repscope.agents.on_policy.collector import RolloutPlayer
+from repscope.agents.on_policy.equations import gae, standardise
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.losses import policy_phase_terms
 from repscope.agents.on_policy.model import ActorCritic, Network
-from repscope.agents.on_policy.player import RolloutPlayer
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.on_policy.trainer import Trainer
 from repscope.agents.settings import NetworkSettings
@@ -27,6 +26,7 @@ from repscope.networks.chunks import in_chunks
 from repscope.networks.targets import frozen_copy
 from repscope.objectives.interface import Role
 from repscope.seeding import derive_seed
+from repscope.state import Stateful
 
 
 class OnPolicyLearner(Learner):
@@ -94,8 +94,8 @@ class OnPolicyLearner(Learner):
             columns["actor_returns"] = own
         return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
 
-    def parts(self) -> dict[str, Any]:
-        parts = {"model": self.model, "player": self.player, **self.trainers}
+    def parts(self) -> dict[str, Stateful]:
+        parts: dict[str, Stateful] = {"model": self.model, "player": self.player, **self.trainers}
         return parts | {k: v for k, v in [("frozen", self._frozen), ("buffer", self._buffer)] if v}
 
     def _trainer(
@@ -123,7 +123,7 @@ class OnPolicyLearner(Learner):
         latents = rollout["latents"] if acted else encode(rollout.observations)
         all_values = network.value(torch.cat([latents, encode(rollout.last_observations)]))
         values, by_member = all_values[: len(rollout)], (-1, rollout.length)
-        advantages = generalised_advantages(
+        advantages = gae(
             rewards=rollout["rewards"].view(by_member),
             values=values.view(by_member),
             next_values=all_values[rollout.successors].view(by_member),

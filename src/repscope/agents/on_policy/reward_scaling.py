@@ -1,9 +1,9 @@
 """Scaling rewards by the running deviation of the discounted return."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
+
+from repscope.state import State
 
 
 class RewardScaler:
@@ -28,11 +28,11 @@ class RewardScaler:
         """G ← 0, where an episode is over."""
         self._returns[members] = 0
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         moments = [self._mean, self._variance, self._count]
         return {"returns": self._returns.copy(), "moments": moments}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._returns[:] = state["returns"]
         self._mean, self._variance, self._count = state["moments"]
 

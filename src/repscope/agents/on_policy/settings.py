@@ -1,11 +1,32 @@
 """The `agent.*` keys of on-policy agents. Defaults are Procgen's."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
-from repscope.agents.settings import AgentSettings, NetworkSettings
+from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
+from repscope.dotted import Keys
+from repscope.envs.contract import Spaces
 from repscope.errors import UserError
+from repscope.registry import Rule
 from repscope.settings import Count, Fraction, NonNegative, Positive
+
+_SMOKE = {
+    "steps": 256,
+    "shift.step": 128,
+    "evaluation.interval": 128,
+    "measurement.interval": 128,
+    "env.num_envs": 8,
+    "agent.rollout_length": 16,
+    "agent.minibatches": 2,
+    "agent.auxiliary_period": 2,
+    "agent.auxiliary_rollouts": 2,
+    "agent.auxiliary_epochs": 1,
+    "agent.auxiliary_minibatch_rollouts": 4,
+    "actor.epochs": 2,
+    "critic.epochs": 2,
+}
+_ACTIVATION_BYTES_A_PIXEL = 500  # IMPALA, forward and backward
+_BYTES_A_ROW = 4096  # of a rollout, beside its picture: mostly copies of its latent
 
 
 class OnPolicySettings(AgentSettings):
@@ -13,6 +34,8 @@ class OnPolicySettings(AgentSettings):
 
     family = "on-policy"
     built_in_encoders = ("impala", "small")
+    long_advances = True
+    scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
     algorithm: Literal["ppo", "ppg", "dcpg"] = "ppo"
     """ppo, ppg or dcpg; or off-policy: sac, drq or svea."""
@@ -31,7 +54,7 @@ class OnPolicySettings(AgentSettings):
     discount: Fraction = 0.999
     """γ, for advantages, reward scaling, objectives and the value metric."""
     gae_lambda: Fraction = 0.95
-    """λ of the advantage estimate."""
+    """λ of GAE, the generalised advantage estimate."""
     clip_range: Positive = 0.2
     """How far the probability ratio may move from 1."""
     entropy_weight: NonNegative = 0.01
@@ -79,7 +102,7 @@ class OnPolicySettings(AgentSettings):
         """The most rows that wait for an auxiliary phase."""
         return self.has_auxiliary_phase * self.auxiliary_rollouts * num_envs * self.rollout_length
 
-    def algorithm_defaults(self) -> dict[str, Any]:
+    def algorithm_defaults(self) -> Keys:
         defaults = {"actor.epochs": 1, "critic.epochs": 1} if self.has_auxiliary_phase else {}
         return defaults | ({"agent.value_weight": 1.0} if self.algorithm == "dcpg" else {})
 
@@ -111,7 +134,7 @@ class OnPolicySettings(AgentSettings):
                 )
         return unused
 
-    def check_sizes(self, num_envs: int) -> None:
+    def check(self, num_envs: int, actor: NetworkSettings) -> None:
         """Refuse a rollout or a buffer that cannot be cut into equal minibatches."""
         rows = num_envs * self.rollout_length
         if rows % self.minibatches:
@@ -132,3 +155,35 @@ class OnPolicySettings(AgentSettings):
                 "env.num_envs × the rollouts in some auxiliary phase does not divide "
                 f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."
             )
+
+    def untrained_parts(self, advances: int) -> str:
+        if not self.has_auxiliary_phase or advances >= self.auxiliary_period:
+            return ""
+        return "first auxiliary phase, so no objective will act. Lower agent.auxiliary_period"
+
+    def rehearsal(self, num_envs: int, *, real_minibatch: bool) -> Keys:
+        length, rollouts, minibatches = 8, min(2, num_envs), 1
+        if real_minibatch and self.has_auxiliary_phase:
+            length, rollouts = self.rollout_length, self.auxiliary_minibatch_rollouts
+        elif real_minibatch:
+            length, part = self.rollout_length, math.gcd(num_envs, self.minibatches)
+            rollouts, minibatches = num_envs // part, self.minibatches // part
+        once = [f"agent.auxiliary_{name}" for name in ("period", "rollouts", "epochs")]
+        return dict.fromkeys([*once, "actor.epochs", "critic.epochs"], 1) | {
+            "env.num_envs": rollouts,
+            "agent.rollout_length": length,
+            "agent.minibatches": minibatches,
+            "agent.auxiliary_minibatch_rollouts": rollouts,
+        }
+
+    def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
+        """A rollout, and one chunk's activations."""
+        size, rollout = math.prod(spaces.shape), num_envs * self.rollout_length
+        minibatch, keys = rollout // self.minibatches, "env.num_envs or agent.rollout_length"
+        pixels = min(chunk_size, minibatch) * math.prod(spaces.shape[1:])
+        if self.has_auxiliary_phase:
+            minibatch = self.auxiliary_minibatch_rollouts * self.rollout_length
+            keys = f"agent.auxiliary_rollouts, {keys}"
+        working = rollout * _BYTES_A_ROW + (rollout + 4 * num_envs) * size
+        working += int(pixels * _ACTIVATION_BYTES_A_PIXEL * math.sqrt(self.width))
+        return Memory(minibatch, working, size * min(self.buffer_rows(num_envs), steps), keys)

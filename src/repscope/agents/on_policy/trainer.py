@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +12,7 @@ from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Terms, backward
+from repscope.state import State
 
 Loss = Callable[[RolloutBatch], Terms]
 """Each term is a mean over the batch's rows."""
@@ -61,10 +61,10 @@ class Trainer:
             values |= backward(self.objectives.terms(self._batch(experience, rows)))
         return values
 
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self) -> State:
         return {"adam": self._adam.state_dict(), "objectives": self.objectives.state_dict()}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def load_state_dict(self, state: State) -> None:
         self._adam.load_state_dict(state["adam"])
         self.objectives.load_state_dict(state["objectives"])
 

@@ -1,0 +1,1 @@
+"""Mutual information from nearest neighbours. Nothing here knows of RL."""

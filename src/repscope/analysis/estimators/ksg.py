@@ -1,0 +1,101 @@
+"""The KSG estimate (Kraskov et al., 2004) from k nearest neighbours, with those of Ross (2014) and
+of Frenzel and Pompe (2007), in one form that also holds for tied data.
+
+    I(X; Y | W) = mean[ψ(c_XYW) + ψ(c_W) − ψ(c_XW) − ψ(c_YW)]
+
+Each c counts the points nearer to a row than its k-th neighbour in the joint space. With no W,
+c_W is n.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from repscope.analysis.estimators.variables import Labels, Variable
+
+_BELOW = (1 - 1e-9) ** 2  # distances are squared
+_ABOVE_ZERO = torch.finfo(torch.float64).tiny
+_BLOCK_ENTRIES = {"cpu": 2**18, "cuda": 2**24}
+_GROUP_ROWS = 192
+
+
+class Average(NamedTuple):
+    """An estimate, and the share of rows whose k-th neighbour is at distance 0."""
+
+    nats: float
+    repeats: float
+
+
+def usable_rows(variables: list[Variable], k: int) -> tuple[Tensor, Tensor]:
+    """The rows that have a neighbour, and which neighbour sets each one's radius.
+
+    A row's neighbours share its label, which is the combination of all the discrete variables.
+    """
+    rows = torch.arange(len(variables[0]), device=variables[0].index.device)
+    discrete = [variable for variable in variables if isinstance(variable, Labels)]
+    if len(discrete) == len(variables):
+        return rows, torch.zeros_like(rows)  # each row is its own 0-th neighbour, at distance 0
+    label = torch.zeros_like(rows)
+    for variable in discrete:
+        label = label * len(rows) + variable.index
+    _, index, counts = label.unique(return_inverse=True, return_counts=True)  # type: ignore[no-untyped-call]
+    others = counts[index] - 1
+    return rows[others > 0], others[others > 0].clamp(max=k)
+
+
+def estimate(x: Variable, y: Variable, w: Variable | None, rows: Tensor, k: Tensor) -> Average:
+    """I(X; Y | W) on `rows` alone, with the radius of `rows[i]` set by its `k[i]`-th neighbour."""
+    # Filled in place. A small result kept from each block would lie between the freed tables of
+    # distances, and stop the allocator from reusing them: memory would grow as n².
+    found, done = torch.empty(5, len(rows), dtype=torch.float64, device=rows.device), 0
+    for group in _groups(w, rows):
+        first, given = x.take(rows[group]), None if w is None else w.take(rows[group])
+        for block in _counts(first, first if y is x else y.take(rows[group]), given, k[group]):
+            found[:, done : done + block.shape[1]] = block
+            done += block.shape[1]
+    (xyw, alone, xw, yw), radii = found[:4].digamma(), found[4]
+    return Average(float(((xyw + alone) - (xw + yw)).mean()), float((radii == 0).double().mean()))
+
+
+def _groups(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
+    """Positions in `rows`, cut between labels of a discrete W, across which nothing is counted."""
+    if not isinstance(w, Labels):
+        yield torch.arange(len(rows), device=rows.device)
+        return
+    labels, order = w.index[rows].sort(stable=True)
+    start = 0
+    for stop in labels.bincount().cumsum(0).tolist():
+        if stop - start >= _GROUP_ROWS or start < stop == len(rows):
+            yield order[start:stop]
+            start = stop
+
+
+def _counts(x: Variable, y: Variable, w: Variable | None, k: Tensor) -> Iterator[Tensor]:
+    """For one block of rows after another: c_XYW, c_W, c_XW and c_YW, and the squared radii."""
+    most = int(k.max())
+    height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(x))
+    for start in range(0, len(x), height):
+        rows = slice(start, start + height)
+        alone = None if w is None else w.distances(rows)
+        xw = _given(x.distances(rows), alone)
+        yw = xw if y is x else _given(y.distances(rows), alone)
+        joint = xw if y is x else torch.maximum(xw, yw)
+        nearest = joint.topk(most + 1, largest=False).values
+        radii = nearest.gather(1, k[rows, None])
+        bound = (radii * _BELOW).clamp(min=_ABOVE_ZERO)
+        # All that lie nearer than the k-th are among the nearest, unless that is a repeat too.
+        c_xyw = _count(nearest if radii.all() else joint, bound)
+        c_xw, c_yw = (c_xyw if y is x else _count(each, bound) for each in (xw, yw))
+        c_w = torch.full_like(c_xyw, len(x)) if alone is None else _count(alone, bound)
+        yield torch.stack([c_xyw, c_w, c_xw, c_yw, radii[:, 0]])
+
+
+def _given(distances: Tensor, condition: Tensor | None) -> Tensor:
+    return distances if condition is None else torch.maximum(distances, condition)
+
+
+def _count(distances: Tensor, bound: Tensor) -> Tensor:
+    """How many entries of each row lie below its bound. Floats are summed faster than booleans."""
+    return torch.lt(distances, bound, out=distances.new_empty(distances.shape)).sum(dim=1)

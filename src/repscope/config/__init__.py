@@ -1,0 +1,1 @@
+"""From presets, files and keys to one checked configuration, and what it needs to run."""

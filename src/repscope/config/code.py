@@ -1,0 +1,59 @@
+"""The keys that can name a user's code, and a run's copies of that code."""
+
+import re
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from repscope import user_code
+from repscope.dotted import Keys
+from repscope.errors import UserError
+from repscope.files import atomic
+from repscope.local_imports import read_copies
+
+FOLDER = "code"
+_KEYS = re.compile(r"env\.task|agent\.encoder|(actor|critic)\.objectives\.[^.]+\.class")
+
+
+def references(keys: Keys) -> dict[str, str]:
+    """Those of the keys that name code."""
+    return {k: v for k, v in keys.items() if _KEYS.fullmatch(k) and user_code.is_reference(v)}
+
+
+def pinned(keys: Keys, home: Path) -> Keys:
+    """Keys that a user wrote, with the code that they name read, pinned and trusted."""
+    return keys | {key: user_code.pin(value, home) for key, value in references(keys).items()}
+
+
+def keep_copies(keys: Keys, run: Path) -> dict[str, dict[str, str]]:
+    """Copy the code into a run's folder, and give the entry for `run.json`."""
+    record = {}
+    for key, reference in references(keys).items():
+        source, copy = user_code.source_of(reference), Path(FOLDER, user_code.copy_name(reference))
+        imports = {copy.with_suffix("") / each.file: each.data for each in source.imports}
+        for file, data in (imports | {copy: source.data}).items():
+            with atomic(run / file) as stream:
+                stream.write(data)
+        record[key] = {"copy": copy.as_posix(), "sha256": source.sha256}
+    return record
+
+
+def trust_copies(keys: Keys, run: Path) -> None:
+    """Let the code that a run names be loaded from its copies."""
+    for reference in references(keys).values():
+        if user_code.is_trusted(reference):
+            continue
+        if not (path := run / FOLDER / user_code.copy_name(reference)).is_file():
+            raise UserError(f"{path}, the run's copy of {reference}, is missing.")
+        imports = read_copies(path.with_suffix(""))
+        user_code.trust(reference, user_code.Source(path.resolve(), path.read_bytes(), imports))
+
+
+def importable(keys: Keys) -> AbstractContextManager[None]:
+    """A block in which the code that the keys name can import the user's modules."""
+    return user_code.imports_of(references(keys).values())
+
+
+def as_first_pinned(keys: Keys, held: Keys) -> Keys:
+    """The pins of a run by repscope 0.1.0, for those of the keys that name the same files."""
+    old = {key: held.get(key) for key in references(keys)}
+    return {key: pin for key, pin in old.items() if pin and user_code.adopt(pin, keys[key])}

@@ -1,0 +1,130 @@
+"""From a preset, a file, a scale and the command line to one resolved experiment."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from repscope.config import code, objective_keys
+from repscope.config.keys import read_toml
+from repscope.config.objective_keys import merge
+from repscope.config.presets import PRESETS, find_preset
+from repscope.config.scales import caps
+from repscope.config.schema import Config, build_config, check_config
+from repscope.dotted import Keys, flatten
+from repscope.errors import UserError, unknown
+from repscope.registry import Rule, matching
+from repscope.settings import show_value
+
+_CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.shared_encoder")
+"""With the list of objectives, these pick an experiment. Any other key departs from it."""
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A configuration, and how it stands to its preset."""
+
+    config: Config
+    scale: str
+
+    @property
+    def modified(self) -> list[str]:
+        """The keys that differ from what the preset and the scale alone would give."""
+        keys = self.config.experiment_keys()
+        del keys["saliency.after_training"]  # which changes no figure
+        tables = objective_keys.tables(keys)
+        own = tuple(f"{key}." for key, table in tables.items() if "class" in table)
+        choices = {key: keys[key] for key in _CHOICES}
+        choices |= {key: {} for key, table in tables.items() if "class" not in table}
+        standard = layered(choices, self.scale, {}).experiment_keys()
+        return [
+            k for k, value in keys.items() if standard.get(k) != value and not k.startswith(own)
+        ]
+
+
+def describe_scale(scale: str, modified: list[str]) -> str:
+    """The words by which a table or a figure states its scale."""
+    return f"{scale} scale, " + (f"modified ({', '.join(modified)})" if modified else "unmodified")
+
+
+def read_source(source: str | Path, *, trust_code: bool = False) -> Keys:
+    """The keys that a preset's name, or a TOML file, stands for."""
+    if isinstance(source, str) and source in PRESETS:
+        return {"preset": source}
+    path = Path(source)
+    if path.is_dir():
+        raise UserError(f"{path} is a folder but holds no run. Name a preset or a TOML file.")
+    if not (path.exists() or path.suffix or len(path.parts) > 1):
+        raise unknown("preset", str(source), PRESETS)
+    keys = flatten(read_toml(path))
+    if not path.with_name("run.json").is_file():
+        return code.pinned(keys, path.parent)
+    if trust_code:
+        code.trust_copies(keys, path.parent)
+    return keys
+
+
+def resolve(source: Keys, scale: str, overrides: Keys) -> Experiment:
+    """In rising order: the preset, its algorithm's defaults, `source`, the scale, `overrides`."""
+    return Experiment(_checked(layered(source, scale, overrides), source | overrides), scale)
+
+
+def override(config: Config, overrides: Keys) -> Config:
+    """A resolved configuration with some values replaced."""
+    return _checked(build_config(merge(config.flat(), overrides)), overrides)
+
+
+def layered(source: Keys, scale: str, overrides: Keys) -> Config:
+    """The sources laid over each other, with each value checked by itself."""
+    if "preset" in overrides:
+        raise UserError("the preset cannot be overridden. Name it first, or in the TOML file.")
+    given = merge(source, overrides)
+    required = _requirements(given)
+    chosen = build_config({"steps": 1} | merge(required, given))
+    preset = find_preset(chosen.preset)
+    choices = chosen.flat() | {"family": chosen.agent.family, "scale": scale}
+    defaults = chosen.agent.algorithm_defaults() | matching(_default_rules(chosen), choices)
+    whole = build_config(merge(defaults, required, given))
+    uncapped = flatten(whole.model_dump())
+    rules = [*whole.agent.scale_caps, *preset.scale_caps, *_objective_rules(whole, "scale_caps")]
+    limits = caps(rules, choices, whole.env.steps_per_action)
+    capped = {key: min(uncapped[key], cap) for key, cap in limits.items() if key in uncapped}
+    explicit = {key: uncapped[key] for key in overrides if key in capped}
+    return build_config(uncapped | capped | explicit)
+
+
+def task_keys(config: Config) -> set[str]:
+    """The keys whose published value depends on the task."""
+    return {key for rule in _default_rules(config) if "env.task" in rule.when for key in rule.keys}
+
+
+def _default_rules(config: Config) -> list[Rule]:
+    return [*find_preset(config.preset).defaults, *_objective_rules(config, "preset_defaults")]
+
+
+def _objective_rules(config: Config, kind_of_rule: str) -> Iterator[Rule]:
+    for key, kind, _ in objective_keys.loadable(config.flat()):
+        yield from (Rule(flatten(r.keys, f"{key}."), r.when) for r in getattr(kind, kind_of_rule))
+
+
+def _requirements(keys: Keys) -> Keys:
+    """What the objectives require. Of two in conflict, `_checked` will name the one that lost."""
+    return merge(*(dict(kind.requires) for _, kind, _ in objective_keys.loadable(keys)))
+
+
+def _checked(config: Config, given: Keys) -> Config:
+    keys = config.flat()
+    for name, kind, _ in objective_keys.loadable(keys):
+        if config.agent.family not in kind.families:
+            families = " and ".join(kind.families)
+            raise UserError(f"{name} is for {families} agents, not {config.agent.algorithm}.")
+        if name.partition(".")[0] not in kind.roles:
+            raise UserError(f"{name} can only go on the {' or the '.join(kind.roles)}.")
+        for key, value in kind.requires.items():
+            if keys.get(key) != value:
+                found = show_value(keys.get(key, "unused"))
+                raise UserError(f"{name} requires {key}={show_value(value)}, but it is {found}.")
+    for key, reason in config.unused_keys().items():
+        if key in given:
+            raise UserError(f"{key} does not apply here: {reason}.")
+    check_config(config)
+    return config

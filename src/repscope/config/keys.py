@@ -1,0 +1,70 @@
+"""Settings as users write them, in TOML or as KEY=VALUE, and as flat tables of dotted keys."""
+
+import codecs
+import tomllib
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from repscope.config import code
+from repscope.dotted import Keys, check_depth, flatten, too_deep
+from repscope.errors import UserError
+
+Override = str | Mapping[str, Any]
+"""One KEY=VALUE, or a table whose keys may be dotted or nested."""
+
+
+def read_overrides(overrides: Iterable[Override]) -> Keys:
+    """Overrides as one table. Of two for the same key, the later holds."""
+    keys: Keys = {}
+    for override in overrides:
+        if isinstance(override, Mapping):
+            check_depth(override, "an override")
+            for key, value in flatten(override).items():
+                keys[key] = value.tolist() if hasattr(value, "tolist") else value  # from NumPy
+            continue
+        key, equals, text = (part.strip() for part in override.partition("="))
+        if not (key and equals and text):
+            raise UserError(f"expected KEY=VALUE, such as seed=1, but got '{override}'.")
+        keys |= flatten({key: _read_value(text)})
+    return code.pinned(keys, Path())
+
+
+def read_toml(path: Path) -> Keys:
+    """A TOML file, as any editor saves it."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}.") from error
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.") from error
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        return _parsed(text, path)
+    except tomllib.TOMLDecodeError as error:
+        last_line = f"at its end, line {len(text.rstrip().splitlines())}"
+        reason = str(error).replace("at end of document", last_line)
+        raise UserError(f"{path} is not valid TOML: {reason}.") from error
+
+
+def _parsed(text: str, where: object) -> Keys:
+    try:
+        check_depth(table := tomllib.loads(text), where)
+    except RecursionError:
+        raise too_deep(where) from None
+    return table
+
+
+def _read_value(text: str) -> Any:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    with suppress(tomllib.TOMLDecodeError):
+        return _parsed(f"value = {text}", f"the value {text[:20]}…")["value"]
+    with suppress(ValueError):
+        return float(text)
+    return text

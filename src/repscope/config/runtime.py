@@ -1,0 +1,76 @@
+"""How a run uses the machine. Nothing here defines the experiment."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import torch
+from pydantic import AfterValidator, Field
+from torch import nn
+
+from repscope.errors import UserError
+from repscope.networks.devices import accelerate
+from repscope.seeding import random_states_kept
+from repscope.settings import Count, NonNegative, Settings, Whole
+
+
+def check_device(device: str) -> str:
+    """Refuse a name that is no device's."""
+    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", device):
+        raise UserError(f"runtime.device must be auto, cpu, cuda or cuda:N, not {device}.")
+    return device
+
+
+class RuntimeSettings(Settings):
+    """The `runtime.*` keys."""
+
+    device: Annotated[str, AfterValidator(check_device)] = "auto"
+    """auto, cpu, cuda or cuda:N. auto takes a GPU if there is one."""
+    threads: Annotated[Whole, Field(le=4096)] = 0
+    """CPU threads, of PyTorch and of EnvPool. 0 leaves PyTorch's default."""
+    chunk_size: Whole = 0
+    """On-policy: pictures a pass, over which gradients add up. 0 picks it by size and device."""
+    bf16: bool = False
+    """Run the built-in encoders' convolutions in bfloat16, for a GPU or a CPU that has it."""
+    compile: bool = False
+    """Run them through torch.compile."""
+    checkpoint_seconds: NonNegative = 300.0
+    """Time between checkpoints. 0 writes one after every update."""
+    log_interval: Count = 250
+    """Agent steps between an off-policy run's rows of the log. On-policy runs log each rollout."""
+    stop_if_constant: bool = True
+    """End a run with an error if its observations stop changing, after they had varied."""
+    tensorboard: bool = True
+    """Write TensorBoard events."""
+    wandb_project: str = ""
+    """Also log to this Weights & Biases project. Empty logs to none."""
+    wandb_entity: str = ""
+    """The team that owns that project. Empty leaves it to W&B's own settings."""
+
+    def torch_device(self) -> torch.device:
+        """The device that `device` means on this machine."""
+        if self.device == "auto":
+            return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        device = torch.device(self.device)
+        if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+            raise UserError(
+                f"runtime.device is {self.device}, but PyTorch sees {count} GPUs here. "
+                "Set runtime.device=auto."
+            )
+        return device
+
+    def prepare(self, model: nn.Module) -> None:
+        """Move a model to the device, and give it the speed-ups."""
+        accelerate(model.to(self.torch_device()), bf16=self.bf16, compiled=self.compile)
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Use these threads inside the block. Threads and random states are then as they were."""
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads or before)
+        try:
+            with random_states_kept():
+                yield
+        finally:
+            torch.set_num_threads(before)

@@ -1,0 +1,266 @@
+"""The configuration of a run: every component's settings, composed and checked together."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, get_args
+
+import tomli_w
+from pydantic import Field, SerializeAsAny, ValidationError
+
+from repscope.agents.learner import Family, Learner
+from repscope.agents.model import AgentModel
+from repscope.agents.settings import AgentSettings, NetworkSettings
+from repscope.config.objective_keys import with_defaults
+from repscope.config.presets import find_preset
+from repscope.config.runtime import RuntimeSettings
+from repscope.dotted import Keys, flatten, nest
+from repscope.envs.contract import Environment, EnvSettings, Spaces, Split, level_range
+from repscope.errors import UserError, unknown
+from repscope.networks.chunks import default_chunk_size
+from repscope.registry import registered
+from repscope.settings import MOST_ROWS, Count, Few, NumEnvs, Settings, Whole, explain, show_value
+
+_OPEN_TABLES = (".objectives", "kwargs")
+"""Keys whose own keys are not known beforehand."""
+_FAMILIES: dict[str, Family] = {
+    algorithm: family
+    for family in registered("repscope.agents", "FAMILY").values()
+    for algorithm in get_args(family.settings.model_fields["algorithm"].annotation)
+}
+_AGENTS = list(dict.fromkeys(family.settings for family in _FAMILIES.values()))
+
+
+class ShiftSettings(Settings):
+    """The `shift.*` keys."""
+
+    step: Whole = 0
+    """From this step on, train on the test split, with nothing reset. 0 never does."""
+
+
+class EvaluationSettings(Settings):
+    """The `evaluation.*` keys."""
+
+    episodes: Count = 1000
+    """Episodes on each split; or, in a world with scenarios, of each scenario."""
+    num_envs: NumEnvs = 64
+    """Members that share them out."""
+    interval: Whole = 0
+    """Also evaluate every so many steps of training, into the log. 0 never does."""
+    interval_episodes: Count = 3
+    """Episodes of those evaluations, but for the ones at the shift and the end."""
+
+
+class MeasurementSettings(Settings):
+    """The `measurement.*` keys."""
+
+    steps: Count = 2**16
+    """Agent steps to collect. More are, if these give too few rows."""
+    num_envs: NumEnvs = 64
+    """Members that collect them."""
+    rows: Annotated[Count, Field(le=MOST_ROWS)] = 4096
+    """n, the rows drawn for every metric and encoder."""
+    neighbours: Count = 3
+    """k, of the estimator."""
+    shuffles: Whole = 20
+    """Shuffles behind each estimate's no-information level."""
+    interval: Whole = 0
+    """Also measure, and keep the weights, every so many steps of training. 0 never does."""
+
+
+class SaliencySettings(Settings):
+    """The `saliency.*` keys."""
+
+    after_training: bool = False
+    """Draw it as soon as training ends, so that a study's report has it."""
+    observations: Few = 4
+    """Observations that the figures are taken over. The pictures show the first."""
+    split: Split = "train"
+    """train or test: where those come from."""
+    played: Whole = 10
+    """Agent steps played before they are taken."""
+    steps: Annotated[Count, Field(ge=2, le=10_000)] = 50
+    """Points on the path from the baseline. More lower the completeness error."""
+    baseline: Annotated[float, Field(ge=0, le=255)] = 0.0
+    """The grey, from 0 to 255, at which that path starts."""
+
+
+class Config(Settings):
+    """All that decides a run."""
+
+    preset: str
+    """The kind of world."""
+    seed: Whole = 0
+    """Every random stream derives from it."""
+    steps: Count
+    """Environment steps to train for, rounded up to whole rollouts."""
+    env: SerializeAsAny[EnvSettings]
+    agent: SerializeAsAny[AgentSettings]
+    actor: NetworkSettings = NetworkSettings()
+    critic: NetworkSettings = NetworkSettings()
+    shift: ShiftSettings = ShiftSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+    measurement: MeasurementSettings = MeasurementSettings()
+    saliency: SaliencySettings = SaliencySettings()
+    runtime: RuntimeSettings = RuntimeSettings()
+
+    @property
+    def steps_per_rollout(self) -> int:
+        return self.env.num_envs * self.agent.steps_at_a_time * self.env.steps_per_action
+
+    @property
+    def total_steps(self) -> int:
+        """`steps`, rounded up to whole rollouts."""
+        return self._rounded(self.steps)
+
+    @property
+    def shift_step(self) -> int | None:
+        """`shift.step`, likewise; or None if there is no shift, or the run ends before it."""
+        step = self._rounded(self.shift.step)
+        return step if 0 < step <= self.total_steps else None
+
+    @property
+    def result_step(self) -> int:
+        """The step whose weights stand for the run: the last that has seen no test data."""
+        return self.shift_step or self.total_steps
+
+    @property
+    def log_interval(self) -> int:
+        """Environment steps between rows of the log."""
+        advances = 1 if self.agent.long_advances else self.runtime.log_interval
+        return advances * self.steps_per_rollout
+
+    @property
+    def untrained_parts(self) -> str:
+        """What the run does not reach before its results are taken, if there is any such."""
+        return self.agent.untrained_parts(self.result_step // self.steps_per_rollout)
+
+    @property
+    def label(self) -> str:
+        """A name for the method, for a run that no study has named."""
+        parts = [self.agent.algorithm, "shared" if self.agent.shared_encoder else "decoupled"]
+        for network, letter in ((self.actor, "A"), (self.critic, "C")):
+            parts += [f"{name}({letter})" for name in sorted(network.objectives)]
+        return "-".join(parts)
+
+    def make_model(self, spaces: Spaces | None = None) -> AgentModel:
+        """The networks before any training, on the CPU."""
+        family = _FAMILIES[self.agent.algorithm]
+        return family.model(self.agent, spaces or self.env.spaces(), self.seed)
+
+    def make_learner(self, env: Environment) -> Learner:
+        """A learner at step 0."""
+        model = self.make_model(env.spaces)
+        self.runtime.prepare(model)
+        chunk = self.runtime.chunk_size or default_chunk_size(env.observation_shape, model.device)
+        return _FAMILIES[self.agent.algorithm].learner(
+            env,
+            model,
+            agent=self.agent,
+            actor=self.actor,
+            critic=self.critic,
+            seed=self.seed,
+            chunk_size=chunk,
+        )
+
+    def unused_keys(self) -> dict[str, str]:
+        """The keys that mean nothing to this run, each with the reason."""
+        own = type(self.agent).model_fields
+        return self.agent.unused_keys() | {
+            f"agent.{name}": f"only {other.family} agents have it, not {self.agent.algorithm}"
+            for other in _AGENTS
+            for name in other.model_fields
+            if name not in own
+        }
+
+    def flat(self) -> Keys:
+        """Every key that applies to this run, with its value."""
+        unused, keys = self.unused_keys(), flatten(self.model_dump())
+        return {key: value for key, value in keys.items() if key not in unused and value != {}}
+
+    def experiment_keys(self) -> Keys:
+        """The keys that decide the results: all but `runtime.*`, with `steps` as trained."""
+        keys = self.flat() | {"steps": self.total_steps}
+        keys.pop("env.legacy", None)  # where it makes a difference, the results have `reading`
+        return {key: value for key, value in keys.items() if not key.startswith("runtime.")}
+
+    def to_toml(self) -> str:
+        """The text of `config.toml`."""
+        return tomli_w.dumps(nest(self.flat()))
+
+    def _rounded(self, steps: int) -> int:
+        return -(-steps // self.steps_per_rollout) * self.steps_per_rollout
+
+
+def key_help(preset: str, algorithm: str | None = None) -> dict[str, str]:
+    """Every key of a preset, with its help line: for one algorithm's family, or for both."""
+
+    def walk(settings: type[Settings], prefix: str) -> Iterator[tuple[str, str]]:
+        for name, field in settings.model_fields.items():
+            kinds: Any = sections.get(prefix + name, [field.annotation])
+            for kind in kinds:
+                if isinstance(kind, type) and issubclass(kind, Settings):
+                    yield from walk(kind, f"{prefix}{name}.")
+                else:
+                    yield prefix + name, " ".join((field.description or "").split())
+
+    agents = [_FAMILIES[algorithm].settings] if algorithm else _AGENTS
+    sections = {"env": [find_preset(preset).env], "agent": agents}
+    return dict(walk(Config, ""))
+
+
+def build_config(keys: Keys) -> Config:
+    """The configuration with these values. Any other key takes its field's default."""
+    preset = keys.get("preset")
+    if not isinstance(preset, str):
+        raise UserError('no preset is named. Add a line such as: preset = "procgen"')
+    known = key_help(preset)
+    tables = tuple(f"{key}." for key in known if key.endswith(_OPEN_TABLES))
+    for key, value in keys.items():
+        empty_section = value == {} and any(each.startswith(f"{key}.") for each in known)
+        if not (key in known or key.startswith(tables) or empty_section):
+            raise _unknown_key(key, known, preset)
+    table, section = nest(with_defaults(keys)), "env."
+    agent = {"algorithm": find_preset(preset).algorithm} | table.get("agent", {})
+    if (family := _FAMILIES.get(str(agent["algorithm"]))) is None:
+        raise unknown("agent.algorithm", str(agent["algorithm"]), _FAMILIES)
+    try:
+        table["env"] = find_preset(preset).env(**table.get("env", {}))
+        section = "agent."
+        kind = family.settings
+        table["agent"] = kind(**{k: v for k, v in agent.items() if k in kind.model_fields})
+        section = ""
+        return Config(**table)
+    except ValidationError as error:
+        raise UserError(explain(error, section)) from None
+
+
+def check_config(config: Config) -> None:
+    """Refuse settings that are each valid but cannot run together."""
+    config.agent.check(config.env.num_envs, config.actor)
+    level_range(config.flat().get("env.num_levels", 1), "train")
+    if config.measurement.rows <= config.measurement.neighbours:
+        raise UserError("measurement.rows must be more than measurement.neighbours.")
+
+
+def differences(first: Keys, second: Keys) -> dict[str, tuple[str, str]]:
+    """The keys whose values differ, each with both values as text.
+
+    A key that only one side has follows from some other difference, so it is left out if there
+    is one. Between two presets, nothing but the preset is worth naming.
+    """
+    changed = [key for key in first | second if first.get(key) != second.get(key)]
+    in_both = [key for key in changed if key in first and key in second]
+    return {
+        key: (show_value(first.get(key, "unset")), show_value(second.get(key, "unset")))
+        for key in (["preset"] if "preset" in changed else in_both or changed)
+    }
+
+
+def _unknown_key(key: str, known: dict[str, str], preset: str) -> UserError:
+    name = key.rpartition(".")[2]
+    namesakes = [each for each in known if each.rpartition(".")[2] == name]
+    if namesakes and not any(each.startswith(key.partition(".")[0] + ".") for each in namesakes):
+        return UserError(f"unknown key {key}. Did you mean {' or '.join(namesakes)}?")
+    for attempt in (key, ".".join(key.split(".")[:2])):  # the second, for a slip in an open table
+        if "Did you mean" in str(error := unknown("key", attempt, known)):
+            return error
+    return UserError(f"unknown key {key}. `repscope list {preset}` shows the keys.")

@@ -1,0 +1,66 @@
+"""The keys, defaults and caps that the suites of continuous control share."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from repscope.envs.contract import LARGEST_SIZE
+from repscope.envs.preset import OFF_POLICY, ON_POLICY, SMALL
+from repscope.envs.replayed import ReplayedSettings
+from repscope.registry import Rule
+from repscope.settings import Count, NumEnvs
+
+
+class ControlSettings(ReplayedSettings):
+    """The `env.*` keys of a suite that draws MuJoCo's bodies."""
+
+    num_envs: NumEnvs = 32
+    """Members that step together in training."""
+    size: Annotated[Count, Field(le=LARGEST_SIZE)] = 64
+    """Pixels a side."""
+    renderer: Literal["raycast", "opengl"] = "raycast"
+    """raycast, which is fast and needs no OpenGL; or opengl, MuJoCo's own."""
+
+
+MEASUREMENT = Rule({"measurement.steps": 2**15, "measurement.num_envs": 32})
+PPO = Rule(
+    {
+        "agent.rollout_length": 128,
+        "agent.scale_rewards": False,
+        "agent.auxiliary_minibatch_rollouts": 8,
+        "actor.epochs": 1,
+        "critic.epochs": 1,
+        "actor.adam_epsilon": 1e-8,
+        "critic.adam_epsilon": 1e-8,
+    },
+    ON_POLICY,
+)
+SHORT_HORIZON = Rule(
+    {"agent.discount": 0.99, "agent.auxiliary_rollouts": 8, "agent.auxiliary_period": 8}, ON_POLICY
+)
+SMALL_ON_POLICY = Rule(
+    {
+        "steps": 131_072,
+        "shift.step": 98_304,
+        "agent.auxiliary_period": 8,
+        "agent.auxiliary_rollouts": 8,
+        "agent.auxiliary_epochs": 3,
+        "evaluation.episodes": 32,
+        "measurement.rows": 2048,
+    },
+    SMALL | ON_POLICY,
+)
+SMALL_OFF_POLICY = Rule(
+    {
+        "steps": 3000,
+        "shift.step": 2500,
+        "evaluation.interval": 500,
+        "agent.random_steps": 500,
+        "agent.batch_size": 32,
+        "agent.hidden_size": 256,
+        "evaluation.episodes": 10,
+        "measurement.steps": 2**14,
+        "measurement.rows": 2048,
+    },
+    SMALL | OFF_POLICY,
+)

@@ -1,1 +1,0 @@
-"""The MuJoCo worlds. Only `settings` may be imported without the control extra."""

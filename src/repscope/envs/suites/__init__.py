@@ -1,0 +1,1 @@
+"""One module or package for each suite of environments. Its `PRESET` registers it."""

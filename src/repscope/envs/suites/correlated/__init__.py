@@ -1,0 +1,52 @@
+"""Correlated DM Control. Its simulator is imported when one is built."""
+
+from repscope.envs import control
+from repscope.envs.contract import Environment, Split
+from repscope.envs.contract import level_range as level_range
+from repscope.envs.preset import OFF_POLICY as OFF_POLICY
+from repscope.envs.preset import ON_POLICY as ON_POLICY
+from repscope.envs.preset import SMALL as SMALL
+from repscope.envs.preset import SMOKE, Preset
+from repscope.envs.suites.correlated.settings import ACTION_REPEATS, CorrelatedSettings
+from repscope.errors import require_extra
+from repscope.registry import Rule
+
+
+class _Settings(CorrelatedSettings):
+    def build(self, split: Split, seed: int, num_envs: int) -> Environment:
+        require_extra("The correlated world", "control", "mujoco", "dm_control", "numba")
+        from repscope.envs.suites.correlated.environment import Correlated
+
+        return Correlated(self, split, seed, num_envs)
+
+
+PRESET = Preset(
+    description="A DM Control task has two bodies, A and B. In training A is mostly blue and "
+    "B mostly green. On the test split, that correlation is broken.",
+    env=_Settings,
+    tasks=tuple(ACTION_REPEATS),
+    algorithm="svea",
+    defaults=(
+        control.MEASUREMENT,
+        Rule({"evaluation.episodes": 10}),
+        control.PPO,
+        control.SHORT_HORIZON,
+        *(
+            Rule(
+                {
+                    "env.action_repeat": repeat,
+                    "steps": 312_500 * repeat,
+                    "shift.step": 250_000 * repeat,
+                    "evaluation.interval": 1000 * repeat,
+                },
+                {"env.task": task},
+            )
+            for task, repeat in ACTION_REPEATS.items()
+        ),
+    ),
+    scale_caps=(
+        control.SMALL_ON_POLICY,
+        control.SMALL_OFF_POLICY,
+        Rule({"env.time_limit": 80}, SMOKE),
+    ),
+)

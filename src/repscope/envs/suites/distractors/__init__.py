@@ -1,0 +1,39 @@
+"""Locomotion with video distractors. Its simulator is imported when one is built."""
+
+from repscope.envs import control
+from repscope.envs.contract import Environment, Split, level_range
+from repscope.envs.preset import OFF_POLICY, SMOKE, Preset
+from repscope.envs.preset import ON_POLICY as ON_POLICY
+from repscope.envs.preset import SMALL as SMALL
+from repscope.envs.suites.distractors.settings import LOCOMOTION_TASKS, DistractorSettings
+from repscope.errors import require_extra
+from repscope.registry import Rule
+
+
+class _Settings(DistractorSettings):
+    def build(self, split: Split, seed: int, num_envs: int) -> Environment:
+        require_extra("The distractors world", "control", "mujoco", "gymnasium", "numba")
+        if self.physics == "brax":
+            require_extra("env.physics=brax", "brax", "brax")
+        from repscope.envs.suites.distractors.environment import Distractors
+
+        return Distractors(self, split, level_range(self.num_levels, split), seed, num_envs)
+
+
+PRESET = Preset(
+    description="A simulated body learns to run from pictures with an unrelated video mixed "
+    "in. Its test levels have videos that it never saw.",
+    env=_Settings,
+    tasks=LOCOMOTION_TASKS,
+    defaults=(
+        control.MEASUREMENT,
+        Rule({"steps": 25_000_000, "evaluation.episodes": 96, "evaluation.num_envs": 32}),
+        control.PPO,
+        Rule({"steps": 250_000}, OFF_POLICY),
+    ),
+    scale_caps=(
+        control.SMALL_ON_POLICY,
+        control.SMALL_OFF_POLICY,
+        Rule({"env.time_limit": 40}, SMOKE),
+    ),
+)

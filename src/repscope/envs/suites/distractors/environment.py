@@ -1,0 +1,95 @@
+"""Locomotion from pixels, with an unrelated video mixed in (Garcin et al., 2025)."""
+
+from pathlib import Path
+from typing import Any, final
+
+import mujoco
+import numpy as np
+from numpy.typing import NDArray
+
+from repscope.envs.contract import Pictures, Split, member_seeds
+from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
+from repscope.envs.suites.distractors.engines import BraxEngine, Engine, MujocoEngine
+from repscope.envs.suites.distractors.settings import DistractorSettings
+from repscope.envs.suites.distractors.stage import stage_model
+from repscope.envs.suites.distractors.video.clips import describe_source, load_clips
+from repscope.rendering.base import Frames
+from repscope.rendering.choice import make_renderer
+from repscope.seeding import derive_seed
+
+
+@final
+class Runner(Simulator):
+    """One body, and how far its level has been played."""
+
+    def __init__(self, engine: Engine, levels: range, stage: mujoco.MjModel) -> None:
+        self.engine, self.actions, self._levels = engine, engine.actions, levels
+        self.data = mujoco.MjData(stage)
+
+    def reset(self, seed: int) -> int:
+        self.level, self.time = self._levels[seed % len(self._levels)], 0
+        self.engine.reset(self.level)
+        return self.level
+
+    def step(self, action: NDArray[Any]) -> Outcome:
+        self.time += 1
+        return self.engine.step(action)
+
+    def video_frame(self, clips: list[Pictures]) -> Pictures:
+        """The level fixes the clip and its first frame. It moves on a frame a step, and loops."""
+        clip = clips[self.level % len(clips)]
+        return np.asarray(clip[(derive_seed(self.level, "first frame") + self.time) % len(clip)])
+
+
+@final
+class Distractors(ReplayedWorld[Runner]):
+    """The two splits share no level and no clip."""
+
+    def __init__(
+        self, settings: DistractorSettings, split: Split, levels: range, seed: int, num_envs: int
+    ) -> None:
+        self._own, self.num_levels = settings, len(levels)
+        self._folder = Path(settings.videos) if settings.videos else None
+        self._counts = {"train_clips": settings.train_clips, "test_clips": settings.test_clips}
+        if settings.video_mode != "none":
+            self._clips = load_clips(
+                self._folder,
+                split,
+                size=settings.size,
+                max_frames=settings.clip_frames,
+                **self._counts,
+            ).frames
+        kind = BraxEngine if settings.physics == "brax" else MujocoEngine
+        engines = [kind(settings.task) for _ in range(num_envs)]
+        self._stage = stage_model(settings.task, settings.physics)
+        self._renderer = make_renderer(settings.renderer, self._stage, settings.size)
+        runners = [Runner(engine, levels, self._stage) for engine in engines]
+        super().__init__(runners, member_seeds(seed, split, num_envs), settings)
+
+    def draw(self, simulators: list[Runner]) -> Pictures:
+        pixels, body = self._render(simulators)
+        if self._own.video_mode == "none":
+            return pixels
+        video = np.stack([runner.video_frame(self._clips) for runner in simulators])
+        if self._own.video_mode == "background":
+            return np.where(body[:, None], pixels, video)
+        return ((pixels.astype(np.uint16) + video) >> 1).astype(np.uint8)
+
+    def body(self) -> NDArray[np.bool_]:
+        return self._render(self.simulators).body
+
+    def provenance(self) -> dict[str, str]:
+        shown = self._own.video_mode != "none"
+        return {
+            "renderer": self._renderer.name,
+            "physics": self.simulators[0].engine.name,
+            "video_source": describe_source(self._folder, **self._counts) if shown else "none",
+        }
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def _render(self, runners: list[Runner]) -> Frames:
+        for runner in runners:
+            runner.engine.show(self._stage, runner.data)
+        return self._renderer.render([runner.data for runner in runners])

@@ -1,0 +1,97 @@
+"""Turn a video file or a folder of frames into small square pictures."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from repscope.envs.suites.distractors.video.folders import Footage
+from repscope.errors import MissingExtraError, UserError
+
+# FFmpeg goes by a file's contents, not its suffix, and would follow a playlist to other files.
+_THIS_FILE_ONLY = {
+    "format_whitelist": "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,mpegvideo,ogg,yuv4mpegpipe",
+    "protocol_whitelist": "none",
+}
+
+_decoded: dict[tuple[Footage, int, int], tuple[object, NDArray[np.uint8]]] = {}
+
+
+def read_clip(footage: Footage, size: int, max_frames: int) -> NDArray[np.uint8]:
+    """The clip's first frames, [time, 3, size, size]. It is decoded again only if it changes."""
+    key, stamp = (footage, size, max_frames), footage.stamp()
+    if key not in _decoded or _decoded[key][0] != stamp:
+        if footage.is_video:
+            pictures = _read_video(footage.path, size, max_frames)
+        else:
+            pictures = [_read_frame(file, size) for file in footage.files[:max_frames]]
+        frames = np.ascontiguousarray(np.stack(pictures).transpose(0, 3, 1, 2))
+        frames.flags.writeable = False
+        _decoded[key] = stamp, frames
+    return _decoded[key][1]
+
+
+def _read_video(path: Path, size: int, max_frames: int) -> list[NDArray[np.uint8]]:
+    try:
+        import av
+    except ImportError as error:
+        raise MissingExtraError("Reading videos", "control") from error
+
+    def decode(container: av.container.InputContainer) -> Iterator[NDArray[np.uint8]]:
+        stream = container.streams.video[0]
+        pixel_aspect = float(stream.sample_aspect_ratio or 1)
+        for frame in container.decode(stream):
+            if frame.is_corrupt:
+                raise _unreadable("video", path, "a frame is damaged")
+            picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
+            yield np.rot90(_shrink(picture, size, pixel_aspect), round(frame.rotation / 90))
+
+    # Before 19, which needs Python 3.12, PyAV refuses a title that is not UTF-8 unless told this.
+    major = int(av.__version__.partition(".")[0])
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if major < 19 else {}
+    try:
+        with (
+            path.open("rb") as file,
+            av.open(file, "r", container_options=dict(_THIS_FILE_ONLY), **lenient) as container,
+        ):
+            pictures = (
+                list(islice(decode(container), max_frames)) if container.streams.video else []
+            )
+    except PermissionError as error:
+        raise _unreadable("video", path, "permission is denied") from error
+    except (av.FFmpegError, OSError) as error:
+        raise _unreadable("video", path, "it is damaged or in an unknown format") from error
+    if not pictures:
+        raise _unreadable("video", path, "it holds no pictures")
+    return pictures
+
+
+def _read_frame(path: Path, size: int) -> NDArray[np.uint8]:
+    try:
+        with Image.open(path) as image:
+            picture = ImageOps.exif_transpose(image)
+    except PermissionError as error:
+        raise _unreadable("frame", path, "permission is denied") from error
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise _unreadable("frame", path, "it is damaged or in an unknown format") from error
+    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    picture.info.pop("transparency", None)
+    return _shrink(picture.convert("RGB"), size)
+
+
+def _shrink(picture: Image.Image, size: int, pixel_aspect: float = 1) -> NDArray[np.uint8]:
+    """The central square, [size, size, 3]. `pixel_aspect` is a pixel's width over its height."""
+    width = max(1, min(picture.width, round(picture.height / pixel_aspect)))
+    height = max(1, min(picture.height, round(picture.width * pixel_aspect)))
+    left, top = (picture.width - width) // 2, (picture.height - height) // 2
+    square = picture.crop((left, top, left + width, top + height))
+    return np.asarray(square.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+
+
+def _unreadable(kind: str, path: Path, reason: str) -> UserError:
+    return UserError(f"cannot read the {kind} {path}: {reason}. Replace it or remove it.")

@@ -1,0 +1,56 @@
+"""The `env.*` keys of any Gymnasium environment that has pictures."""
+
+from typing import Annotated, Any, Literal
+
+import tomli_w
+from pydantic import Field, field_validator
+
+from repscope.envs.contract import LARGEST_SIZE
+from repscope.envs.replayed import ReplayedSettings
+from repscope.errors import UserError
+from repscope.settings import Count, Whole
+
+
+class GymnasiumSettings(ReplayedSettings):
+    """A level is a reset seed."""
+
+    task: str = "CartPole-v1"
+    """A Gymnasium id; or a class or factory, as FILE.py:NAME or MODULE:NAME."""
+    num_levels: Count = 200
+    """Training levels, with ids from 0. All later ids are test levels."""
+    pictures: Literal["auto", "observation", "render"] = "auto"
+    """Where pictures come from. auto takes the observation if it is one, else renders."""
+    observation_key: str | int = ""
+    """Which entry of a Dict or Tuple is the image, if there are several. Dots lead further in."""
+    layout: Literal["auto", "channels_first", "channels_last"] = "auto"
+    """Which axis of an image holds its channels. auto goes by its shape."""
+    pixel_range: list[float] = []  # noqa: RUF012 (pydantic copies defaults)
+    """The values of black and white, such as [-1,1]. By default they follow from the space."""
+    size: Annotated[Whole, Field(le=LARGEST_SIZE)] = 64
+    """Pictures are resized to this many pixels a side. 0 keeps their size."""
+    rescale_actions: bool = True
+    """Bounded actions run from -1 to 1, like a policy's mean. If false, over their own range."""
+    time_limit: Count = 10_000
+    """An episode that has not ended by this many environment steps is truncated."""
+    kwargs: dict[str, Any] = {}  # noqa: RUF012
+    """Arguments of the environment, such as env.kwargs.gravity=9.8."""
+    test_kwargs: dict[str, Any] = {}  # noqa: RUF012
+    """Arguments that replace those on the test split."""
+    legacy: bool = True
+    """Observe and act as repscope 0.1.0 did, faults included. Only its own runs have this."""
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _is_a_range(cls, ends: list[float]) -> list[float]:
+        if ends and not (len(ends) == 2 and ends[0] < ends[1]):
+            raise UserError(f"env.pixel_range must be [LOW,HIGH], such as [-1,1], not {ends}.")
+        return ends
+
+    @field_validator("kwargs", "test_kwargs")
+    @classmethod
+    def _can_be_saved(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        try:
+            tomli_w.dumps(arguments)
+        except TypeError as error:
+            raise UserError(f"an environment's arguments must fit in TOML: {error}.") from error
+        return arguments

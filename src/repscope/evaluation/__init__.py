@@ -1,0 +1,1 @@
+"""What is done with a trained agent: its returns, measurement, saliency and video."""

@@ -1,0 +1,129 @@
+"""Evaluating a policy on the training and the test levels."""
+
+from typing import cast
+
+import numpy as np
+
+from repscope.agents.model import AgentModel, Policy
+from repscope.analysis.models import Model, inference
+from repscope.config.schema import Config
+from repscope.envs.contract import SPLITS, Environment, EnvSettings, Split
+from repscope.envs.episodes import Episode, EpisodeTally, summarise
+from repscope.envs.scenarios import ScenarioSettings
+from repscope.progress import progress
+from repscope.seeding import derive_seed
+from repscope.store.results import (
+    Evaluation,
+    Returns,
+)
+
+
+def evaluate_model(model: AgentModel, config: Config, episodes: int | None = None) -> Evaluation:
+    """The returns on each split, from environments and random streams of their own.
+
+    In a world with scenarios, each is played by itself, and a split is their weighted mean. So one
+    evaluation gives the return at any correlation, and no rare scenario is missed.
+    """
+    seed, count = derive_seed(config.seed, "evaluation"), episodes or config.evaluation.episodes
+    provenance: dict[str, str] = {}
+
+    def play(settings: EnvSettings, split: Split, label: str) -> Returns:
+        policy = Policy(model, derive_seed(seed, "actions", split), evaluating=True)
+        with settings.build(split, seed, min(config.evaluation.num_envs, count)) as env:
+            played = play_episodes(env, policy, count, label)
+            provenance.update(env.provenance())
+            returns = np.array([episode.total_reward for episode in played])
+            return {
+                **cast(Returns, summarise(played, env)),
+                "episodes": len(played),
+                "std_return": float(returns.std()),
+                "min_return": float(returns.min()),
+                "max_return": float(returns.max()),
+            }
+
+    if not isinstance(env := config.env, ScenarioSettings):
+        return {"splits": {s: play(env, s, f"{s} levels") for s in SPLITS}, "world": provenance}
+    scenarios = {name: play(env.only(name), "train", name) for name in env.chances(0.5)}
+
+    def at(**correlations: float) -> dict[str, Returns]:
+        return {
+            name: {**_mixture(scenarios, env.chances(rho)), "correlation": rho}
+            for name, rho in correlations.items()
+        }
+
+    return {
+        "splits": at(train=env.correlation, test=env.test_correlation),
+        "correlations": at(
+            training=env.correlation, reversed=1 - env.correlation, uncorrelated=0.5
+        ),
+        "scenarios": scenarios,
+        "world": provenance,
+    }
+
+
+def evaluate_in_training(model: AgentModel, config: Config, episodes: int) -> dict[str, float]:
+    """Each mean of an evaluation, as figures to log."""
+    return {
+        f"evaluation/{name}": mean
+        for name, mean in means(evaluate_model(model, config, episodes)).items()
+    }
+
+
+def means(evaluation: Evaluation | None) -> dict[str, float]:
+    """An evaluation's means by flat names, such as `test_return` and `A_blue_score`."""
+    if not evaluation:
+        return {}
+    sections = evaluation["splits"] | evaluation.get("correlations", {})
+    return {
+        f"{name.replace(' ', '_')}_{kind}": mean
+        for name, returns in (sections | evaluation.get("scenarios", {})).items()
+        for kind, mean in (("return", returns["mean_return"]), ("score", returns.get("score")))
+        if mean is not None and name != "training"  # which is the split called train
+    }
+
+
+def _mixture(scenarios: dict[str, Returns], chances: dict[str, float]) -> Returns:
+    """What episodes drawn with these chances would show."""
+    parts = [(scenarios[name], chance) for name, chance in chances.items() if chance]
+    mean = sum(part["mean_return"] * chance for part, chance in parts)
+    squares = (
+        p * (part["std_return"] ** 2 + (part["mean_return"] - mean) ** 2) for part, p in parts
+    )
+    mixed: Returns = {
+        "mean_return": mean,
+        "mean_length": sum(part["mean_length"] * chance for part, chance in parts),
+        "episodes": sum(part["episodes"] for part, _ in parts),
+        "std_return": sum(squares) ** 0.5,
+        "min_return": min(part["min_return"] for part, _ in parts),
+        "max_return": max(part["max_return"] for part, _ in parts),
+    }
+    if "score" in parts[0][0]:
+        mixed["score"] = sum(part["score"] * chance for part, chance in parts)
+    return mixed
+
+
+def play_episodes(env: Environment, policy: Model, count: int, label: str) -> list[Episode]:
+    """`count` episodes, with each member's quota fixed beforehand.
+
+    Keeping the first to finish would favour short episodes.
+    """
+    owed = count // env.num_envs + (np.arange(env.num_envs) < count % env.num_envs)
+    tally, episodes = EpisodeTally(env.num_envs), []
+    observation = env.reset()
+    actions = env.actions.random(
+        env.num_envs, np.random.default_rng(0)
+    )  # idle members repeat theirs
+    with (
+        inference(policy, "the policy") as act,
+        progress(f"evaluating on {label}", count, "episodes") as task,
+    ):
+        while (playing := owed > 0).any():
+            actions[playing] = act(observation[playing])
+            step = env.step(actions)
+            observation = step.observation
+            for episode in tally.add(step):
+                if playing[episode.member]:
+                    owed[episode.member] -= 1
+                    episodes.append(episode)
+            task.update(len(episodes))
+    return episodes

@@ -1,0 +1,90 @@
+"""Saliency maps of a run's encoders, its value and its chosen action."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from repscope.agents.model import AgentModel, Policy
+from repscope.analysis.models import inference
+from repscope.analysis.saliency.attribution import Saliency, saliency
+from repscope.analysis.saliency.sheet import save_sheet
+from repscope.config.schema import Config
+from repscope.envs.contract import Pictures
+from repscope.seeding import derive_seed
+from repscope.store.results import RunSaliency, SaliencyEntry
+
+
+def explain_model(model: AgentModel, config: Config, folder: Path, caption: str) -> RunSaliency:
+    """Write a picture for each encoder, and one for the outputs, and give their figures.
+
+    The pictures are of the first observation. The figures are over all of them.
+    """
+    pictures, masks = _observe(model, config)
+    settings, channels = config.saliency, config.env.spaces().frame_channels
+    attribute = partial(saliency, baseline=settings.baseline, steps=settings.steps)
+
+    def figures(found: Saliency, picture: Path) -> SaliencyEntry:
+        return {
+            "picture": f"{folder.parent.name}/{folder.name}/{picture.name}",
+            "completeness_error": found.completeness_error,
+            "on_body": None if masks is None else found.share_within(masks),
+            "totals": found.totals.tolist(),
+        }
+
+    encoders = {}
+    for name, encoder in model.encoders().items():
+        found = attribute(encoder, pictures)
+        title = f"The {name} encoder, {caption}"
+        path = found.save(folder / f"{name}.png", title=title, frame_channels=channels)
+        encoders[name] = figures(found, path)
+
+    def each_with_its_own_choice(output: Callable[[Tensor, Tensor], Tensor]) -> Saliency:
+        parts = []
+        for picture in pictures[:, None]:
+            own = torch.from_numpy(picture).to(model.device)
+            parts.append(attribute(partial(_call, output, own), picture))
+        return Saliency(
+            observations=pictures,
+            attributions=np.concatenate([part.attributions for part in parts]),
+            changes=np.concatenate([part.changes for part in parts]),
+        )
+
+    outputs = {"value": model.value_of, "action": model.choice_of}
+    explained = {name: each_with_its_own_choice(output) for name, output in outputs.items()}
+    maps = {name: np.abs(each.attributions[0]).sum(axis=(0, 1)) for name, each in explained.items()}
+    path, title = folder / "outputs.png", f"Outputs, {caption}"
+    save_sheet(path, pictures[0], maps, title, frame_channels=channels, ranked=False)
+    return {
+        "encoders": encoders,
+        "outputs": {name: figures(each, path) for name, each in explained.items()},
+        "body_share": None if masks is None else float(masks.mean()),
+    }
+
+
+def _call(output: Callable[[Tensor, Tensor], Tensor], own: Tensor, pictures: Tensor) -> Tensor:
+    return output(pictures.to(own.device), own)
+
+
+def _observe(model: AgentModel, config: Config) -> tuple[Pictures, NDArray[np.bool_] | None]:
+    """What some members see a while into play, and where the body is in each channel of that."""
+    settings, seed = config.saliency, derive_seed(config.seed, "saliency")
+    policy = Policy(model, seed, evaluating=True)
+    with (
+        config.env.build(settings.split, seed, settings.observations) as env,
+        inference(policy, "the policy") as act,
+    ):
+        observation, ended = env.reset(), np.ones(env.num_envs, bool)
+        masks = np.zeros(observation.shape, bool)
+        for time in range(settings.played + 1):
+            if time:
+                step = env.step(act(observation))
+                observation, ended = step.observation, step.ended
+            if (body := env.body()) is not None:
+                masks = np.roll(masks, -env.frame_channels, axis=1)
+                masks[:, -env.frame_channels :], masks[ended] = body[:, None], body[ended, None]
+        return observation, None if body is None else masks

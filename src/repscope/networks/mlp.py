@@ -1,0 +1,16 @@
+"""The MLP: the one kind of deep head that agents and objectives use."""
+
+from torch import nn
+
+from repscope.networks.initialisation import orthogonal
+
+
+def perceptron(inputs: int, hidden: int, outputs: int, gain: float = 1.0) -> nn.Sequential:
+    """Two hidden ReLU layers, with orthogonal weights."""
+    return nn.Sequential(
+        orthogonal(nn.Linear(inputs, hidden), gain),
+        nn.ReLU(inplace=True),
+        orthogonal(nn.Linear(hidden, hidden), gain),
+        nn.ReLU(inplace=True),
+        orthogonal(nn.Linear(hidden, outputs), gain),
+    )

@@ -1,0 +1,53 @@
+"""Which runs may be averaged together."""
+
+from repscope.config.experiment import task_keys
+from repscope.config.schema import differences
+from repscope.dotted import Keys
+from repscope.errors import UserError
+from repscope.store.manifest import RunName
+from repscope.store.status import Survey
+
+_READING = "the reading of the environment (env.legacy)"
+
+
+def pool(runs: list[Survey]) -> list[Survey]:
+    """The runs, each once. One method's may differ only in seed, task and the task's defaults."""
+    pooled: dict[RunName, Survey] = {}
+    firsts: dict[object, Survey] = {}
+    for run in runs:
+        if run.evaluation and run.config:
+            method, task, _ = run.name
+            by_task = {"seed", "env.task", _READING, *task_keys(run.config)}
+            _check_alike(firsts.setdefault((method, task), run), run, method, free={"seed"})
+            _check_alike(firsts.setdefault((method, None), run), run, method, free=by_task)
+            first = firsts.setdefault((None, task), run)  # a user's file may have been edited
+            _check_alike(first, run, task, free={*_keys(first), *_keys(run)} - {"env.task"})
+        other = pooled.setdefault(run.name, run)
+        if other.folder.path.resolve() != run.folder.path.resolve() and run.evaluation:
+            if other.evaluation:
+                raise UserError(
+                    f"{other.folder.path} and {run.folder.path} are both {run.name}, "
+                    "and a seed must not count twice. Leave one out."
+                )
+            pooled[run.name] = run
+    return list(pooled.values())
+
+
+def _keys(run: Survey) -> Keys:
+    reading = run.provenance.get("reading")
+    return run.experiment_keys() | ({_READING: reading} if reading else {})
+
+
+def _check_alike(first: Survey, second: Survey, group: str, *, free: set[str]) -> None:
+    """A key that only one of them has is a difference too."""
+    keys = ({k: v for k, v in _keys(run).items() if k not in free} for run in (first, second))
+    if changed := differences(*keys):
+        heading = (
+            f"runs of {group} cannot be pooled, as their experiment keys differ. "
+            "Report them apart, or as two methods of a study."
+        )
+        lines = [
+            f"  {key}: {one} in {first.folder.path}, {other} in {second.folder.path}"
+            for key, (one, other) in changed.items()
+        ]
+        raise UserError("\n".join([heading, *lines]))

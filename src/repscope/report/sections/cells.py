@@ -1,0 +1,61 @@
+"""A table's cells: text for a reader, and the numbers behind it for a CSV file."""
+
+import math
+from dataclasses import dataclass, field
+
+from repscope.analysis.statistics import Sample, Statistic, interval, mean, standard_error
+from repscope.report.data.comparison import Contrast
+
+MISSING = "n/a"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    numbers: dict[str, float | str | None] | None = None
+    """By the suffix of their CSV column. None for a cell of words."""
+    strong: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """Of its files."""
+    title: str
+    header: list[str]
+    rows: list[list[Cell]]
+    note: str = ""
+    brief: int | None = field(default=None, kw_only=True)
+    """How many of the columns a terminal shows."""
+
+
+def count(number: int) -> Cell:
+    return Cell(str(number), {"": number})
+
+
+def mean_and_error(sample: Sample | None, digits: int = 2) -> Cell:
+    """The mean ± its standard error. One seed gives the mean alone."""
+    if sample is None:
+        return Cell(MISSING, {})
+    centre, error = float(mean(sample)), standard_error(sample)
+    text = f"{centre:z.{digits}f}" + ("" if error is None else f" ± {error:.{digits}f}")
+    return Cell(text, {"": centre, "standard error": error})
+
+
+def with_interval(statistic: Statistic, *samples: Sample | None, form: str, unit: str = "") -> Cell:
+    """A statistic with its 95% interval. One seed gives the statistic alone."""
+    whole = [sample for sample in samples if sample is not None]
+    if len(whole) < len(samples) or math.isnan(centre := float(statistic(*whole))):
+        return Cell(MISSING, {})
+    text = f"{centre:{form}}{unit}"
+    if (bounds := interval(statistic, *whole)) is None:
+        return Cell(text, {"": centre})
+    low, high = map(float, bounds)
+    return Cell(f"{text} [{low:{form}}, {high:{form}}]", {"": centre, "low": low, "high": high})
+
+
+def p_value(contrast: Contrast | None) -> Cell:
+    if contrast is None or contrast.p is None:
+        return Cell(MISSING, {})
+    text = "< 0.001" if contrast.p < 0.001 else f"{contrast.p:.3f}"
+    return Cell(text, {"": contrast.p}, strong=contrast.significant)

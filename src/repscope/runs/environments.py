@@ -1,0 +1,47 @@
+"""A preset's world by itself, with no agent."""
+
+from pathlib import Path
+from typing import Any
+
+from repscope.config.experiment import layered, read_source
+from repscope.config.keys import Override, read_overrides
+from repscope.envs.contact_sheet import contact_sheet
+from repscope.envs.contract import Environment, Split
+from repscope.errors import UserError
+from repscope.files import atomic, check_is_folder
+
+
+def make_env(
+    preset: str | Path, *, split: Split = "train", seed: int = 0, **settings: Any
+) -> Environment:
+    """A batch of environments, with `reset()`, `step(actions)` and `close()`.
+
+    Args:
+        preset: A preset's name, or a TOML file.
+        split: `"train"`, or `"test"` for the held-out levels.
+        seed: The members' random streams derive from it.
+        settings: The preset's `env.*` keys, such as `task="coinrun"` or `num_envs=8`. For a
+            policy that gives actions on the space's own range, pass `rescale_actions=False`.
+    """
+    config = layered(
+        read_source(preset), "paper", read_overrides([{"seed": seed, "env": settings}])
+    )
+    return config.env.make(split, config.seed)
+
+
+def preview(preset: str | Path, *overrides: Override, out: str | Path) -> Path:
+    """Write a contact sheet of training and test observations, as a PNG file.
+
+    Args:
+        preset: A preset's name, or a TOML file.
+        overrides: Settings, each as `"KEY=VALUE"` or as a dictionary.
+        out: The file.
+    """
+    config, path = layered(read_source(preset), "paper", read_overrides(overrides)), Path(out)
+    if path.suffix.lower() != ".png" or path.is_dir():
+        raise UserError(f"--out must name a .png file, not {path}.")
+    check_is_folder(path.parent)
+    sheet = contact_sheet(config.env, config.seed)
+    with atomic(path) as stream:
+        sheet.save(stream, "PNG")
+    return path

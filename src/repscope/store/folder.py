@@ -1,0 +1,173 @@
+"""The run folder: where each file lies, its record in `run.json`, and its lock."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from repscope.config.keys import read_toml
+from repscope.dotted import flatten
+from repscope.errors import UserError
+from repscope.files import (
+    PARTIAL,
+    Json,
+    check_is_folder,
+    read_json,
+    remove_leftovers,
+    write_json,
+    write_text,
+)
+from repscope.settings import explain
+from repscope.store.results import RunRecord
+
+if TYPE_CHECKING:
+    from repscope.config.schema import Config
+
+FORMAT_VERSION = 1
+LOCK = ".lock"
+_LOG, _FAILURE, _TICKET = "worker.log", "failure.txt", ".slurm-job"
+_WRITTEN_UNDER_LOCK = "checkpoints/.*", "**/.*.safetensors.*", ".run.json.*", ".config.toml.*"
+_LOCK_WAIT_SECONDS = 1.0  # longer than `is_locked` ever holds the lock
+
+
+class RunFolder:
+    """The files of one run. None of them holds the folder's own path, so it can be moved."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.record_file = self.path / "run.json"
+        self.config_file = self.path / "config.toml"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.weights_file = self.path / "weights.safetensors"
+        self.snapshots = self.path / "snapshots"
+        self.checkpoints = self.path / "checkpoints"
+        self.events = self.path / "tensorboard"
+        self.log_file = self.path / _LOG
+        self.failure_file = self.path / _FAILURE
+        self.ticket_file = self.path / _TICKET
+
+    def snapshot_file(self, step: int) -> Path:
+        """Where the weights of an earlier step are kept."""
+        return self.snapshots / f"step-{step}.safetensors"
+
+    def snapshot_steps(self) -> list[int]:
+        """The earlier steps whose weights are kept."""
+        names = (path.stem.removeprefix("step-") for path in self.snapshots.glob("*.safetensors"))
+        return sorted(int(name) for name in names if name.isdecimal())
+
+    def holds_run(self) -> bool:
+        """Whether a run was started here. One with a checkpoint may have lost either file."""
+        named = self.record_file.is_file() + self.config_file.is_file()
+        return named == 2 or (named == 1 and any(self.checkpoints.glob("step-*.pt")))
+
+    def holds_work(self) -> bool:
+        """Whether a run here has, or may yet have, anything to lose. One that failed before it
+        saved any weights has not, so the mended experiment can take its place.
+        """
+        if not self.holds_run():
+            return False
+        saved = self.weights_file.exists() or any(self.checkpoints.glob("*.pt"))
+        return saved or self.record().status != "failed"
+
+    def check_free(self) -> None:
+        """Refuse a path that a new run would share with anything else."""
+        check_is_folder(self.path)
+        names = {entry.name for entry in self.path.glob("*") if not _is_scratch(entry)}
+        if names == {self.record_file.name} and "format_version" in read_json(self.record_file):
+            return  # a run that was killed before it had written its configuration
+        if names:
+            raise UserError(
+                f"{self.path} is not empty, and holds no run. Choose a new or empty --out."
+            )
+
+    def record(self) -> RunRecord:
+        """The contents of `run.json`."""
+        try:
+            return RunRecord(**self.entries())
+        except ValidationError as invalid:
+            raise UserError(f"{self.record_file} is damaged: {explain(invalid)}") from None
+
+    def entries(self) -> Json:
+        """The same, as they are written."""
+        if not self.holds_run():
+            reason = "has no run.json and config.toml" if self.path.exists() else "does not exist"
+            raise UserError(f"{self.path} is not a run folder: it {reason}.")
+        record = read_json(self.record_file)
+        check_format(record, self.record_file)
+        return record
+
+    def config(self, *, checked: bool = True) -> "Config":
+        """The configuration in `config.toml`, once `run.json` has been `checked` for its format."""
+        from repscope.config.schema import build_config  # so that a supervisor loads no PyTorch
+
+        if checked:
+            self.record()
+        keys = flatten(read_toml(self.config_file))
+        try:
+            return build_config(keys)
+        except UserError as error:
+            raise UserError(f"{self.config_file}: {error}") from error
+
+    def start(self, config: "Config", **entries: Any) -> None:
+        """Write the record and the configuration, as training starts or goes on."""
+        record = self.entries() if self.holds_work() else {"created": _now(), "step": 0}
+        record = {"format_version": FORMAT_VERSION} | record | entries
+        write_json(self.record_file, record | {"updated": _now()})
+        write_text(self.config_file, config.to_toml())
+
+    def update_record(self, **entries: Any) -> None:
+        """Change some entries of `run.json`."""
+        write_json(self.record_file, self.entries() | entries | {"updated": _now()})
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only process that trains here. The system frees the lock if the process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / LOCK).acquire(timeout=_LOCK_WAIT_SECONDS)
+        except Timeout:
+            raise UserError(
+                f"another process is training in {self.path}. Wait for it, or choose another --out."
+            ) from None
+        with held:
+            for unfinished in _WRITTEN_UNDER_LOCK:
+                for leftover in self.path.glob(unfinished + PARTIAL):
+                    leftover.unlink()
+            remove_leftovers(self.path)
+            yield
+
+    def is_locked(self) -> bool:
+        """Whether a process is training here now."""
+        if not (self.path / LOCK).exists():
+            return False
+        try:
+            with FileLock(self.path / LOCK, timeout=0):
+                return False
+        except Timeout:
+            return True
+        except OSError:  # a folder that cannot be written to
+            return False
+
+
+def check_format(entries: Json, file: Path) -> None:
+    """Refuse a record that another program, or a later repscope, wrote."""
+    if not isinstance(version := entries.get("format_version"), int):
+        raise UserError(f"{file} is not repscope's: it has no format_version.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{file} has format version {version}, and this repscope reads up to "
+            f"{FORMAT_VERSION}. Upgrade repscope."
+        )
+
+
+def _is_scratch(entry: Path) -> bool:
+    names = LOCK, _LOG, _FAILURE, _TICKET, ".DS_Store"
+    return entry.name in names or entry.name.endswith(PARTIAL)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

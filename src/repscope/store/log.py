@@ -1,0 +1,142 @@
+"""The training log: `metrics.jsonl`, and the same figures for TensorBoard and W&B."""
+
+import json
+import os
+import re
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from statistics import fmean
+from typing import Any, Self
+
+from repscope.config.schema import Config
+from repscope.files import atomic, parse_json
+from repscope.progress import say, say_once
+from repscope.store.folder import RunFolder
+from repscope.store.tracking import tracked
+
+_TAIL_BYTES, _KEPT_BYTES = 2**14, 2**18
+
+
+class TrainingLog:
+    """Appends rows after `position`. Rows past it were logged after the last checkpoint, and go."""
+
+    def __init__(self, folder: RunFolder, config: Config, position: int, step: int) -> None:
+        with ExitStack() as opened:
+            self._path = folder.metrics_file
+            whole = self._path.read_bytes()[:position] if self._path.exists() else b""
+            self._file = opened.enter_context(self._path.open("ab"))
+            self._file.truncate(whole.rfind(b"\n") + 1)
+            self._events: Any = None
+            self._tracker = None
+            if config.runtime.tensorboard:
+                from torch.utils.tensorboard import SummaryWriter
+
+                first_new_step = step + 1 if position else 0
+                self._events = SummaryWriter(str(folder.events), purge_step=first_new_step)
+                opened.callback(self._events.close)
+            if config.runtime.wandb_project:
+                self._tracker = opened.enter_context(tracked(folder, config))
+            self._opened = opened.pop_all()
+
+    @property
+    def position(self) -> int:
+        """The end of the last row, for a checkpoint to hold."""
+        return os.fstat(self._file.fileno()).st_size
+
+    def tail(self) -> str:
+        """The last rows, for a checkpoint to hold, so that a torn end can be mended."""
+        return _tail(self._path, _KEPT_BYTES).decode("latin-1")
+
+    def write(self, step: int, figures: dict[str, float]) -> None:
+        """Add a row."""
+        self._file.write(json.dumps({"step": step, **figures}, allow_nan=False).encode() + b"\n")
+        self._file.flush()
+        if self._events:
+            for name, value in figures.items():
+                self._events.add_scalar(name, value, step)
+        if self._tracker:
+            self._tracker.write(step, figures)
+
+    def sync(self) -> None:
+        """Put every row on disk."""
+        if self._events:
+            self._events.flush()
+        os.fsync(self._file.fileno())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self._opened.__exit__(*error)
+
+
+class Means:
+    """Figures since the last row."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, list[float]] = {}
+
+    def add(self, figures: dict[str, float]) -> None:
+        for name, value in figures.items():
+            self._values.setdefault(name, []).append(value)
+
+    def take(self) -> dict[str, float]:
+        """Each one's mean. Then all start again."""
+        values, self._values = self._values, {}
+        return {name: fmean(each) for name, each in values.items()}
+
+    def state_dict(self) -> dict[str, list[float]]:
+        return self._values
+
+    def load_state_dict(self, state: dict[str, list[float]]) -> None:
+        self._values = state
+
+
+def mend_log(path: Path, position: int, tail: str) -> None:
+    """Put back the end of a log that is shorter than a checkpoint knows it to have been."""
+    if len(kept := path.read_bytes() if path.exists() else b"") >= position:
+        return
+    start, end = position - len(tail), tail.encode("latin-1")
+    if whole := len(kept) >= start:
+        kept = kept[:start] + end
+    else:  # blank lines stand for what is lost, so that every position still holds
+        kept, end = kept[: kept.rfind(b"\n") + 1], end[end.find(b"\n") + 1 :]
+        kept = kept.ljust(position - len(end), b"\n") + end
+    with atomic(path) as stream:
+        stream.write(kept)
+    outcome = "is rebuilt from the checkpoint" if whole else "some of its rows are lost"
+    say(f"warning: {path} was cut short, and {outcome}.")
+
+
+def read_metrics(path: Path, position: int | None = None) -> list[dict[str, float]]:
+    """The rows of a log, up to any position, less a last one that is still being written."""
+    lines = path.read_bytes()[:position].split(b"\n")[:-1] if path.exists() else []
+    rows = []
+    for number, line in enumerate(lines, 1):
+        row = None
+        with suppress(ValueError, RecursionError):
+            row = parse_json(line)
+        if isinstance(row, dict) and "step" in row:
+            rows.append(row)
+        elif line.strip():
+            say_once(f"warning: line {number} of {path} is damaged, and is left out.")
+    return rows
+
+
+def is_torn(path: Path) -> bool:
+    """Whether a log is missing, empty, or ends in the middle of a row."""
+    return _tail(path, 1) != b"\n"
+
+
+def last_logged_step(path: Path) -> int:
+    """The step of a log's last whole row, read from its end alone."""
+    steps = re.findall(rb'^\{"step": (\d+),', _tail(path, _TAIL_BYTES), re.MULTILINE)
+    return int(steps[-1]) if steps else 0
+
+
+def _tail(path: Path, size: int) -> bytes:
+    if not path.exists():
+        return b""
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return file.read()

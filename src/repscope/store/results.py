@@ -1,0 +1,91 @@
+"""The contents of a run's JSON files. The docs on the run folder say what each field means."""
+
+from typing import Literal, NotRequired, TypedDict
+
+from pydantic import BaseModel, ConfigDict
+
+from repscope.analysis.results import Measurement, Metrics
+from repscope.dotted import Keys
+
+
+class RunRecord(BaseModel):
+    """`run.json`. It also has the dates, the command and what the environment says of itself."""
+
+    model_config = ConfigDict(frozen=True, extra="allow")
+
+    status: Literal["running", "stopped", "failed", "complete"]
+    step: int
+    scale: str
+    error: str | None = None
+    modified: list[str] = []
+    inexact_resumes: list[int] = []
+    versions: dict[str, str] = {}
+    device: str = "an unknown device"
+    wandb_id: str | None = None
+
+
+class Stamp(TypedDict):
+    """What a result was made from. One with another stamp is stale."""
+
+    step: int
+    shift: int | None
+    scale: str
+    modified: list[str]
+    settings: Keys
+    version: str
+
+
+class Returns(TypedDict):
+    mean_return: float
+    mean_length: float
+    score: NotRequired[float]
+    episodes: int
+    std_return: float
+    min_return: float
+    max_return: float
+    correlation: NotRequired[float]
+
+
+class Evaluation(TypedDict):
+    splits: dict[str, Returns]
+    correlations: NotRequired[dict[str, Returns]]
+    scenarios: NotRequired[dict[str, Returns]]
+    world: dict[str, str]
+
+
+class Generalisation(TypedDict):
+    gap: float
+    empirical_bound: float | None
+    largest_return: float
+
+
+class RunMeasurement(Measurement):
+    optimal: NotRequired[Metrics]
+    world: dict[str, str]
+
+
+class SaliencyEntry(TypedDict):
+    picture: str
+    completeness_error: float
+    on_body: float | None
+    totals: list[float]
+
+
+class RunSaliency(TypedDict):
+    encoders: dict[str, SaliencyEntry]
+    outputs: dict[str, SaliencyEntry]
+    body_share: float | None
+
+
+class EvaluationFile(Stamp, Evaluation):
+    env: NotRequired[Keys]
+    """The keys that moved the agent to another environment. Such a result is not saved."""
+
+
+class InformationFile(Stamp, RunMeasurement):
+    generalisation: NotRequired[Generalisation]
+    """Written last."""
+
+
+class SaliencyFile(Stamp, RunSaliency):
+    pass

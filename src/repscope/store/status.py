@@ -1,0 +1,179 @@
+"""Finding the runs under a folder, each with its state and its current results."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from repscope.analysis.results import FactorEntry
+from repscope.config.schema import Config
+from repscope.dotted import Keys, flatten
+from repscope.errors import UserError
+from repscope.files import read_json
+from repscope.progress import say, say_once
+from repscope.store.damage import find_damage
+from repscope.store.folder import RunFolder
+from repscope.store.log import last_logged_step
+from repscope.store.manifest import RunName, name_from_path, read_manifest
+from repscope.store.queue import live_jobs
+from repscope.store.results import EvaluationFile, InformationFile, RunRecord, SaliencyFile, Stamp
+
+State = Literal[
+    "pending", "queued", "running", "stopped", "failed", "damaged", "unmeasured", "finished"
+]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One run, as its files stand. Results are given only if they are of the right step."""
+
+    name: RunName
+    folder: RunFolder
+    state: State
+    step: int = 0
+    error: str = ""
+    config: Config | None = None
+    record: RunRecord | None = None
+    evaluation: EvaluationFile | None = None
+    information: InformationFile | None = None
+    saliency: SaliencyFile | None = None
+    after_shift: EvaluationFile | None = None
+    """The evaluation at the end, if the run trained on after a shift."""
+
+    @property
+    def progress(self) -> str:
+        """Steps done, of how many."""
+        return f"{self.step:,} of {self.config.total_steps:,}" if self.config else ""
+
+    @property
+    def modified(self) -> list[str]:
+        """The keys by which the run, or a result of it, departs from its preset and scale."""
+        changed = [result["modified"] for result in self._results.values()]
+        own = self.record.modified if self.record else []
+        return list(dict.fromkeys(key for keys in (own, *changed) for key in keys))
+
+    @property
+    def scale(self) -> str | None:
+        return self.record.scale if self.record else None
+
+    @property
+    def provenance(self) -> dict[str, str]:
+        """What the environment said of itself when the run was evaluated."""
+        return self.evaluation.get("world", {}) if self.evaluation else {}
+
+    def factor(self, name: str) -> dict[str, FactorEntry]:
+        """By encoder."""
+        return self.information.get("factors", {}).get(name, {}) if self.information else {}
+
+    def experiment_keys(self) -> Keys:
+        """The run's keys, with the settings that its results were in fact made with."""
+        settings = flatten({name: result["settings"] for name, result in self._results.items()})
+        return (self.config.experiment_keys() if self.config else {}) | settings
+
+    @property
+    def _results(self) -> dict[str, Stamp]:
+        results = self.evaluation, self.information, self.saliency
+        by_section = zip(("evaluation", "measurement", "saliency"), results, strict=True)
+        return {section: result for section, result in by_section if result}
+
+
+def survey(path: Path) -> list[Survey]:
+    """Every run of a study, started or not; or every run under any other folder."""
+    if not path.is_dir():
+        raise UserError(f"{path} is not a folder.")
+    manifest = read_manifest(path)
+    named = {name.path(path): name for name in (manifest.runs if manifest else [])}
+    surveys = [survey_run(RunFolder(each), named.get(each)) for each in named | _found(path)]
+    if not surveys:
+        raise UserError(f"{path} holds no runs.")
+    methods = list(dict.fromkeys(each.name.method for each in surveys))
+    surveys = with_queue(surveys)
+    return sorted(surveys, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
+
+
+def with_queue(surveys: list[Survey]) -> list[Survey]:
+    """The same runs, with those that wait in a Slurm job as queued."""
+    idle = (each for each in surveys if each.state not in ("running", "finished"))
+    try:
+        queued = live_jobs(each.folder.ticket_file for each in idle)
+    except UserError as error:
+        say(f"warning: queued runs are not shown as such. {error}")
+        return surveys
+    return [
+        replace(each, state="queued", error="") if each.folder.ticket_file in queued else each
+        for each in surveys
+    ]
+
+
+def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
+    """One run. A damaged one is given as such, so that it does not hide the others."""
+    error = folder.failure_file.read_text("utf-8") if folder.failure_file.is_file() else ""
+    name_if_unread = name or name_from_path(folder.path) or RunName(folder.path.name, "", 0)
+    if not folder.holds_run():
+        return Survey(name_if_unread, folder, "failed" if error else "pending", error=error)
+    damage = None
+    try:
+        damage = None if folder.is_locked() else find_damage(folder)
+        if damage and not damage.spares_results:
+            raise UserError(damage.message)
+        record, config = folder.record(), folder.config()
+        trained = record.status == "complete"
+        evaluation, information, saliency = (
+            _current(folder.path / file, config.shift_step or record.step) if trained else None
+            for file in ("evaluation.json", "information.json", "saliency.json")
+        )
+        after_shift = None
+        if trained and config.result_step < (last := config.total_steps):
+            after_shift = _current(folder.snapshot_file(last).with_suffix(".evaluation.json"), last)
+    except UserError as refusal:
+        return Survey(name_if_unread, folder, "damaged" if damage else "failed", error=str(refusal))
+
+    error = record.error or error
+    state: State = "failed" if error else "unmeasured" if trained else "stopped"
+    if damage:
+        state, error = "damaged", damage.message
+    elif evaluation and information and "generalisation" in information:  # which is written last
+        state = "finished"
+    elif folder.is_locked():
+        state = "running"
+    step = last_logged_step(folder.metrics_file) if state == "running" else record.step
+    if name is None:
+        method = config.label
+        if in_path := name_from_path(folder.path):  # METHOD/TASK/seed-N, or METHOD/seed-N
+            task = config.env.task.partition("@")[0]
+            method = in_path.method if in_path.task.endswith(task) else in_path.task
+        name = RunName(method, config.env.task, config.seed)
+    error = error if state in ("failed", "damaged") else ""
+    return Survey(
+        name,
+        folder,
+        state,
+        step,
+        error,
+        config,
+        record,
+        evaluation,
+        information,
+        saliency,
+        after_shift,
+    )
+
+
+def _found(path: Path) -> dict[Path, None]:
+    def walk() -> Iterator[Path]:
+        for parent, children, _ in os.walk(path):
+            if RunFolder(parent).holds_run():
+                children.clear()
+                yield Path(parent)
+
+    return dict.fromkeys(sorted(walk()))
+
+
+def _current(path: Path, step: int) -> Any:
+    try:
+        result = read_json(path) if path.exists() else {}
+    except UserError:
+        say_once(f"warning: {path} is damaged, and is left out. `repscope measure` makes it again.")
+        return None
+    return result if result.get("step") == step else None

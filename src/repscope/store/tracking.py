@@ -1,0 +1,81 @@
+"""The training log's copy in Weights & Biases."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from uuid import uuid4
+
+from repscope.config.schema import Config
+from repscope.errors import UserError, require_extra
+from repscope.progress import say
+from repscope.store.folder import RunFolder
+from repscope.store.manifest import name_from_path
+
+FAILED, STOPPED = 1, 255  # as W&B itself reports an error and Ctrl-C
+STOP_SECONDS = 15.0
+
+
+def check_tracking(config: Config) -> None:
+    """Refuse a run that asks for Weights & Biases where it is not installed."""
+    if config.runtime.wandb_project:
+        require_extra("runtime.wandb_project", "wandb", "wandb")
+
+
+class Tracker:
+    """One W&B run. Its id is kept in `run.json`, so that resuming continues it."""
+
+    def __init__(self, folder: RunFolder, config: Config) -> None:
+        import wandb
+
+        if not (identity := folder.record().wandb_id):
+            folder.update_record(wandb_id=(identity := uuid4().hex[:12]))
+        name, self._working = name_from_path(folder.path), True
+        try:
+            self._run = wandb.init(
+                project=config.runtime.wandb_project,
+                entity=config.runtime.wandb_entity or None,
+                id=identity,
+                resume="allow",
+                reinit="create_new",
+                name=str(name or folder.path.resolve().name),
+                group=name.method if name else config.label,
+                dir=folder.path,
+                settings=wandb.Settings(console="off", quiet=True),
+            )
+        except wandb.Error as error:
+            raise UserError(f"Weights & Biases did not start: {error}") from error
+        self._run.config.update(config.flat(), allow_val_change=True)  # type: ignore[no-untyped-call]
+
+    def write(self, step: int, figures: dict[str, float]) -> None:
+        """Send a row. W&B drops one that it has from before a resume. A fault stops no training."""
+        try:
+            if self._working:
+                self._run.log(figures, step=step, commit=True)
+        except Exception as error:
+            self._working = False
+            say(f"warning: Weights & Biases failed, and gets no more rows: {error!r}")
+
+    def finish(self, exit_code: int) -> None:
+        """Upload what is left. A run that was stopped waits only briefly, as a requeue follows."""
+
+        def upload() -> None:
+            with suppress(Exception):
+                self._run.finish(exit_code)
+
+        uploading = threading.Thread(target=upload, daemon=True)
+        uploading.start()
+        uploading.join(STOP_SECONDS if exit_code == STOPPED else None)
+
+
+@contextmanager
+def tracked(folder: RunFolder, config: Config) -> Iterator[Tracker]:
+    """A tracker, which tells W&B how the block ended."""
+    tracker, exit_code = Tracker(folder, config), FAILED
+    try:
+        yield tracker
+        exit_code = 0
+    except KeyboardInterrupt:
+        exit_code = STOPPED
+        raise
+    finally:
+        tracker.finish(exit_code)

@@ -1,0 +1,47 @@
+"""Running a study's jobs as processes on this machine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import final
+
+from repscope.config.footprint import check_fits, show_size
+from repscope.machine import machine_memory
+from repscope.studies.launchers.base import Launcher
+from repscope.studies.launchers.process import WorkerProcess
+from repscope.studies.launchers.slots import Slot, share_out
+from repscope.studies.launchers.watching import run_all
+from repscope.studies.plan import Group, grouped
+
+
+@final
+class Local(Launcher):
+    """Each worker has a share of the cores, and a GPU if there are any."""
+
+    options = ("workers",)
+
+    @contextmanager
+    def ready(self, groups: list[Group]) -> Iterator[None]:
+        for job in {group[0].name.method: group[0] for group in groups}.values():
+            check_fits(job.experiment.config, measuring=True, ask_device=False)
+        yield
+
+    def launch(self, groups: list[Group]) -> None:
+        def start(group: Group, place: int) -> WorkerProcess:
+            slot = self._slots[place]
+            return WorkerProcess(self.request(group, slot.threads), slot.gpu)
+
+        run_all(groups, len(self._slots), start)
+
+    def describe(self, groups: list[Group]) -> str:
+        needs = [self.footprints[group[0].name.method].memory for group in groups]
+        largest = sorted(needs, reverse=True)[: len(self._slots)]
+        memory = f"about {show_size(sum(largest))} of {show_size(machine_memory())} of memory"
+        return f"{len(largest)} at a time, in {memory}"
+
+    @cached_property
+    def _slots(self) -> list[Slot]:
+        """By the whole plan, not what is left of it, so that a resumed run keeps its threads."""
+        jobs, largest = self.plan.jobs, max(each.memory for each in self.footprints.values())
+        runtime, fit = jobs[0].experiment.config.runtime, machine_memory() // largest
+        return share_out(len(grouped(jobs)), fit, runtime, self.resources.workers)

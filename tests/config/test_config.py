@@ -1,0 +1,222 @@
+import pytest
+
+from repscope import UserError
+from repscope.config.experiment import read_source, resolve
+from repscope.config.keys import read_overrides
+from repscope.config.presets import PRESETS
+from repscope.config.schema import build_config, key_help
+
+
+def experiment(source, *overrides, scale="paper"):
+    return resolve(read_source(source), scale, read_overrides(overrides))
+
+
+def keys(*arguments, **options):
+    return experiment(*arguments, **options).config.flat()
+
+
+def test_procgen_has_the_published_settings():
+    published = {
+        "steps": 25_000_000,
+        "env.num_envs": 64,
+        "env.num_levels": 200,
+        "env.difficulty": "easy",
+        "agent.encoder": "impala",
+        "agent.rollout_length": 256,
+        "agent.minibatches": 8,
+        "agent.discount": 0.999,
+        "agent.gae_lambda": 0.95,
+        "agent.clip_range": 0.2,
+        "agent.entropy_weight": 0.01,
+        "agent.value_weight": 0.5,
+        "agent.scale_rewards": True,
+        "actor.learning_rate": 5e-4,
+        "actor.adam_epsilon": 1e-5,
+        "actor.max_gradient_norm": 0.5,
+        "evaluation.episodes": 1000,
+        "measurement.steps": 65536,
+        "measurement.rows": 4096,
+    }
+    assert (published | {"actor.epochs": 3}).items() <= keys("procgen").items()
+    decoupled = {"actor.epochs": 1, "critic.epochs": 9, "critic.learning_rate": 5e-4}
+    assert (published | decoupled).items() <= keys("procgen", "agent.shared_encoder=false").items()
+
+
+@pytest.mark.parametrize("text", ["25e6", "25_000_000", "25M", "25m", "0.025G", "25000k", "2.5e7"])
+def test_step_counts_may_be_spelt_in_any_way(text):
+    assert keys("procgen", f"steps={text}")["steps"] == 25_000_000
+
+
+def test_steps_are_rounded_up_to_whole_rollouts():
+    assert experiment("procgen", "steps=500k").config.total_steps == 507_904
+    assert experiment("procgen", "steps=16384").config.total_steps == 16_384
+
+
+def test_sources_rise_from_preset_to_file_to_scale_to_command_line(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_text(
+        'preset = "procgen"\nsteps = "1M"\nseed = 4\nenv.num_envs = 4\n'
+        "[agent]\nshared_encoder = false\nrollout_length = 64\nminibatches = 4\n"
+        "[critic]\nepochs = 5\n"
+    )
+    assert (keys(file)["actor.epochs"], keys(file)["critic.epochs"]) == (1, 5)
+    expected = {"steps": 256, "seed": 4, "env.num_envs": 4, "agent.rollout_length": 100}
+    assert expected.items() <= keys(file, "agent.rollout_length=100", scale="smoke").items()
+
+
+def test_only_departures_from_the_published_experiment_count_as_modified():
+    choices = "seed=3", "env.task=maze", "agent.shared_encoder=false", "runtime.threads=1"
+    assert experiment("procgen", *choices, scale="small").modified == []
+    assert experiment("procgen", "steps=1M", "actor.epochs=3").modified == ["steps"]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("scale", ["paper", "small", "smoke"])
+@pytest.mark.parametrize("shared", [True, False])
+def test_a_resolved_configuration_reads_back_the_same(tmp_path, preset, scale, shared):
+    config = experiment(preset, {"agent": {"shared_encoder": shared}}, scale=scale).config
+    (tmp_path / "config.toml").write_text(config.to_toml())
+    assert keys(tmp_path / "config.toml") == config.flat()
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_key_has_a_help_line(preset):
+    assert [key for key, text in key_help(preset).items() if not text] == []
+
+
+def test_a_key_that_an_old_run_lacks_takes_its_default():
+    old = keys("assembly")
+    del old["measurement.interval"]
+    assert build_config(old).flat() == keys("assembly")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        (
+            "actor.lerning_rate=1",
+            "unknown key actor.lerning_rate. Did you mean actor.learning_rate?",
+        ),
+        ("learning_rate=1", "Did you mean actor.learning_rate or critic.learning_rate?"),
+        ("zzz=1", "`repscope list procgen` shows the keys"),
+        ("agent=1", "unknown key agent"),
+        ("steps=-5", "steps must be greater than 0, not -5."),
+        ("steps=1.5", "steps must be a whole number, not 1.5."),
+        ("steps=lots", "steps must be a whole number, not lots."),
+        ("steps=true", "steps must be a whole number"),
+        ("seed=-1", "seed must be greater than or equal to 0"),
+        ("actor.learning_rate=nan", "must be a finite number"),
+        ("agent.discount=1.1", "less than or equal to 1"),
+        ("agent.shared_encoder=maybe", "must be true or false, not maybe."),
+        ("agent.algorithm=a2c", "unknown agent.algorithm a2c"),
+        ("env.task=starpilott", "Did you mean starpilot?"),
+        ("env.num_levels=3G", "to leave test levels"),
+        ("critic.learning_rate=1e-3", "a shared agent has one optimiser"),
+        ("agent.minibatches=7", "= 16384 does not divide into 7 minibatches"),
+        ("measurement.rows=3", "more than measurement.neighbours"),
+        ("runtime.device=gpu", "must be auto, cpu, cuda or cuda:N"),
+        ("preset=assembly", "cannot be overridden"),
+        ("agent.auxiliary_epochs=2", "ppo has no auxiliary phase"),
+        ("agent.width=3", "must be 1, 2 or 4"),
+        ("agent.encoder=impalla", "Did you mean impala?"),
+        ("actor.objectives=micco", "unknown objective micco. Did you mean mico?"),
+        ("actor.objectives=3", "must be names"),
+        ("actor.objectives.mico=0.5", "Did you mean actor.objectives.mico.weight?"),
+        ("actor.objectives.mico.wieght=1", "Did you mean actor.objectives.mico.weight?"),
+        ("actor.objectives.mico.weight=-1", "actor.objectives.mico.weight must be greater"),
+        ("actor.objective.mico.weight=1", "Did you mean actor.objectives"),
+        ("steps", "expected KEY=VALUE"),
+    ],
+)
+def test_a_mistake_is_named(override, message):
+    with pytest.raises(UserError) as error:
+        keys("procgen", override)
+    assert message in str(error.value)
+
+
+def test_a_decoupled_critic_needs_whole_rollouts_in_each_minibatch():
+    assert keys("procgen", "env.num_envs=4")
+    with pytest.raises(UserError, match="whole members' rollouts"):
+        keys("procgen", "env.num_envs=4", "agent.shared_encoder=false")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_works_as_any_editor_saves_it(tmp_path, encoding, newline):
+    file = tmp_path / "mon expérience.toml"
+    file.write_text('preset = "assembly"\n# déjà vu\nseed = 7\n', encoding, newline=newline)
+    assert keys(file)["seed"] == 7
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b'preset = "assembly"\n\nsteps = 25M\n', "line 3"),
+        (b'preset = "assembly"\nseed = "', "line 2"),
+        (b'preset = "assembly"\n# d\xe9j\xe0\n', "line 2, is not UTF-8"),
+        (b"seed = 1\n", "no preset is named"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_line(tmp_path, data, message):
+    (tmp_path / "bad.toml").write_bytes(data)
+    with pytest.raises(UserError, match=message):
+        keys(tmp_path / "bad.toml")
+
+
+@pytest.mark.parametrize("algorithm", ["ppg", "dcpg"])
+def test_the_phasic_algorithms_have_the_published_settings(algorithm):
+    published = {
+        "actor.epochs": 1,
+        "critic.epochs": 1,
+        "agent.initialisation": "fixed_norm",
+        "agent.value_weight": {"ppg": 0.5, "dcpg": 1.0}[algorithm],
+        "agent.auxiliary_period": 32,
+        "agent.auxiliary_rollouts": 32,
+        "agent.auxiliary_epochs": 6,
+        "agent.auxiliary_minibatch_rollouts": 4,
+        "agent.clone_weight": 1,
+        "actor.objectives.mico.weight": 0.5,
+        "actor.objectives.mico.target_rate": 0.005,
+        "actor.objectives.dynamics.weight": 1,
+        "actor.objectives.dynamics.hidden_size": 256,
+        "actor.objectives.advantage.weight": 0.25,
+        "actor.objectives.drac.weight": 0.1,
+        "actor.objectives.drac.padding": 12,
+    }
+    choices = f"agent.algorithm={algorithm}", "agent.shared_encoder=false"
+    found = experiment("procgen", *choices, "actor.objectives=mico,dynamics,advantage,drac")
+    assert published.items() <= found.config.flat().items()
+    assert found.modified == []
+
+
+def test_a_list_of_objectives_replaces_those_below_it_and_a_key_adds_one(tmp_path):
+    file = tmp_path / "mine.toml"
+    file.write_text(
+        'preset = "assembly"\n[actor.objectives.drac]\n[actor.objectives.mico]\nweight = 9\n'
+    )
+
+    def weights(*overrides):
+        objectives = experiment(file, *overrides).config.actor.objectives
+        return {name: table["weight"] for name, table in objectives.items()}
+
+    assert weights() == {"drac": 0.1, "mico": 9}
+    assert keys(file)["actor.objectives.drac.padding"] == 1
+    assert weights("actor.objectives=mico, advantage") == {"mico": 9, "advantage": 0.25}
+    assert weights({"actor.objectives": ["drac"]}, "actor.objectives.mico.weight=2") == {
+        "drac": 0.1,
+        "mico": 2,
+    }
+    assert weights("actor.objectives=none") == weights("actor.objectives=[]") == {}
+
+
+@pytest.mark.parametrize(
+    ("preset", "key"),
+    [
+        ("assembly", "measurement.rows=100001"),
+        ("gymnasium", "env.size=1025"),
+        ("correlated", "env.size=1025"),
+    ],
+)
+def test_a_size_past_its_limit_is_refused(cli, tmp_path, preset, key):
+    status, _, error = cli("train", preset, key, "--out", tmp_path / "run")
+    assert (status, f"{key.partition('=')[0]} must be less than or equal" in error) == (2, True)

@@ -1,0 +1,76 @@
+"""Reports on runs with a shift, and beside published figures."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import repscope
+from repscope.report.data.comparison import compare
+from repscope.report.render.exports import to_csv
+from repscope.report.sections.correlation_shift_tables import zero_shot_table
+from repscope.report.sections.published import published_tables
+from repscope.report.sections.tables import returns_table, settings_table
+from repscope.store.manifest import RunName, read_manifest, write_manifest
+
+
+def test_methods_meet_the_baseline_at_their_own_correlation(tmp_path):
+    for name in ("svea", "drq"):
+        for rho in (0.05, 0.5):
+            settings = f"agent.algorithm={name}", f"env.test_correlation={rho}"
+            out = RunName(f"{name} {rho}", "shortcut", 0).path(tmp_path)
+            repscope.train("shortcut", *settings, "evaluation.interval=0", out=out, scale="smoke")
+    comparison = compare([tmp_path], baseline="svea 0.05")
+    assert comparison.baselines == {"drq 0.05": "svea 0.05", "drq 0.5": "svea 0.5"}
+    assert "one of the baseline at the same correlation" in returns_table(comparison).note
+    assert "agent.lowest_log_scale,-10.0," in to_csv(settings_table(comparison), "")
+    final = repscope.load_run(out, at="final").evaluate()["splits"]["test"]["mean_return"]
+    assert {row[1].text: row[-1].numbers[""] for row in zero_shot_table(comparison).rows}[
+        "drq 0.5"
+    ] == final
+
+
+@pytest.fixture
+def decoupling(study):
+    study("ppo-shared", [0.9, 0.8, 0.7], nats={("shared", "level"): [2.0, 2.1, 1.9]})
+    folder = study(
+        "ppo-decoupled", [0.9, 0.8, 0.7], shared=False, nats={("actor", "level"): [1.0, 1.1, 0.9]}
+    )
+    write_manifest(folder, replace(read_manifest(folder), published="decoupling"))
+    return folder
+
+
+def test_published_figures_are_marked_and_not_compared_with_another_experiment(decoupling):
+    actor = published_tables(compare([decoupling]))[0]
+    assert actor.header[:3] == ["method", "level", "level, published†"]
+    method, measured, published = (cell.text for cell in actor.rows[0][:3])
+    assert (method, measured.split()[0], measured[-1], published) == (
+        "ppo-decoupled",
+        "-50%",
+        "*",
+        "-20%",
+    )
+    for reason in (
+        "at smoke scale",
+        "1 of the 16 tasks",
+        "another estimator in value, inverse, forward",
+    ):
+        assert reason in actor.note
+    assert 'id="table-2"' in repscope.write_report(decoupling).read_text("utf-8")
+
+
+def test_at_the_papers_scale_only_the_level_is_compared(decoupling):
+    names = read_manifest(decoupling).runs
+    for file in decoupling.glob("*/*/*/*.json"):
+        file.write_text(
+            json.dumps(json.loads(file.read_text()) | {"scale": "paper", "modified": []})
+        )
+    copies = [name._replace(task=f"game {game}") for name in names for game in range(15)]
+    for copy in copies:
+        shutil.copytree(copy._replace(task="assembly").path(decoupling), copy.path(decoupling))
+    write_manifest(decoupling, replace(read_manifest(decoupling), runs=copies))
+    actor = published_tables(compare([decoupling]))[0]
+    assert [heading.endswith("†") for heading in actor.header[2::2]] == [False, True, True, True]
+    assert len(set(actor.header)) == len(actor.header)
+    assert [cell.text for cell in actor.rows[0][2:5:2]] == ["-20% (ours -30.0)", "+37%"]
