@@ -1,6 +1,6 @@
-"""A cartpole run's returns beside DrQ's published ones: a table, and a picture.
+"""A cartpole run's returns beside DrQ's published ones: a table, and an image.
 
-Run: python benchmarks/cartpole_curve.py RUN PICTURE
+Run: python benchmarks/cartpole_curve.py RUN IMAGE
 """
 
 import sys
@@ -37,11 +37,11 @@ def draw(evaluations: pd.Series, training: pd.Series) -> Figure:
     return figure
 
 
-def main(run: str, picture: str) -> None:
+def main(run: str, image: str) -> None:
     log = pd.DataFrame(repscope.load_run(run).metrics).set_index("step")
     evaluations = log["evaluation/train_return"].dropna()
     print_table(evaluations)
-    draw(evaluations, log["mean_return"].dropna()).savefig(picture)
+    draw(evaluations, log["mean_return"].dropna()).savefig(image)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from repscope.machine import keep_freed_memory
 COLUMNS = {
     "critic/cmid/discriminator_loss": "discriminator's loss",
     "live": "its live units",
-    "feature_deviation": "features' deviation",
+    "feature_deviation": "features' std",
     "critic": "critic's step",
     "cmid": "CMID's step",
     "cosine": "cosine",

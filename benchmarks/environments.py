@@ -1,6 +1,6 @@
 """Environment steps a second under random actions, with physics, rendering and video.
 
-Run: python benchmarks/worlds.py
+Run: python benchmarks/environments.py
 """
 
 import time
@@ -28,15 +28,15 @@ def rate(preset: str, **settings: str) -> tuple[int, float]:
 
 
 def main() -> None:
-    worlds = [("assembly", {}), ("procgen", {"task": "starpilot"})]
-    worlds += [("distractors", {"task": task}) for task in LOCOMOTION_TASKS]
-    worlds += [("correlated", {"task": task}) for task in ACTION_REPEATS]
+    environments = [("assembly", {}), ("procgen", {"task": "starpilot"})]
+    environments += [("distractors", {"task": task}) for task in LOCOMOTION_TASKS]
+    environments += [("correlated", {"task": task}) for task in ACTION_REPEATS]
     if find_spec("brax"):
-        worlds = [("distractors", {"task": "halfcheetah", "physics": "brax"})]
-    print("| world | members | steps a second |\n| --- | --- | --- |")
-    for preset, settings in worlds:
-        members, speed = rate(preset, **settings)
-        print(f"| {', '.join([preset, *settings.values()])} | {members} | {speed:,.0f} |")
+        environments = [("distractors", {"task": "halfcheetah", "physics": "brax"})]
+    print("| environment | envs | steps a second |\n| --- | --- | --- |")
+    for preset, settings in environments:
+        num_envs, speed = rate(preset, **settings)
+        print(f"| {', '.join([preset, *settings.values()])} | {num_envs} | {speed:,.0f} |")
 
 
 if __name__ == "__main__":

@@ -35,7 +35,7 @@ def transitions() -> repscope.Transitions:
 
 def ours(device: str) -> float:
     keep_freed_memory()
-    steps, encoders = transitions(), {"z": lambda pictures: pictures.flatten(1)}
+    steps, encoders = transitions(), {"z": lambda images: images.flatten(1)}
     options = {"rows": ROWS, "shuffles": 0, "observation": False, "device": device}
     return settled(lambda: repscope.measure(steps, encoders, **options), device)
 

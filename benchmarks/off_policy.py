@@ -1,4 +1,4 @@
-"""The time and memory of one update at the size of Dunion et al., on cartpole's pictures.
+"""The time and memory of one update at the size of Dunion et al., on cartpole's images.
 
 Run: python benchmarks/off_policy.py [cpu] [cuda]
 """

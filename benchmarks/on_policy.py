@@ -50,8 +50,8 @@ class Impala(BaseFeaturesExtractor):
         layers = nn.Sequential(ours.convolutions, nn.ReLU(), nn.Flatten(), ours.linear, nn.ReLU())
         self.layers = layers.to(memory_format=torch.contiguous_format)
 
-    def forward(self, pictures):
-        return self.layers(pictures)
+    def forward(self, images):
+        return self.layers(images)
 
 
 class Starpilot(VecEnv):
@@ -59,8 +59,8 @@ class Starpilot(VecEnv):
 
     def __init__(self):
         self.env = repscope.make_env("procgen", task="starpilot")
-        pictures = gymnasium.spaces.Box(0, 255, (3, 64, 64), "uint8")
-        super().__init__(64, pictures, gymnasium.spaces.Discrete(15))
+        images = gymnasium.spaces.Box(0, 255, (3, 64, 64), "uint8")
+        super().__init__(64, images, gymnasium.spaces.Discrete(15))
 
     def reset(self):
         return self.env.reset().copy(order="C")
@@ -102,10 +102,10 @@ def ours(device: str, *keys: str) -> tuple[float, int]:
         time = settled(learner.advance, device)
     accelerate(learner.model, bf16=False, compiled=False)
     with FlopCounterMode(display=False) as counter:
-        encoder, picture = learner.model.acting.encoder, torch.zeros(1, 3, 64, 64)
-        encoder(picture)
+        encoder, image = learner.model.acting.encoder, torch.zeros(1, 3, 64, 64)
+        encoder(image)
         for _ in range(3):
-            encoder(picture).sum().backward()
+            encoder(image).sum().backward()
     return time, STEPS * counter.get_total_flops()
 
 

@@ -22,9 +22,9 @@ class Errors(NamedTuple):
     """How two batches of frames differ. Differences of colour are out of 255."""
 
     overlap: float
-    """The masks' intersection over union, averaged over the pictures."""
-    picture: float
-    """The mean absolute difference over the whole picture."""
+    """The masks' intersection over union, averaged over the images."""
+    image: float
+    """The mean absolute difference over the whole image."""
     body: float
     """The same, where either mask has the body."""
 

@@ -22,7 +22,7 @@ from repscope.rendering.opengl import OpenGLRenderer
 from repscope.rendering.raycast.renderer import RayCaster
 
 SIZE, POSES, SECONDS = 84, 32, 1.5
-PICTURE = Path(__file__).parents[1] / "docs/images/renderers.png"
+IMAGE = Path(__file__).parents[1] / "docs/images/renderers.png"
 START = """
 import time
 from renderer_errors import posed_model
@@ -44,7 +44,7 @@ def frame_rate(draw_batch: Callable[[], object]) -> float:
 
 
 def start_times() -> list[float]:
-    """Seconds from importing the ray caster to its first picture, with an empty cache and again."""
+    """Seconds from importing the ray caster to its first image, with an empty cache and again."""
     with tempfile.TemporaryDirectory() as cache:
         command, env = [sys.executable, "-c", START], os.environ | {"NUMBA_CACHE_DIR": cache}
         return [float(subprocess.check_output(command, env=env)) for _ in range(2)]
@@ -60,12 +60,12 @@ def write_pairs(pairs: dict[str, np.ndarray]) -> None:
         left, top = gap + index % columns * across, gap + index // columns * down
         draw.text((left, top), f"{name}: raycast, opengl", "black", font)
         sheet.paste(Image.fromarray(pair.transpose(1, 2, 0)), (left, top + text))
-    PICTURE.parent.mkdir(parents=True, exist_ok=True)
-    sheet.save(PICTURE, optimize=True)
+    IMAGE.parent.mkdir(parents=True, exist_ok=True)
+    sheet.save(IMAGE, optimize=True)
 
 
 def main() -> None:
-    print("| model | mask IoU | picture error | body error | raycast | opengl | ratio |")
+    print("| model | mask IoU | image error | body error | raycast | opengl | ratio |")
     print("| --- " * 7 + "|")
     pairs = {}
     for name in MODELS:
@@ -77,7 +77,7 @@ def main() -> None:
         found = errors(frames, reference)
         pairs[name] = np.concatenate([frames.pixels[0], reference.pixels[0]], axis=2)
         print(
-            f"| {name} | {found.overlap:.3f} | {found.picture:.1f} | {found.body:.1f} "
+            f"| {name} | {found.overlap:.3f} | {found.image:.1f} | {found.body:.1f} "
             f"| {fast:,.0f} | {slow:.0f} | {fast / slow:.0f} |",
             flush=True,
         )

@@ -23,6 +23,6 @@ class Aim(gymnasium.Env):
 
     def jump(self):
         self.column = self.np_random.integers(8)
-        picture = self.np_random.integers(32, size=(8, 8, 3), dtype=np.uint8)
-        picture[:, self.column] = self.colour
-        return picture
+        image = self.np_random.integers(32, size=(8, 8, 3), dtype=np.uint8)
+        image[:, self.column] = self.colour
+        return image

@@ -8,12 +8,12 @@ body = nn.Sequential(nn.Linear(3, 8), nn.ReLU(), nn.Flatten(), nn.Linear(6 * 16 
 head = nn.Linear(16, 2)  # load your own weights into both
 
 
-def encoder(pictures):  # repscope gives [batch, channels, height, width], from 0 to 255
-    return body(pictures.permute(0, 2, 3, 1) / 255)
+def encoder(images):  # repscope gives [batch, channels, height, width], from 0 to 255
+    return body(images.permute(0, 2, 3, 1) / 255)
 
 
-def policy(pictures):
-    return distributions.Categorical(logits=head(encoder(pictures))).sample()
+def policy(images):
+    return distributions.Categorical(logits=head(encoder(images))).sample()
 
 
 with repscope.make_env("assembly") as env:

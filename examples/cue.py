@@ -22,7 +22,7 @@ class Cue(gymnasium.Env):
         return self.draw(), float(self.lean * action[0]), False, self.time == 5, {}
 
     def draw(self):
-        picture = self.np_random.integers(32, size=(16, 16, 3), dtype=np.uint8)
+        image = self.np_random.integers(32, size=(16, 16, 3), dtype=np.uint8)
         along = np.arange(4, 12)
-        picture[along, along[:: self.lean], 0 if self.red else 1] = 255
-        return picture
+        image[along, along[:: self.lean], 0 if self.red else 1] = 255
+        return image

@@ -1,4 +1,4 @@
-"""An encoder of your own: two linear layers on the flattened picture."""
+"""An encoder of your own: two linear layers on the flattened image."""
 
 import math
 
@@ -12,5 +12,5 @@ class Flat(nn.Module):
             nn.Flatten(), nn.Linear(math.prod(shape), 128), nn.ReLU(), nn.Linear(128, 32), nn.ReLU()
         )
 
-    def forward(self, pictures):  # floats from 0 to 255
-        return self.layers(pictures / 255)
+    def forward(self, images):  # floats from 0 to 255
+        return self.layers(images / 255)

@@ -6,7 +6,7 @@ from stable_baselines3 import PPO
 import repscope
 
 
-def make_env():  # the world, as the agent knows it
+def make_env():  # the environment, as the agent knows it
     env = gym.wrappers.AddRenderObservation(gym.make("CartPole-v1", render_mode="rgb_array"))
     space = gym.spaces.Box(0, 255, (40, 75, 3), "uint8")
     return gym.wrappers.TransformObservation(env, lambda o: o[160:320:4, ::8], space)

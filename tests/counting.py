@@ -1,17 +1,17 @@
-"""A world whose picture says exactly where it came from."""
+"""An environment whose image says exactly where it came from."""
 
 import numpy as np
 
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Environment, Step
 
-MEMBER, EPISODE, TIME = range(3)
+ENV_ID, EPISODE, TIME = range(3)
 
 
 class Counting(Environment):
-    """The three channels hold the member's id, its episode's number and the step within it.
+    """The three channels hold the env's id, its episode's number and the step within it.
 
-    Member m's episodes last `lengths[m]` steps. Even episodes end at a time limit, and odd ones
+    Env m's episodes last `lengths[m]` steps. Even episodes end at a time limit, and odd ones
     terminate. The reward is the time at which the action was taken, plus 1.
     """
 
@@ -23,7 +23,7 @@ class Counting(Environment):
         self.lengths = np.array(lengths)
         self.num_envs = len(lengths)
         self.counters = np.zeros((self.num_envs, 3), np.uint8)
-        self.counters[:, MEMBER] = np.arange(self.num_envs)
+        self.counters[:, ENV_ID] = np.arange(self.num_envs)
 
     def reset(self):
         self.counters[:, [EPISODE, TIME]] = 0
@@ -32,7 +32,7 @@ class Counting(Environment):
     def step(self, actions):
         self.actions.executed(actions, self.num_envs)
         self.counters[:, TIME] += 1
-        member, episode, time = self.counters.T.astype(np.int64)
+        env_id, episode, time = self.counters.T.astype(np.int64)
         ended, last = time == self.lengths, self._draw()
         self.counters[ended, EPISODE] += 1
         self.counters[ended, TIME] = 0
@@ -42,7 +42,7 @@ class Counting(Environment):
             terminated=ended & (episode % 2 == 1),
             truncated=ended & (episode % 2 == 0),
             last_observation=last,
-            level=member * 100 + episode,
+            level=env_id * 100 + episode,
         )
 
     def state_dict(self):
@@ -55,6 +55,6 @@ class Counting(Environment):
         return np.tile(self.counters[:, :, None, None], (1, 1, 2, 2))
 
 
-def read(pictures):
-    """The member, the episode and the time in each picture."""
-    return np.asarray(pictures)[:, :, 0, 0].astype(np.int64).T
+def read(images):
+    """The env, the episode and the time in each image."""
+    return np.asarray(images)[:, :, 0, 0].astype(np.int64).T

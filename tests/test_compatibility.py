@@ -1,4 +1,4 @@
-"""What was released keeps working: its names, flags and keys, and its run folders.
+"""What was released keeps working: its names, flags, keys, JSON and log terms, and its run folders.
 
 `fixtures/interface.txt` may gain lines, and must never lose one. To print the current lines, run
 `python -m tests.test_compatibility`. Nothing under `fixtures/format-N` may ever change.
@@ -8,6 +8,8 @@ import dataclasses
 import inspect
 import json
 import shutil
+import tempfile
+from operator import attrgetter
 
 import pytest
 import typer
@@ -23,6 +25,13 @@ from repscope.studies.study import Study
 from tests.folders import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
+RUNS = [
+    "assembly actor.objectives=mico,dynamics,advantage,drac measurement.interval=256",
+    "assembly agent.algorithm=dcpg agent.shared_encoder=false saliency.after_training=true",
+    "shortcut critic.objectives=cmid",
+    "shortcut critic.objectives=ted",
+    "shortcut critic.objectives=curl",
+]
 
 
 def arguments(name, function):
@@ -48,8 +57,37 @@ def python_names():
                         yield from arguments(f"{name}.{member}", method)
 
 
+def paths(value, prefix):
+    """The dotted path of every key. An encoder's or a scenario's name stands for any."""
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        named = prefix.endswith(
+            ("encoders", "derived", "optimal", "scenarios", "colour", "variant")
+        )
+        path = f"{prefix}.{'*' if named else key}"
+        if key not in ("settings", "versions"):
+            yield from paths(inner, path)
+        yield path
+
+
+def outputs():
+    """What the files of some runs hold, that between them have every kind of result."""
+    for keys in RUNS:
+        with tempfile.TemporaryDirectory() as out:
+            run = repscope.train(*keys.split(), out=out, scale="smoke")
+            run.measure()
+            for file in run.path.glob("*.json"):
+                yield from paths(json.loads(file.read_text()), f"json {file.stem}")
+            yield from (f"log {term}" for row in run.metrics for term in row)
+            yield from (f"column {name}" for name in repscope.load_runs(out).columns)
+            with run.make_env() as env:
+                for name in ("num_envs", "num_levels", "observation_shape", "actions.size"):
+                    yield f"env.{name}" * (attrgetter(name)(env) is not None)
+                yield f"env.actions.{env.actions.random.__name__}"
+
+
 def interface():
-    lines = {f"python {name}" for name in python_names()}
+    lines = {f"python {name}" for name in python_names()} | set(outputs())
+    lines |= {f"python toolkit.{name}" for name in repscope.toolkit.__all__}
     for name, command in typer.main.get_command(app).commands.items():
         flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
         lines |= {f"command {name} {flag}".strip() for flag in ["", *flags]}

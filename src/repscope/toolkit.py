@@ -2,11 +2,11 @@
 
 from repscope.envs.actions import Box
 from repscope.networks.augmentations import random_shift
-from repscope.networks.devices import sent
+from repscope.networks.devices import to_device
 from repscope.networks.initialisation import orthogonal
-from repscope.networks.mlp import perceptron
+from repscope.networks.mlp import mlp
 from repscope.networks.policies import Categorical
-from repscope.networks.targets import frozen_copy, move_toward
+from repscope.networks.targets import frozen_copy, polyak_update
 from repscope.registry import Rule
 from repscope.settings import Count, Fraction, NonNegative, Positive
 
@@ -19,9 +19,9 @@ __all__ = [
     "Positive",
     "Rule",
     "frozen_copy",
-    "move_toward",
+    "mlp",
     "orthogonal",
-    "perceptron",
+    "polyak_update",
     "random_shift",
-    "sent",
+    "to_device",
 ]

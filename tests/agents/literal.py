@@ -49,7 +49,7 @@ class Literal:
         for observation, actions, step in steps:
             for m, reward in enumerate(self.scaled(step)):
                 rows[tuple(read(observation)[:, m])] = SimpleNamespace(
-                    member=m,
+                    env_id=m,
                     o=torch.tensor(observation[m : m + 1]),
                     a=torch.tensor(actions[m : m + 1]),
                     r=float(np.float32(reward)),
@@ -86,8 +86,8 @@ class Literal:
         for row in reversed(rows.values()):
             v, v_next = (value(network, network.encoder(o)).item() for o in (row.o, row.next))
             delta = row.r + gamma * (1 - row.terminated) * v_next - v
-            later[row.member] = delta + gamma * 0.95 * (1 - row.ended) * later.get(row.member, 0)
-            yield row, later[row.member], later[row.member] + v
+            later[row.env_id] = delta + gamma * 0.95 * (1 - row.ended) * later.get(row.env_id, 0)
+            yield row, later[row.env_id], later[row.env_id] + v
 
     def policy(self, network, o):
         return policy(network, network.encoder(o), self.continuous)

@@ -1,4 +1,4 @@
-"""Small learners in float64, on the counting world."""
+"""Small learners in float64, on the counting environment."""
 
 import torch
 
@@ -41,7 +41,7 @@ def make_learner(
 
 def play(learner):
     """The next rollout, with its targets."""
-    return learner.with_targets(learner.player.play(learner.model, 1000, lambda count: None))
+    return learner.with_targets(learner.collector.collect(learner.model, 1000, lambda count: None))
 
 
 def flat(tensors):

@@ -71,7 +71,7 @@ def test_five_rollouts_give_the_literal_algorithms_weights(
         }
         for name, _, keys in (each for each in minibatches if not each[1]):
             assert len(keys) == 12
-            assert name != "critic" or len({member for member, _, _ in keys}) == 2
+            assert name != "critic" or len({env_id for env_id, _, _ in keys}) == 2
             literal.policy_step(name, keys)
         if algorithm != "ppo" and rollout % 2 == 0:
             literal.begin_auxiliary_phase()
@@ -89,23 +89,23 @@ def test_five_rollouts_give_the_literal_algorithms_weights(
             torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-7)
 
 
-def test_a_rows_successor_is_its_own_members_next_step_in_its_own_episode():
+def test_a_rows_successor_is_its_own_envs_next_step_in_its_own_episode():
     learner, _ = make_learner("ppo", True)
     rollouts = [play(learner) for _ in range(3)]
-    members = [member for rollout in rollouts for member in rollout.members()]
-    for experience in (*rollouts, join(members[::-2])):
-        member, episode, time = read(experience.observations)
-        following = read(experience.pictures(experience.successors))
-        np.testing.assert_array_equal(following, [member, episode, time + 1])
+    env_ids = [env_id for rollout in rollouts for env_id in rollout.segments()]
+    for experience in (*rollouts, join(env_ids[::-2])):
+        env_id, episode, time = read(experience.observations)
+        following = read(experience.images(experience.successors))
+        np.testing.assert_array_equal(following, [env_id, episode, time + 1])
 
 
 def test_a_time_limit_bootstraps_from_the_true_last_observation():
     settings = {"agent.scale_rewards": False, "agent.discount": 0.5, "agent.gae_lambda": 1}
     learner, _ = make_learner("ppo", False, settings, env=Counting([3] * 4))
     critic = learner.model.valuing
-    critic.encoder.forward = lambda pictures: pictures[:, :, 0, 0].double()
+    critic.encoder.forward = lambda images: images[:, :, 0, 0].double()
     critic.value = lambda counters: 10 * counters[:, 2]  # V = 10 × the step within the episode
-    # Rewards are 1, 2, 3. The first episode is cut off at a picture worth 30; the second ends.
+    # Rewards are 1, 2, 3. The first episode is cut off at an image worth 30; the second ends.
     assert play(learner)["returns"][:6].tolist() == [6.5, 11, 18, 2.75, 3.5, 3]
 
 

@@ -10,18 +10,16 @@ from repscope.envs.suites.correlated.settings import ACTION_REPEATS
 
 def at_random(env):
     generator = np.random.default_rng(0)
-    return lambda pictures: env.actions.random(len(pictures), generator)
+    return lambda images: env.actions.random(len(images), generator)
 
 
 def test_a_colour_blind_encoder_shows_no_colour_though_it_goes_with_the_variant():
-    def blind(pictures):
-        light = pictures[:, -2] + pictures[:, -1]
+    def blind(images):
+        light = images[:, -2] + images[:, -1]
         return torch.cat([light.sum(dim=1), light.sum(dim=2)], dim=1)
 
-    def one_feature_sees(pictures):
-        return torch.cat(
-            [blind(pictures), (pictures[:, -1] - pictures[:, -2]).sum((1, 2))[:, None]], 1
-        )
+    def one_feature_sees(images):
+        return torch.cat([blind(images), (images[:, -1] - images[:, -2]).sum((1, 2))[:, None]], 1)
 
     with repscope.make_env("shortcut", num_envs=16, correlation=1.0) as env:
         transitions = repscope.collect(env, at_random(env), steps=640)
@@ -60,7 +58,7 @@ def test_a_factor_that_no_episode_changes_is_taken_once_an_episode():
         ended=np.arange(1500) % 10 == 9,
         factors={"hidden": generator.choice(["x", "y"], 150).repeat(10), "speed": speed},
     )
-    encoders = {"z": lambda pictures: pictures.flatten(1)}
+    encoders = {"z": lambda images: images.flatten(1)}
     found = repscope.measure(transitions, encoders, rows=500, observation=False)["factors"]
     assert (found["hidden"]["z"]["rows"], found["hidden"]["z"]["no_information"]) == (150, True)
     assert (found["speed"]["z"]["rows"], np.argmax(found["speed"]["z"]["features"])) == (500, 3)
@@ -77,6 +75,6 @@ def test_a_factor_that_the_level_fixes_is_taken_once_a_level():
         levels=levels,
         factors={"hidden": generator.integers(2, size=60)[levels]},
     )
-    encoders = {"z": lambda pictures: pictures.flatten(1)}
+    encoders = {"z": lambda images: images.flatten(1)}
     found = repscope.measure(transitions, encoders, rows=200, observation=False)["factors"]
     assert (found["hidden"]["z"]["rows"], found["hidden"]["z"]["no_information"]) == (60, True)

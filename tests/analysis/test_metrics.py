@@ -14,22 +14,22 @@ from repscope.analysis.transitions import draw_rows
 def walk():
     """Small steps in one of four directions, from anywhere. A third pixel shows the level."""
     rng = np.random.default_rng(0)
-    steps, members = 6, 400
-    actions = rng.integers(4, size=(steps, members))
+    steps, env_ids = 6, 400
+    actions = rng.integers(4, size=(steps, env_ids))
     moves = np.array([(1, 0), (-1, 0), (0, 1), (0, -1)])[actions] * 0.01
-    places = 255 * rng.random((members, 2)) + np.cumsum(moves, axis=0) - moves
-    levels = np.tile(rng.integers(5, size=members), (steps, 1))
+    places = 255 * rng.random((env_ids, 2)) + np.cumsum(moves, axis=0) - moves
+    levels = np.tile(rng.integers(5, size=env_ids), (steps, 1))
     return Transitions(
-        observations=np.dstack([places, levels]).reshape(steps, members, 3, 1, 1),
+        observations=np.dstack([places, levels]).reshape(steps, env_ids, 3, 1, 1),
         actions=actions,
         rewards=places[..., 0],
-        ended=np.tile(np.arange(steps)[:, None] == steps - 1, members),
+        ended=np.tile(np.arange(steps)[:, None] == steps - 1, env_ids),
         levels=levels,
     )
 
 
-def place(pictures):
-    return pictures[:, :2, 0, 0]
+def place(images):
+    return images[:, :2, 0, 0]
 
 
 def run(transitions, encoders, **options):
@@ -79,19 +79,19 @@ def test_encoders_show_what_they_hold_and_no_more(walk):
 
 
 def test_a_unit_that_only_rounding_moves_is_dropped(walk):
-    def noisy(pictures):
-        return torch.cat([place(pictures), 1 + 1e-6 * torch.randn(len(pictures), 20)], dim=1)
+    def noisy(images):
+        return torch.cat([place(images), 1 + 1e-6 * torch.randn(len(images), 20)], dim=1)
 
     result = run(walk, {"clean": place, "noisy": noisy}, observation=False)["encoders"]
     assert result["noisy"] == result["clean"]
 
 
-def test_each_distinct_picture_is_encoded_once():
+def test_each_distinct_image_is_encoded_once():
     seen = []
 
-    def encoder(pictures):
-        seen.extend(pictures.flatten().tolist())
-        return pictures
+    def encoder(images):
+        seen.extend(images.flatten().tolist())
+        return images
 
     time = np.arange(60) % 6
     transitions = Transitions(
@@ -134,7 +134,7 @@ def test_the_bound_worked_by_hand():
         ({"bad": lambda x: x / 0}, "encoder bad's output holds NaN"),
         ({"bad": lambda x: x[:1]}, "encoder bad gave shape"),
         ({"bad": "weights.pt"}, "must be a module or a function"),
-        ({"observation": place}, "kept for the raw picture"),
+        ({"observation": place}, "kept for the raw image"),
         ([place], "must be a dictionary"),
     ],
 )

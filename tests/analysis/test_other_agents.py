@@ -19,6 +19,6 @@ def test_an_example_measures_and_draws_and_is_in_the_docs(name, encoder, tmp_pat
     metrics = runpy.run_path(str(file), run_name="__main__")["result"]["encoders"][encoder]
     assert list(metrics) == ["level", "value", "inverse", "forward"]
     assert metrics["forward"]["no_information"] is False
-    with Image.open("saliency.png") as picture:
-        assert np.ptp(np.asarray(picture), axis=2).max() > 100
+    with Image.open("saliency.png") as image:
+        assert np.ptp(np.asarray(image), axis=2).max() > 100
     assert file.read_text() in (ROOT / "docs/other-agents.md").read_text()

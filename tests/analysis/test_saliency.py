@@ -6,7 +6,7 @@ from torch import nn
 
 import repscope
 
-PICTURES = np.random.default_rng(0).integers(256, size=(3, 6, 5, 4), dtype=np.uint8)
+IMAGES = np.random.default_rng(0).integers(256, size=(3, 6, 5, 4), dtype=np.uint8)
 
 
 def linear():
@@ -14,12 +14,12 @@ def linear():
     return nn.Sequential(nn.Flatten(), nn.Dropout(0.5), nn.Linear(120, 7))
 
 
-@pytest.mark.parametrize("baseline", [0, 100, PICTURES[2]])
+@pytest.mark.parametrize("baseline", [0, 100, IMAGES[2]])
 def test_on_a_linear_encoder_it_is_weight_times_input(baseline):
     encoder = linear()
-    found = repscope.saliency(encoder, PICTURES, baseline=baseline, steps=2)
+    found = repscope.saliency(encoder, IMAGES, baseline=baseline, steps=2)
     weights = encoder[2].weight.detach().view(7, 6, 5, 4).numpy()
-    expected = weights * (PICTURES.astype(float) - baseline)[:, None]
+    expected = weights * (IMAGES.astype(float) - baseline)[:, None]
     np.testing.assert_allclose(found.attributions, expected, rtol=1e-5, atol=1e-6)
     np.testing.assert_allclose(
         found.totals, np.abs(expected).sum(axis=(2, 3, 4)).mean(axis=0), rtol=1e-5
@@ -30,13 +30,13 @@ def test_on_a_linear_encoder_it_is_weight_times_input(baseline):
 
 
 def test_the_completeness_error_is_that_of_the_integration():
-    def quartic(pictures):
-        return (pictures / 255).flatten(1).sum(dim=1) ** 4
+    def quartic(images):
+        return (images / 255).flatten(1).sum(dim=1) ** 4
 
     # Two Gauss-Legendre points are exact up to a cubic gradient.
-    errors = [repscope.saliency(quartic, PICTURES, steps=n).completeness_error for n in (2, 50)]
+    errors = [repscope.saliency(quartic, IMAGES, steps=n).completeness_error for n in (2, 50)]
     assert max(errors) < 1e-5
-    sixth = repscope.saliency(lambda x: quartic(x) ** 1.5, PICTURES, steps=2).completeness_error
+    sixth = repscope.saliency(lambda x: quartic(x) ** 1.5, IMAGES, steps=2).completeness_error
     nodes = 0.5 + np.array([-0.5, 0.5]) / 3**0.5
     assert sixth == pytest.approx(1 - (6 * nodes**5).mean(), rel=1e-3)
 
@@ -44,7 +44,7 @@ def test_the_completeness_error_is_that_of_the_integration():
 def test_three_grey_frames_are_not_drawn_as_colours(tmp_path):
     frames = np.zeros((1, 3, 8, 8), np.uint8)
     frames[:, 0], frames[:, 2] = 255, 77
-    found = repscope.saliency(lambda pictures: pictures.mean(dim=(2, 3)), frames)
+    found = repscope.saliency(lambda images: images.mean(dim=(2, 3)), frames)
     for channels, colour in ((3, (255, 0, 77)), (1, (77, 77, 77))):
         sheet = np.asarray(Image.open(found.save(tmp_path / "a.png", frame_channels=channels)))
         assert (sheet[..., :3] == colour).all(axis=2).sum() > 1000
@@ -59,7 +59,7 @@ def test_the_share_within_a_mask():
         found.share_within(masks[:, :3])
 
 
-def test_the_picture_puts_the_strongest_feature_first_and_lights_its_pixel(tmp_path):
+def test_the_image_puts_the_strongest_feature_first_and_lights_its_pixel(tmp_path):
     def encoder(x):
         return torch.stack([x[:, 0, 0, 0], 0 * x[:, 0, 0, 0], 5 * x[:, 0, 3, 3]], dim=1)
 
@@ -76,11 +76,11 @@ def test_the_picture_puts_the_strongest_feature_first_and_lights_its_pixel(tmp_p
     [
         (lambda x: x.detach().flatten(1), {}, "needs gradients"),
         (lambda x: x.detach().numpy(), {}, "needs gradients"),
-        (linear(), {"observations": PICTURES[0]}, r"must be \[batch"),
+        (linear(), {"observations": IMAGES[0]}, r"must be \[batch"),
         (linear(), {"baseline": np.zeros(7)}, "baseline must be"),
         (linear(), {"steps": 1}, "at least 2"),
     ],
 )
 def test_mistakes_are_named(encoder, options, message):
     with pytest.raises(repscope.UserError, match=message):
-        repscope.saliency(encoder, **{"observations": PICTURES} | options)
+        repscope.saliency(encoder, **{"observations": IMAGES} | options)

@@ -9,28 +9,28 @@ from repscope.analysis.transitions import draw_rows
 from tests.counting import TIME, Counting, read
 
 
-def by_time(pictures):
-    return pictures[:, TIME, 0, 0].long() % 3
+def by_time(images):
+    return images[:, TIME, 0, 0].long() % 3
 
 
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.integers(10, 30))
-def test_rows_pair_a_member_with_its_own_next_step_in_a_finished_episode(lengths, steps):
+def test_rows_pair_an_env_with_its_own_next_step_in_a_finished_episode(lengths, steps):
     transitions = collect(Counting(lengths), by_time, steps=steps * len(lengths))
     rows = draw_rows(transitions, 10_000, 0.5, seed=0)
-    member, episode, time = read(rows.observations)
+    env_id, episode, time = read(rows.observations)
 
-    np.testing.assert_array_equal(read(rows.next_observations), [member, episode, time + 1])
-    assert sorted(zip(member, episode, time, strict=True)) == [
+    np.testing.assert_array_equal(read(rows.next_observations), [env_id, episode, time + 1])
+    assert sorted(zip(env_id, episode, time, strict=True)) == [
         (m, e, t)
         for m, length in enumerate(lengths)
         for e in range(steps // length)
         for t in range(0, length - 1, 2)
     ]
     np.testing.assert_array_equal(rows.actions, time % 3)
-    np.testing.assert_array_equal(rows.levels, 100 * member + episode)
+    np.testing.assert_array_equal(rows.levels, 100 * env_id + episode)
     assert rows.episodes == len(set(rows.levels))
     assert rows.largest_return == sum(range(max(lengths) + 1))
-    for m, t, value in zip(member, time, rows.values, strict=True):
+    for m, t, value in zip(env_id, time, rows.values, strict=True):
         assert value == pytest.approx(sum(0.5 ** (u - t) * (u + 1) for u in range(t, lengths[m])))
 
 
@@ -50,8 +50,8 @@ def test_more_is_collected_until_there_are_enough_rows():
 
 def test_a_policy_gets_floats_without_gradient_in_evaluation_mode():
     class Policy(torch.nn.Module):
-        def forward(self, pictures):
-            assert (pictures.dtype, pictures.shape) == (torch.float32, (2, 3, 2, 2))
+        def forward(self, images):
+            assert (images.dtype, images.shape) == (torch.float32, (2, 3, 2, 2))
             assert not self.training
             assert not torch.is_grad_enabled()
             return np.array([2, 1]), "a state, as Stable-Baselines3 gives"
@@ -62,8 +62,8 @@ def test_a_policy_gets_floats_without_gradient_in_evaluation_mode():
 
 
 def test_a_policy_that_gives_logits_is_told_so():
-    with pytest.raises(UserError, match=r"one a member, not shape \(2, 3\)"):
-        collect(Counting([3, 3]), lambda pictures: torch.zeros(2, 3), steps=4)
+    with pytest.raises(UserError, match=r"one an env, not shape \(2, 3\)"):
+        collect(Counting([3, 3]), lambda images: torch.zeros(2, 3), steps=4)
 
 
 def arrays(**changes):
@@ -71,7 +71,7 @@ def arrays(**changes):
     return {"observations": np.arange(6).reshape(6, 1, 1, 1)} | fields | changes
 
 
-def test_one_environments_arrays_need_no_member_axis():
+def test_one_environments_arrays_need_no_env_axis():
     rows = draw_rows(Transitions(**arrays()), 10, 1, 0)
     assert sorted(rows.next_observations.ravel()) == [1, 4]
     assert rows.values.tolist() == [3, 3]

@@ -136,7 +136,7 @@ def test_a_mistake_is_named(override, message):
 
 def test_a_decoupled_critic_needs_whole_rollouts_in_each_minibatch():
     assert keys("procgen", "env.num_envs=4")
-    with pytest.raises(UserError, match="whole members' rollouts"):
+    with pytest.raises(UserError, match="whole envs' rollouts"):
         keys("procgen", "env.num_envs=4", "agent.shared_encoder=false")
 
 

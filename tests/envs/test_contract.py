@@ -1,4 +1,4 @@
-"""One contract, over every world."""
+"""One contract, over every environment."""
 
 from dataclasses import asdict
 
@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import repscope
-from repscope.envs.contract import member_seeds
+from repscope.envs.contract import env_seeds
 from repscope.store.checkpoints import load_checkpoint, save_checkpoint
 from tests.folders import EXAMPLES
 
-WORLDS = {
+ENVIRONMENTS = {
     "assembly": ("assembly", {}),
     "starpilot": ("procgen", {"task": "starpilot"}),
     "bigfish-hard": ("procgen", {"task": "bigfish", "difficulty": "hard"}),
@@ -22,9 +22,11 @@ WORLDS = {
 }
 
 
-@pytest.fixture(params=[pytest.param(w, marks=[pytest.mark.brax] * (w == "brax")) for w in WORLDS])
+@pytest.fixture(
+    params=[pytest.param(w, marks=[pytest.mark.brax] * (w == "brax")) for w in ENVIRONMENTS]
+)
 def make(request):
-    preset, settings = WORLDS[request.param]
+    preset, settings = ENVIRONMENTS[request.param]
     return lambda **more: repscope.make_env(preset, **{"num_envs": 4} | settings | more)
 
 
@@ -41,8 +43,8 @@ def test_a_step_has_the_promised_types_and_shapes(make):
     with make() as env:
         first = env.reset()
         for step in play(env, 20):
-            for pictures in (first, step.observation, step.last_observation):
-                assert (pictures.dtype, pictures.shape) == (np.uint8, (4, *env.observation_shape))
+            for images in (first, step.observation, step.last_observation):
+                assert (images.dtype, images.shape) == (np.uint8, (4, *env.observation_shape))
             fields = step.reward, step.terminated, step.truncated, step.level
             assert [each.dtype for each in fields] == [np.float32, bool, bool, np.int64]
             assert {each.shape for each in fields} == {(4,)}
@@ -108,7 +110,7 @@ def test_a_seed_fixes_everything_and_another_changes_it(make):
     assert not first & other or max(first | other) < 4  # correlated control has only four
 
 
-def test_a_member_does_not_depend_on_how_many_there_are(make):
+def test_an_env_does_not_depend_on_how_many_there_are(make):
     with make(num_envs=2) as few, make(num_envs=5) as many:
         np.testing.assert_array_equal(few.reset(), many.reset()[:2])
 
@@ -134,8 +136,8 @@ def test_wrong_actions_are_refused(make, actions):
             env.step(actions)
 
 
-def test_no_two_members_seeds_or_splits_share_a_stream():
-    seeds = [member_seeds(seed, split, 64) for seed in range(10) for split in ("train", "test")]
+def test_no_two_envs_seeds_or_splits_share_a_stream():
+    seeds = [env_seeds(seed, split, 64) for seed in range(10) for split in ("train", "test")]
     assert len(np.unique(seeds)) == 10 * 2 * 64
 
 

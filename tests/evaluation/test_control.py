@@ -1,4 +1,4 @@
-"""Runs in the control worlds."""
+"""Runs in the control environments."""
 
 import json
 import subprocess
@@ -83,7 +83,7 @@ def test_an_agent_is_evaluated_in_any_colour_without_losing_its_own_result(cli, 
     assert (red["env"], "env.colour" in red["modified"]) == ({"env.colour": [1, 0, 0]}, True)
     assert red["splits"] != json.loads(before["evaluation.json"])["splits"]
     assert contents(tmp_path) == before
-    assert "change the pictures' shape" in cli("evaluate", tmp_path, "env.size=16")[2]
+    assert "change the images' shape" in cli("evaluate", tmp_path, "env.size=16")[2]
 
 
 @pytest.mark.slow
@@ -104,14 +104,14 @@ def test_tasks_with_their_own_action_repeats_share_a_report(tmp_path):
         ["correlated", "env.size=32"],
         ["gymnasium", f"env.task={EXAMPLES}/aim.py:Aim"],
     ],
-    ids=lambda world: world[0],
+    ids=lambda environment: environment[0],
 )
-def test_every_world_is_previewed_and_filmed(cli, tmp_path, world):
-    assert cli("preview", *world, "--out", tmp_path / "sheet.png")[0] == 0
+def test_every_environment_is_previewed_and_filmed(cli, tmp_path, environment):
+    assert cli("preview", *environment, "--out", tmp_path / "sheet.png")[0] == 0
     with Image.open(tmp_path / "sheet.png") as sheet:
         assert (np.ptp(np.asarray(sheet), axis=2) > 30).mean() > 0.03
 
-    repscope.train(*world, "steps=1", out=tmp_path / "run", scale="smoke")
+    repscope.train(*environment, "steps=1", out=tmp_path / "run", scale="smoke")
     status, out, error = cli("evaluate", tmp_path / "run", "--video", "--json")
     assert (status, set(json.loads(out)["splits"])) == (0, {"train", "test"})
     videos = sorted(tmp_path.glob("run/videos/*.mp4"))
@@ -145,7 +145,7 @@ if sys.platform == "linux":
 """
 
 
-def test_the_worlds_load_no_opengl_and_leave_no_trace(tmp_path):
+def test_the_environments_load_no_opengl_and_leave_no_trace(tmp_path):
     done = subprocess.run(
         [sys.executable, "-c", NO_OPENGL], cwd=tmp_path, capture_output=True, text=True
     )

@@ -29,8 +29,8 @@ def seeded():
 def test_impala_equals_a_literal_one():
     encoder = model().acting.encoder
     assert sum(parameter.numel() for parameter in encoder.parameters()) == 622_144
-    pictures = torch.randint(256, (2, 3, 64, 64), dtype=torch.uint8, generator=seeded())
-    x, layers = pictures / 255, iter(convolutions(encoder))
+    images = torch.randint(256, (2, 3, 64, 64), dtype=torch.uint8, generator=seeded())
+    x, layers = images / 255, iter(convolutions(encoder))
     for _ in range(3):
         x = functional.max_pool2d(next(layers)(x), 3, stride=2, padding=1)
         for _ in range(2):
@@ -38,7 +38,7 @@ def test_impala_equals_a_literal_one():
             x = x + second(torch.relu(first(torch.relu(x))))
     assert x.shape == (2, 32, 8, 8)
     expected = torch.relu(encoder.linear(torch.relu(x).permute(0, 2, 3, 1).reshape(2, -1)))
-    torch.testing.assert_close(encoder(pictures), expected)
+    torch.testing.assert_close(encoder(images), expected)
     assert convolutions(encoder)[1].weight.is_contiguous(memory_format=torch.channels_last)
 
 
@@ -95,16 +95,16 @@ def test_the_gaussian_equals_scipys():
 
 
 @given(st.integers(1, 4), st.integers(1, 7), st.integers(1, 7))
-def test_a_shift_is_a_crop_of_the_edge_padded_picture(padding, height, width):
-    pictures = torch.randint(256, (6, 2, height, width), dtype=torch.uint8, generator=seeded())
-    padded = np.pad(pictures, [(0, 0), (0, 0), (padding, padding), (padding, padding)], "edge")
+def test_a_shift_is_a_crop_of_the_edge_padded_image(padding, height, width):
+    images = torch.randint(256, (6, 2, height, width), dtype=torch.uint8, generator=seeded())
+    padded = np.pad(images, [(0, 0), (0, 0), (padding, padding), (padding, padding)], "edge")
     offsets = range(2 * padding + 1)
-    for whole, shifted in zip(padded, random_shift(pictures, padding, seeded()), strict=True):
+    for whole, shifted in zip(padded, random_shift(images, padding, seeded()), strict=True):
         crops = (whole[:, y : y + height, x : x + width] for y in offsets for x in offsets)
         assert any(np.array_equal(crop, shifted) for crop in crops)
 
 
-def test_each_picture_gets_its_own_uniform_offset():
-    pictures = torch.arange(25, dtype=torch.uint8).view(1, 1, 5, 5).expand(5000, -1, -1, -1)
-    centres = random_shift(pictures, 2, seeded())[:, 0, 2, 2]
+def test_each_image_gets_its_own_uniform_offset():
+    images = torch.arange(25, dtype=torch.uint8).view(1, 1, 5, 5).expand(5000, -1, -1, -1)
+    centres = random_shift(images, 2, seeded())[:, 0, 2, 2]
     assert stats.chisquare(centres.bincount(minlength=25)).pvalue > 0.001

@@ -48,8 +48,8 @@ def batch(encoder, before, action, now):
         view_latents=encoder(now)[None],
         previous_observations=before,
         previous_actions=action,
-        shift=lambda pictures, generator: pictures,
-        encode_target=lambda pictures: encoder(pictures).detach(),
+        shift=lambda images, generator: images,
+        encode_target=lambda images: encoder(images).detach(),
     )
 
 

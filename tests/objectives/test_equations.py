@@ -17,7 +17,7 @@ ACTIONS = {"discrete": None, "continuous": Box((-0.5, -0.5), (0.5, 0.5))}
 
 
 class Textured(Counting):
-    """Pictures that a shift changes, and whose first pixel still holds the counters."""
+    """Images that a shift changes, and whose first pixel still holds the counters."""
 
     def _draw(self):
         return super()._draw() * torch.tensor([[1, 7], [13, 29]], dtype=torch.uint8).numpy()
@@ -165,7 +165,7 @@ def test_drac_on_the_actor(kind):
 def test_drac_on_the_critic():
     case = Case("drac", "critic", "discrete")
     shifted, clean = (
-        literal.value(case.network, case.encoder(pictures))
-        for pictures in (random_shift(case.o, 1, case.generator), case.o)
+        literal.value(case.network, case.encoder(images))
+        for images in (random_shift(case.o, 1, case.generator), case.o)
     )
     case.check(literal.h(shifted, clean.detach()))

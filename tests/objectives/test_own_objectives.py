@@ -1,9 +1,15 @@
 """Users' objectives, written in the ways that people write them."""
 
+import ast
+import inspect
+import shutil
+import sys
+
 import pytest
 import torch
 
 import repscope
+from repscope.objectives.catalogue import BUILT_IN
 from repscope.store.checkpoints import load_checkpoint
 from tests.training import train, weights
 
@@ -129,9 +135,27 @@ def dropping(shape):
 
 
 def test_a_target_takes_the_live_networks_buffers():
-    from repscope.networks.targets import frozen_copy, move_toward
+    from repscope.networks.targets import frozen_copy, polyak_update
 
     target = frozen_copy(live := torch.nn.BatchNorm1d(2))
     live(torch.randn(4, 2))
-    move_toward(target, live, 0.1)
+    polyak_update(target, live, 0.1)
     assert torch.equal(target.running_mean, live.running_mean)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_objective_imports_only_what_is_public(name):
+    tree = ast.parse(inspect.getsource(sys.modules[BUILT_IN[name].__module__]))
+    for node in (each for each in tree.body if isinstance(each, ast.ImportFrom)):
+        if node.module.startswith("repscope"):
+            public = {"repscope": repscope, "repscope.toolkit": repscope.toolkit}[node.module]
+            assert {alias.name for alias in node.names} <= set(public.__all__)
+
+
+@pytest.mark.parametrize(("preset", "name"), [("assembly", "mico"), ("shortcut", "cmid")])
+def test_a_copy_of_a_built_in_objective_trains_alike(tmp_path, preset, name):
+    copy = shutil.copy(inspect.getfile(BUILT_IN[name]), tmp_path)
+    key = f"critic.objectives.{name}.class={copy}:{BUILT_IN[name].__name__}"
+    train(tmp_path / "copy", key, preset=preset)
+    train(tmp_path / "own", f"critic.objectives={name}", preset=preset)
+    assert weights(tmp_path / "copy") == weights(tmp_path / "own")

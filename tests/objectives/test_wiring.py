@@ -95,11 +95,11 @@ def test_a_batch_holds_true_transitions_and_reuses_its_rows_latents(monkeypatch,
 
     class Probe(repscope.Objective):
         def loss(self, batch):
-            member, episode, time = read(batch.observations)
+            env_id, episode, time = read(batch.observations)
             np.testing.assert_array_equal(
-                read(batch.next_observations), [member, episode, time + 1]
+                read(batch.next_observations), [env_id, episode, time + 1]
             )
-            ended = time + 1 == np.array([2, 3, 5, 9])[member]
+            ended = time + 1 == np.array([2, 3, 5, 9])[env_id]
             np.testing.assert_array_equal(batch.terminated, ended & (episode % 2 == 1))
             np.testing.assert_array_equal(batch.rewards, time + 1)
             seen, encoder = [], self.host.encoder
@@ -107,7 +107,7 @@ def test_a_batch_holds_true_transitions_and_reuses_its_rows_latents(monkeypatch,
                 lambda _, x, z: seen.extend(map(tuple, read(x[0]).T))
             ):
                 _, next_latents = batch.latents_of(encoder)
-            repeats = len(seen) - len(set(seen))  # a rollout's last picture may be the next's first
+            repeats = len(seen) - len(set(seen))  # a rollout's last image may be the next's first
             assert repeats <= {"ppo": 0, "ppg": 2}[algorithm]
             torch.testing.assert_close(next_latents, encoder(batch.next_observations))
             torch.testing.assert_close(batch.next_latents, next_latents)

@@ -17,7 +17,7 @@ def test_each_model_looks_the_same_in_random_poses(draw, name):
     model, datas = posed_model(name, 4)
     found = errors(draw("raycast", model, datas), draw("opengl", model, datas))
     assert found.overlap >= 0.9
-    assert max(found.picture, found.body) <= 12
+    assert max(found.image, found.body) <= 12
 
 
 @pytest.mark.parametrize(
@@ -71,10 +71,10 @@ def test_the_floors_squares_are_in_the_same_places(draw, size, repeat, uniform):
         f'<geom type="plane" size="{size} 1" material="grid"/>' + SUN + body('<geom size=".1"/>'),
         CHECKER.format(repeat=repeat, uniform=uniform),
     )
-    assert errors(draw("raycast", model), draw("opengl", model)).picture <= 12
+    assert errors(draw("raycast", model), draw("opengl", model)).image <= 12
 
 
-def test_each_picture_takes_its_own_colour_in_both(draw):
+def test_each_image_takes_its_own_colour_in_both(draw):
     model, datas = posed_model("walker A", 2)
     colours = np.array([[0, 0, 1], [1, 0.5, 0]])
     ours, theirs = (draw(kind, model, datas, colours=colours) for kind in ("raycast", "opengl"))

@@ -17,9 +17,7 @@ GLOWING = '<material name="glow" emission="1"/>'
 
 
 @pytest.mark.parametrize("name", ["finger B", "humanoid"])
-def test_a_picture_does_not_depend_on_its_batch_the_threads_or_earlier_ones(
-    draw, name, monkeypatch
-):
+def test_an_image_does_not_depend_on_its_batch_the_threads_or_earlier_ones(draw, name, monkeypatch):
     model, datas = posed_model(name, 7)
     colours = np.random.default_rng(0).random((7, 3))
     alone = [draw("raycast", model, [datas[m]], colours=colours[[m]]) for m in range(7)]
@@ -85,9 +83,9 @@ def test_a_distant_floor_fades_to_its_mean_colour(draw):
            <material name="grid" texture="grid" texrepeat="4 4" texuniform="true" emission="1"/>""",
         'pos=".1 0 1" xyaxes="1 .2 0 0 0 1"',
     )
-    picture = draw("raycast", model).pixels[0, 0]
-    np.testing.assert_allclose(picture[45:50], 127.5, atol=8)
-    assert np.ptp(picture[-1]) > 200
+    image = draw("raycast", model).pixels[0, 0]
+    np.testing.assert_allclose(image[45:50], 127.5, atol=8)
+    assert np.ptp(image[-1]) > 200
 
 
 def test_a_mesh_is_refused_with_a_pointer_to_opengl_which_draws_it(draw):
@@ -102,7 +100,7 @@ def test_a_mesh_is_refused_with_a_pointer_to_opengl_which_draws_it(draw):
 
 SECOND_START = """
 import repscope
-from repscope.rendering.raycast.picture import draw_batch
+from repscope.rendering.raycast.image import draw_batch
 repscope.make_env("correlated", num_envs=1).close()
 print(len(draw_batch.stats.cache_hits), len(draw_batch.stats.cache_misses))
 """

@@ -1,4 +1,4 @@
-"""The whole path, on worlds with known answers."""
+"""The whole path, on environments with known answers."""
 
 from functools import cache
 

@@ -183,7 +183,7 @@ def test_a_collapse_is_warned_of(tmp_path, capsys):
     (tmp_path / "blank.py").write_text(
         "import torch\nclass Blank(torch.nn.Module):\n"
         "    def __init__(self, shape): super().__init__()\n"
-        "    def forward(self, pictures): return 0 * pictures.flatten(1)\n"
+        "    def forward(self, images): return 0 * images.flatten(1)\n"
     )
     run = train(
         tmp_path / "run", f"agent.encoder={tmp_path}/blank.py:Blank", "critic.objectives=cmid"
@@ -192,9 +192,11 @@ def test_a_collapse_is_warned_of(tmp_path, capsys):
     assert capsys.readouterr().err.count("collapsed") == 1
 
 
-def test_an_own_world_gets_a_zero_shot_score_and_its_factors(cli, tmp_path):
-    world = f"env.task={EXAMPLES}/cue.py:Cue", "env.size=0", "env.test_kwargs.agreement=0.05"
-    run = train(tmp_path, *world, "critic.objectives=cmid", "shift.step=44", preset="gymnasium")
+def test_an_own_environment_gets_a_zero_shot_score_and_its_factors(cli, tmp_path):
+    environment = f"env.task={EXAMPLES}/cue.py:Cue", "env.size=0", "env.test_kwargs.agreement=0.05"
+    run = train(
+        tmp_path, *environment, "critic.objectives=cmid", "shift.step=44", preset="gymnasium"
+    )
     assert "the shift (zero-shot)" in cli("evaluate", tmp_path)[1]
     red = run.measure()["factors"]["red"]["critic"]
     assert (60 < red["rows"] <= 8 * 13, len(red["features"])) == (True, 56)  # one row a level
@@ -235,8 +237,8 @@ def test_any_run_has_saliency(cli, tmp_path, preset, settings, encoders, body):
     result = json.loads(cli("saliency", tmp_path, "--json")[1])
     assert (list(result["encoders"]), list(result["outputs"])) == (encoders, ["value", "action"])
     for entry in (result["encoders"] | result["outputs"]).values():
-        with Image.open(tmp_path / entry["picture"]) as picture:
-            assert picture.width > 600
+        with Image.open(tmp_path / entry["picture"]) as image:
+            assert image.width > 600
         assert max(entry["totals"]) > 0
         assert 0 < entry["on_body"] <= 1 if body else entry["on_body"] is None
     assert "completeness error" in cli("saliency", tmp_path)[1]

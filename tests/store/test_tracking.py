@@ -26,11 +26,11 @@ def wandb(tmp_path, monkeypatch):
 
 
 def test_a_resumed_run_continues_its_wandb_run(wandb, smoke_run, tmp_path, monkeypatch):
-    sent, log = [], wandb.Run.log
+    to_device, log = [], wandb.Run.log
 
-    def watched(run, figures, *, step, **options):
-        log(run, figures, step=step, **options)
-        sent.append((run.id, run.project, run.settings.resume, {"step": step, **figures}))
+    def watched(run, metrics, *, step, **options):
+        log(run, metrics, step=step, **options)
+        to_device.append((run.id, run.project, run.settings.resume, {"step": step, **metrics}))
 
     monkeypatch.setattr(wandb.Run, "log", watched)
     settings = "agent.shared_encoder=false", "runtime.wandb_project=trials", "steps=128"
@@ -38,7 +38,7 @@ def test_a_resumed_run_continues_its_wandb_run(wandb, smoke_run, tmp_path, monke
     run = repscope.train(tmp_path / "run", "steps=256")
 
     identity = json.loads((run.path / "run.json").read_text())["wandb_id"]
-    assert sent == [(identity, "trials", "allow", row) for row in run.metrics]
+    assert to_device == [(identity, "trials", "allow", row) for row in run.metrics]
     files = sorted(run.path.glob(f"wandb/offline-*/run-{identity}.wandb"))
     for word in (b"policy_loss", b"agent.shared_encoder"):
         assert word in files[-1].read_bytes()

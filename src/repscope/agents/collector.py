@@ -1,19 +1,19 @@
-"""An agent's hold on its world between updates, which mostly fall in the middle of episodes."""
+"""Collecting an agent's steps. Its updates mostly fall in the middle of episodes."""
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from repscope.envs.contract import Environment, Pictures, Step
+from repscope.envs.contract import Environment, Images, Step
 from repscope.envs.episodes import EpisodeTally, summarise
 from repscope.envs.stillness import Stillness
 from repscope.errors import DivergedError
 from repscope.state import State
 
 
-class Player:
-    """The environment, what its members see now, and the episodes that they have finished."""
+class Collector:
+    """The environments, what they show now, and the episodes that they have finished."""
 
     def __init__(self, env: Environment, seed: int, recent_episodes: int) -> None:
         self.env, self.observation = env, env.reset()
@@ -21,10 +21,10 @@ class Player:
         self.generator = torch.Generator().manual_seed(seed)
         self.stillness = Stillness(env.num_envs)
         self.restarted = 0
-        """Members whose episodes could not be restored from the last state loaded."""
+        """Envs whose episodes could not be restored from the last state loaded."""
 
     def take(self, actions: Tensor) -> Step:
-        """One step of every member."""
+        """One step of every env."""
         if not np.isfinite(chosen := actions.cpu().numpy()).all():
             raise DivergedError("the policy's actions became nan")
         step = self.env.step(chosen)
@@ -34,16 +34,16 @@ class Player:
         return step
 
     def move_to(self, env: Environment) -> None:
-        """Go on in another world. Unfinished episodes are cut short, as by a time limit."""
+        """Go on in another environment. Unfinished episodes are cut short, as by a time limit."""
         self.env = env
         self.begin_again(np.ones(env.num_envs, bool), env.reset())
 
-    def begin_again(self, members: NDArray[np.bool_], observation: Pictures) -> None:
-        """Forget these members' episodes. `observation` is what every member sees now."""
+    def begin_again(self, envs: NDArray[np.bool_], observation: Images) -> None:
+        """Forget these envs' episodes. `observation` is what every env sees now."""
         self.observation = observation
-        self.episodes.forget(members)
+        self.episodes.forget(envs)
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """The count of episodes, and the means of the latest."""
         return {"episodes": self.episodes.count, **summarise(list(self.episodes.recent), self.env)}
 
@@ -62,5 +62,5 @@ class Player:
         self.generator.set_state(state["generator"])
         self.stillness.load_state_dict(state.get("stillness", {}))
         if restart := self.env.load_state_dict(state["env"]):
-            self.restarted = int(restart.members.sum())
+            self.restarted = int(restart.envs.sum())
             self.begin_again(*restart)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from repscope.agents.collector import Player
+from repscope.agents.collector import Collector
 from repscope.agents.model import AgentModel
 from repscope.agents.settings import AgentSettings
 from repscope.seeding import derive_seed
@@ -17,7 +17,7 @@ class Learner(ABC):
     """Plays and trains, a little at a time. Between two advances its state can be saved."""
 
     model: AgentModel
-    player: Player
+    collector: Collector
 
     def __init__(self, seed: int) -> None:
         self.step = 0

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 class AgentModel(nn.Module, ABC):
-    """Pictures are [batch, channels, height, width], and actions are as the world takes them."""
+    """Images are [batch, channels, height, width], and actions are the environment's."""
 
     @property
     def device(self) -> torch.device:
@@ -19,21 +19,21 @@ class AgentModel(nn.Module, ABC):
         """`actor` and `critic`, or `shared`, in that order."""
 
     @abstractmethod
-    def act(self, pictures: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
-        """An action for each picture."""
+    def act(self, images: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        """An action for each image."""
 
     @abstractmethod
-    def value_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
-        """The critic's value, [batch], if the action is the one chosen for another picture."""
+    def value_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
+        """The critic's value, [batch], if the action is the one chosen for another image."""
 
     @abstractmethod
-    def choice_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
-        """The mean action; or log π of the discrete action likeliest for another picture."""
+    def choice_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
+        """The mean action; or log π of the discrete action likeliest for another image."""
 
 
 @final
 class Policy(nn.Module):
-    """A model as a function from pictures to actions, with a random stream of its own."""
+    """A model as a function from images to actions, with a random stream of its own."""
 
     def __init__(self, model: AgentModel, seed: int, *, evaluating: bool = False) -> None:
         super().__init__()
@@ -41,5 +41,5 @@ class Policy(nn.Module):
         self._generator = torch.Generator().manual_seed(seed)
 
     @torch.no_grad()
-    def forward(self, pictures: Tensor) -> Tensor:
-        return self.model.act(pictures, self._generator, evaluating=self._evaluating)
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model.act(images, self._generator, evaluating=self._evaluating)

@@ -71,7 +71,7 @@ class AgentSettings(Settings, ABC):
     @property
     @abstractmethod
     def steps_at_a_time(self) -> int:
-        """Steps of each member between the points at which training can stop."""
+        """Steps of each env between the points at which training can stop."""
 
     @abstractmethod
     def algorithm_defaults(self) -> Keys:

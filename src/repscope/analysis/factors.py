@@ -1,4 +1,4 @@
-"""What a latent holds about a world's factors, such as colour: as a whole, and feature by feature.
+"""What a latent holds about factors such as colour: as a whole, and feature by feature.
 
 A factor that is constant within an episode cannot be measured on ordinary rows. Rows of one
 episode are each other's neighbours, so even an encoder that is blind to it would score highly.
@@ -6,7 +6,7 @@ The same goes for a level, whose episodes all start alike.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -72,12 +72,12 @@ def _recorded(
     encoders: Mapping[str, Model],
     generator: np.random.Generator,
 ) -> Iterator[_Sample]:
-    """The world's own factors. One that no level, or no episode, changes is taken once in each."""
+    """The environment's own. One that no level, or no episode, changes is taken once in each."""
     starts = start_times(transitions.ended)
     episodes = starts * starts.shape[1] + np.arange(starts.shape[1])
     order = generator.permutation(starts.size)
     for factor, values in transitions.factors.items():
-        at: Any = rows.times, rows.members
+        at: Any = rows.times, rows.env_ids
         shuffled = values.reshape(starts.size, -1)[order]
         for groups in (each for each in (episodes, transitions.levels) if each is not None):
             _, firsts, own = np.unique(
@@ -99,9 +99,9 @@ def _repainted(
     shape = rows.observations.shape
     stack, starts = shape[1] // scenes.frame_channels, start_times(transitions.ended)
     times = (rows.times[:, None] + np.arange(1 - stack, 1)).clip(
-        starts[rows.times, rows.members, None]
+        starts[rows.times, rows.env_ids, None]
     )
-    poses = scenes.poses[times, rows.members[:, None]].reshape(len(rows) * stack, -1)
+    poses = scenes.poses[times, rows.env_ids[:, None]].reshape(len(rows) * stack, -1)
     variants, colours = generator.integers(2, size=(2, len(rows)))
     drawn, recoloured = (
         encode_all(
@@ -129,7 +129,7 @@ def _entry(
     positive = np.sort(features.clip(0))
     informative = positive.any() and not whole["no_information"]
     gathered = float(positive[-_BEST:].sum() / positive.sum()) if informative else None
-    entry: FactorEntry = {**whole, "features": features.tolist(), "gathered": gathered}
+    entry = cast(FactorEntry, {**whole, "features": features.tolist(), "gathered": gathered})
     if sample.changed:
         entry["moves"] = np.abs(sample.changed[name].reshape(z.shape) - z).mean(axis=0).tolist()
     return entry

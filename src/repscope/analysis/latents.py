@@ -1,4 +1,4 @@
-"""Encoding pictures so that equal pictures get equal latents."""
+"""Encoding images so that equal images get equal latents."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,16 +13,16 @@ _FLAT_UNIT = 1e-5
 _PIXELS_A_BATCH = 2**20
 
 
-def encode_all(encoders: Mapping[str, Model], pictures: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """Each distinct picture is encoded once, as a latent's last bits depend on its batch."""
-    first, index = distinct_rows(pictures)
+def encode_all(encoders: Mapping[str, Model], images: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Each distinct image is encoded once, as a latent's last bits depend on its batch."""
+    first, index = distinct_rows(images)
     batches = np.array_split(
-        first, min(len(first), -(-pictures[0].size * len(first) // _PIXELS_A_BATCH))
+        first, min(len(first), -(-images[0].size * len(first) // _PIXELS_A_BATCH))
     )
     latents = {}
     for name, encoder in encoders.items():
         with inference(encoder, f"the encoder {name}") as encode:
-            latents[name] = np.concatenate([encode(pictures[batch]) for batch in batches])[index]
+            latents[name] = np.concatenate([encode(images[batch]) for batch in batches])[index]
     return latents
 
 

@@ -63,8 +63,8 @@ def measure(
         rows: How many rows to draw. Estimates compare only at equal `rows` and `k`.
         k, shuffles: As for `mutual_information`.
         seed: The seed of the draw and of the shuffles.
-        observation: Also measure the raw picture, which compression is relative to.
-        factors: Also measure the world's factors, such as colour, if it has any.
+        observation: Also measure the raw image, which compression is relative to.
+        factors: Also measure the environment's factors, such as colour, if it has any.
         device: Where distances are computed. Each encoder runs where its weights are.
     """
     check_settings(rows=rows, k=k, shuffles=shuffles, seed=seed)
@@ -72,7 +72,7 @@ def measure(
     if not isinstance(encoders, Mapping):
         raise UserError('encoders must be a dictionary, such as {"actor": encoder}.')
     if OBSERVATION in encoders:
-        raise UserError(f"the name {OBSERVATION} is kept for the raw picture. Choose another.")
+        raise UserError(f"the name {OBSERVATION} is kept for the raw image. Choose another.")
     if not 0 <= discount <= 1:
         raise UserError(f"discount must lie between 0 and 1, not {discount}.")
     drawn = draw_rows(transitions, rows, discount, seed)
@@ -90,8 +90,8 @@ def measure(
     if drawn.episodes < _FEW_EPISODES:
         estimator.note(f"The rows come from few episodes ({drawn.episodes}). Collect more steps.")
 
-    pictures = np.concatenate([drawn.observations, drawn.next_observations])
-    pairs = {name: np.split(each, 2) for name, each in encode_all(encoders, pictures).items()}
+    images = np.concatenate([drawn.observations, drawn.next_observations])
+    pairs = {name: np.split(each, 2) for name, each in encode_all(encoders, images).items()}
     if observation:
         pairs[OBSERVATION] = [drawn.observations, drawn.next_observations]
     estimates = (3 if drawn.levels is None else 6) * len(pairs)
@@ -199,7 +199,7 @@ def without_flat_units(latents: NDArray[Any], next_latents: NDArray[Any]) -> lis
     Z′ − Z holds the same information beside Z as Z′ does, but lets neighbours see a small step.
     """
     z, z_next = (each.reshape(len(each), -1) for each in (latents, next_latents))
-    if z.dtype == np.uint8:  # raw pictures, which are large and have no rounding
+    if z.dtype == np.uint8:  # raw images, which are large and have no rounding
         return [z, z_next, np.concatenate([z, np.subtract(z_next, z, dtype=np.int16)], axis=1)]
     z, z_next = z.astype(np.float64), z_next.astype(np.float64)
     largest = max(np.abs(z).max(), np.abs(z_next).max())

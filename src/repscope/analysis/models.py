@@ -44,9 +44,9 @@ def evaluating(model: Model, name: str) -> Iterator[tuple[Model, torch.Tensor]]:
                 buffers.extend((each, k, v, v.clone()) for k, v in own if not is_lazy(v))
             found.eval()
 
-    def call(pictures: torch.Tensor) -> Any:
+    def call(images: torch.Tensor) -> Any:
         with nullcontext() if module is owner else register_module_forward_pre_hook(hold):
-            return _first_output(model, pictures)
+            return _first_output(model, images)
 
     try:
         for each in (module, *_modules_named_by(model)):
@@ -65,24 +65,22 @@ def inference(model: Model, name: str) -> Iterator[Callable[[NDArray[Any]], NDAr
     """That model as a function of arrays, without gradients."""
     with evaluating(model, name) as (forward, like):
 
-        def call(pictures: NDArray[Any]) -> NDArray[Any]:
+        def call(images: NDArray[Any]) -> NDArray[Any]:
             with torch.no_grad():
-                output = forward(
-                    torch.from_numpy(np.array(pictures)).to(like.device).to(like.dtype)
-                )
-            if len(array := as_array(output, f"{name}'s output")) != len(pictures):
-                raise UserError(f"{name} gave shape {array.shape} for {len(pictures)} pictures.")
+                output = forward(torch.from_numpy(np.array(images)).to(like.device).to(like.dtype))
+            if len(array := as_array(output, f"{name}'s output")) != len(images):
+                raise UserError(f"{name} gave shape {array.shape} for {len(images)} images.")
             return array.copy()
 
         yield call
 
 
-def _first_output(model: Model, pictures: torch.Tensor) -> Any:
+def _first_output(model: Model, images: torch.Tensor) -> Any:
     """A list is read like a tuple, unless it has an entry for each row of the batch."""
-    output, rows = model(pictures.clone()), len(pictures)  # a model may scale its input in place
+    output, rows = model(images.clone()), len(images)  # a model may scale its input in place
     if isinstance(output, list) and len(output) == rows:
         could_be_batch = getattr(output[0], "ndim", 0) and len(output[0]) == rows
-        if not could_be_batch or len(model(torch.cat([pictures, pictures[:1]]))) > rows:
+        if not could_be_batch or len(model(torch.cat([images, images[:1]]))) > rows:
             return torch.stack(output) if isinstance(output[0], torch.Tensor) else output
     return output[0] if isinstance(output, tuple | list) and output else output
 

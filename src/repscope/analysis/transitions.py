@@ -22,7 +22,7 @@ class Scenes(NamedTuple):
     """What lets recorded steps be drawn again, in any variant and colour."""
 
     poses: NDArray[np.float64]
-    """[steps, members, joints]"""
+    """[steps, envs, joints]"""
     repaint: Repaint
     frame_channels: int
 
@@ -30,16 +30,16 @@ class Scenes(NamedTuple):
 class Transitions:
     """Steps of one or more environments, in order of time. Each begins with an episode's start.
 
-    Every array is [steps, members, ...]. For a single environment, all may leave out that axis.
+    Every array is [steps, envs, ...]. For a single environment, all may leave out that axis.
 
     Args:
-        observations: The picture acted on, [..., channels, height, width], from 0 to 255.
+        observations: The image acted on, [..., channels, height, width], from 0 to 255.
         actions: The action as executed. Integers are discrete, and floats continuous.
         rewards: The raw reward for that action.
         ended: Whether that action ended the episode, by termination or by a time limit.
         levels: The level's id. Without it, no metric of levels is measured.
         num_levels: How many levels there are to train on. By default, those seen.
-        factors: By name, anything else that is known of each picture, such as its colour.
+        factors: By name, anything else that is known of each image, such as its colour.
             Floats are continuous, and all else labels.
     """
 
@@ -56,7 +56,7 @@ class Transitions:
     ) -> None:
         shape = as_array(rewards, "rewards").shape
         if len(shape) > 2:
-            raise UserError(f"rewards must be [steps] or [steps, members], not shape {shape}.")
+            raise UserError(f"rewards must be [steps] or [steps, envs], not shape {shape}.")
 
         def checked(values: Any, name: str, *, scalar: bool = False) -> NDArray[Any]:
             array = as_array(values, name)
@@ -82,8 +82,8 @@ class Transitions:
         return self.rewards.size
 
     def __repr__(self) -> str:
-        steps, members = self.rewards.shape
-        return f"<repscope.Transitions: {steps} steps of {members} members>"
+        steps, env_ids = self.rewards.shape
+        return f"<repscope.Transitions: {steps} steps of {env_ids} envs>"
 
 
 def collect(
@@ -95,9 +95,9 @@ def collect(
         env: The environment.
         policy: Any module or function from a float tensor [batch, channels, height, width], on
             the scale 0 to 255, to actions. If it gives a tuple, the first entry is taken.
-        steps: Agent steps over all members, rounded up to whole steps of the batch.
+        steps: Agent steps over all envs, rounded up to whole steps of the batch.
         min_rows: Go on past `steps` until the finished episodes hold this many rows for
-            `measure`, but by no more than 10,000 steps a member.
+            `measure`, but by no more than 10,000 steps an env.
     """
     if not isinstance(env, Environment):
         raise UserError(
@@ -132,7 +132,7 @@ def collect(
 
 @dataclass(frozen=True)
 class Rows:
-    """Pairs of consecutive steps, each within one finished episode of one member."""
+    """Pairs of consecutive steps, each within one finished episode of one env."""
 
     observations: NDArray[Any]
     next_observations: NDArray[Any]
@@ -141,7 +141,7 @@ class Rows:
     """The discounted sum of raw rewards from this step to the episode's end."""
     levels: NDArray[Any] | None
     times: NDArray[np.int64]
-    members: NDArray[np.int64]
+    env_ids: NDArray[np.int64]
     episodes: int
     """How many episodes the rows come from."""
     largest_return: float
@@ -160,23 +160,23 @@ def draw_rows(transitions: Transitions, count: int, discount: float, seed: int) 
     finishes = np.logical_or.accumulate(ended[::-1], axis=0)[::-1]
 
     usable = np.argwhere(finishes & ~ended & ((time - start_time) % 2 == 0))
-    times, members = np.random.default_rng(seed).permutation(usable)[:count].T
+    times, env_ids = np.random.default_rng(seed).permutation(usable)[:count].T
     returns = _sums_to_end(transitions.rewards, ended, 1.0)[starts & finishes]
     return Rows(
-        observations=transitions.observations[times, members],
-        next_observations=transitions.observations[times + 1, members],
-        actions=transitions.actions[times, members],
-        values=_sums_to_end(transitions.rewards, ended, discount)[times, members],
-        levels=None if transitions.levels is None else transitions.levels[times, members],
+        observations=transitions.observations[times, env_ids],
+        next_observations=transitions.observations[times + 1, env_ids],
+        actions=transitions.actions[times, env_ids],
+        values=_sums_to_end(transitions.rewards, ended, discount)[times, env_ids],
+        levels=None if transitions.levels is None else transitions.levels[times, env_ids],
         times=times,
-        members=members,
-        episodes=len(set(zip(start_time[times, members], members, strict=True))),
+        env_ids=env_ids,
+        episodes=len(set(zip(start_time[times, env_ids], env_ids, strict=True))),
         largest_return=float(np.abs(returns).max(initial=0)),
     )
 
 
 def start_times(ended: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """For each step, [steps, members], the step at which its episode began."""
+    """For each step, [steps, envs], the step at which its episode began."""
     starts = np.concatenate([np.ones_like(ended[:1]), ended[:-1]])
     return np.maximum.accumulate(np.where(starts, np.arange(len(ended))[:, None], 0), axis=0)
 

@@ -23,7 +23,7 @@ def print_checks() -> bool:
         "PyTorch": _pytorch,
         "GPU": _gpu,
         "TensorBoard": lambda: ("ok", import_module("tensorboard").__version__),
-        **{preset: partial(_world, preset) for preset in _presets()},
+        **{preset: partial(_environment, preset) for preset in _presets()},
         "OpenGL": lambda: _optional("correlated", renderer="opengl"),
         "Brax": _brax,
         "Ray": lambda: _extra("--on ray", "ray", "ray"),
@@ -71,7 +71,7 @@ def _gpu() -> tuple[str, str]:
 
 def _optional(preset: str, **settings: Any) -> tuple[str, str]:
     try:
-        return _world(preset, **settings)
+        return _environment(preset, **settings)
     except UserError as error:
         return "missing", str(error)
 
@@ -96,11 +96,11 @@ def _slurm() -> tuple[str, str]:
     return (state, found) if shutil.which("sbatch") else ("none", f"{found}, but no sbatch is here")
 
 
-def _world(preset: str, **settings: Any) -> tuple[str, str]:
+def _environment(preset: str, **settings: Any) -> tuple[str, str]:
     from repscope.runs.environments import make_env
 
     with make_env(preset, num_envs=1, **settings) as env:
         env.reset()
         actions = env.actions.random(1, np.random.default_rng(0))
         _, _, height, width = env.step(actions).observation.shape
-        return "ok", ", ".join([f"draws {height} × {width} pictures", *env.provenance().values()])
+        return "ok", ", ".join([f"draws {height} × {width} images", *env.provenance().values()])

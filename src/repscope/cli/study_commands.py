@@ -136,7 +136,7 @@ def report(
         typer.Option(metavar="range|baseline", help="Score by each task's range, or the baseline."),
     ] = None,
 ) -> None:
-    """Write one HTML page, with PDF figures and CSV and LaTeX tables beside it."""
+    """Write one HTML page, with PDF numbers and CSV and LaTeX tables beside it."""
     from repscope.cli.study_tables import print_summary
     from repscope.report.data.comparison import compare
     from repscope.report.render.page import write_page

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from repscope.cli.printing import print_table
 from repscope.files import nearest_existing
 from repscope.progress import say
-from repscope.store.status import survey, with_queue
+from repscope.store.status import find_runs, with_queue
 
 if TYPE_CHECKING:
     from repscope.report.data.comparison import Comparison
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def print_status(folder: Path) -> None:
     """A line for each run under a folder."""
-    runs = survey(folder)
+    runs = find_runs(folder)
     print_table(
         ["method", "task", "seed", "state", "steps", "error"],
         [[*map(str, run.name), run.state, run.progress, run.error] for run in runs],
@@ -34,7 +34,7 @@ def print_plan(launcher: "Launcher") -> None:
 
     plan, needs = launcher.plan, launcher.footprints
     left, rows = jobs_left(plan), []
-    for job, found in zip(plan.jobs, with_queue([job.survey() for job in plan.jobs]), strict=True):
+    for job, found in zip(plan.jobs, with_queue([job.status() for job in plan.jobs]), strict=True):
         need = needs[job.name.method]
         state = "unfinished" if found.state == "finished" and job in left else found.state
         steps = f"{found.step:,} of {job.experiment.config.total_steps:,}"
@@ -58,7 +58,7 @@ def print_plan(launcher: "Launcher") -> None:
 
 def print_failures(plan: "Plan") -> bool:
     """List a plan's failed runs with their errors. True if there are any."""
-    failed = [run for job in plan.jobs if (run := job.survey()).error]
+    failed = [run for job in plan.jobs if (run := job.status()).error]
     for run in failed:
         say(f"error: {run.name} failed: {run.error}")
     return bool(failed)

@@ -33,7 +33,7 @@ def print_evaluation(result: EvaluationFile) -> None:
         heading, summaries = "", {f"{n} (ρ = {s['correlation']:.3g})": s for n, s in mixed.items()}
         summaries |= result["scenarios"]
     print_table(
-        [heading, "episodes", "mean return", "deviation", *["score"] * scored],
+        [heading, "episodes", "mean return", "std", *["score"] * scored],
         [
             [name, f"{each['episodes']:,}"]
             + [
@@ -130,7 +130,7 @@ def print_saliency(result: SaliencyFile, run: Path) -> None:
         ],
     )
     if result["body_share"] is not None:
-        print(f"\nThe body covers {_percent(result['body_share'])} of the picture.")
+        print(f"\nThe body covers {_percent(result['body_share'])} of the image.")
     if max(each["completeness_error"] for each in entries.values()) > _POOR_COMPLETENESS:
         print("\nTo lower the error, raise saliency.steps.")
 
@@ -139,8 +139,8 @@ def print_estimate(name: str, estimate: Estimate) -> None:
     """One estimate, with what is needed to read it."""
     print(f"{name} = {estimate.nats:.3f} nats, from {estimate.rows:,} rows")
     if estimate.shuffled is not None:
-        deviation = estimate.shuffled_deviation
-        spread = "" if deviation is None else f" ± {deviation:.3f}"
+        std = estimate.shuffled_deviation
+        spread = "" if std is None else f" ± {std:.3f}"
         print(f"shuffled: {estimate.shuffled:.3f}{spread}")
     if estimate.ceiling is not None:
         print(f"ceiling: {estimate.ceiling:.3f}")

@@ -54,7 +54,7 @@ def mi(
 
 def preview(
     source: Annotated[str, typer.Argument(metavar="PRESET", help="A preset or a TOML file.")],
-    out: Annotated[Path, typer.Option(metavar="FILE.png", help="The picture to write.")],
+    out: Annotated[Path, typer.Option(metavar="FILE.png", help="The image to write.")],
     overrides: Overrides = None,
 ) -> None:
     """Draw a contact sheet of training and test observations."""

@@ -36,27 +36,27 @@ class Footprint:
 def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     """An estimate for a run on the CPU, from the sizes of its largest arrays."""
     spaces = config.env.spaces()
-    weights, picture = _weight_bytes(config, spaces), math.prod(spaces.shape)
+    weights, image = _weight_bytes(config, spaces), math.prod(spaces.shape)
     minibatch, working, buffer, _ = _agent_memory(config, spaces)
     objectives = [kind for _, kind, _ in loadable(config.flat())]
     training = (
         6 * weights
         + working
         + buffer * buffer_on_host
-        + sum(kind.working_memory(minibatch) + 3 * minibatch * picture for kind in objectives)
+        + sum(kind.working_memory(minibatch) + 3 * minibatch * image for kind in objectives)
     )
 
     settings = config.measurement
     tables = 8 * 8 * min(settings.rows**2, TABLE_ENTRIES)
-    bytes_a_pixel = 12 if settings.rows**2 <= TABLE_ENTRIES else 60  # or pictures are widened whole
+    bytes_a_pixel = 12 if settings.rows**2 <= TABLE_ENTRIES else 60  # or images are widened whole
     evaluated = min(config.evaluation.num_envs, config.evaluation.episodes)
-    training = max(training, 12 * evaluated * picture)
+    training = max(training, 12 * evaluated * image)
     measuring = (
         2 * max(settings.steps, 8 * settings.num_envs) + bytes_a_pixel * settings.rows
-    ) * picture + tables
+    ) * image + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0
-    disk = (9 + snapshots) * weights + 2 * config.env.num_envs * picture + 2 * buffer
+    disk = (9 + snapshots) * weights + 2 * config.env.num_envs * image + 2 * buffer
     disk += _LOG_BYTES_A_ROW * config.total_steps // config.log_interval
     beside = training if settings.interval else 0
     return Footprint(_PROCESS + training, _PROCESS + measuring + beside, disk)

@@ -30,7 +30,7 @@ class RuntimeSettings(Settings):
     threads: Annotated[Whole, Field(le=4096)] = 0
     """CPU threads, of PyTorch and of EnvPool. 0 leaves PyTorch's default."""
     chunk_size: Whole = 0
-    """On-policy: pictures a pass, over which gradients add up. 0 picks it by size and device."""
+    """On-policy: images a pass, over which gradients add up. 0 picks it by size and device."""
     bf16: bool = False
     """Run the built-in encoders' convolutions in bfloat16, for a GPU or a CPU that has it."""
     compile: bool = False

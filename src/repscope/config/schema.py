@@ -29,20 +29,20 @@ _FAMILIES: dict[str, Family] = {
 _AGENTS = list(dict.fromkeys(family.settings for family in _FAMILIES.values()))
 
 
-class ShiftSettings(Settings):
+class CorrelationShiftSettings(Settings):
     """The `shift.*` keys."""
 
     step: Whole = 0
-    """From this step on, train on the test split, with nothing reset. 0 never does."""
+    """The correlation shift: train on the test split from here, with nothing reset. 0 has none."""
 
 
 class EvaluationSettings(Settings):
     """The `evaluation.*` keys."""
 
     episodes: Count = 1000
-    """Episodes on each split; or, in a world with scenarios, of each scenario."""
+    """Episodes on each split; or, in an environment with scenarios, of each scenario."""
     num_envs: NumEnvs = 64
-    """Members that share them out."""
+    """Envs that share them out."""
     interval: Whole = 0
     """Also evaluate every so many steps of training, into the log. 0 never does."""
     interval_episodes: Count = 3
@@ -55,7 +55,7 @@ class MeasurementSettings(Settings):
     steps: Count = 2**16
     """Agent steps to collect. More are, if these give too few rows."""
     num_envs: NumEnvs = 64
-    """Members that collect them."""
+    """Envs that collect them."""
     rows: Annotated[Count, Field(le=MOST_ROWS)] = 4096
     """n, the rows drawn for every metric and encoder."""
     neighbours: Count = 3
@@ -72,7 +72,7 @@ class SaliencySettings(Settings):
     after_training: bool = False
     """Draw it as soon as training ends, so that a study's report has it."""
     observations: Few = 4
-    """Observations that the figures are taken over. The pictures show the first."""
+    """Observations that the numbers are taken over. The images show the first."""
     split: Split = "train"
     """train or test: where those come from."""
     played: Whole = 10
@@ -87,7 +87,7 @@ class Config(Settings):
     """All that decides a run."""
 
     preset: str
-    """The kind of world."""
+    """The kind of environment."""
     seed: Whole = 0
     """Every random stream derives from it."""
     steps: Count
@@ -96,7 +96,7 @@ class Config(Settings):
     agent: SerializeAsAny[AgentSettings]
     actor: NetworkSettings = NetworkSettings()
     critic: NetworkSettings = NetworkSettings()
-    shift: ShiftSettings = ShiftSettings()
+    shift: CorrelationShiftSettings = CorrelationShiftSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     measurement: MeasurementSettings = MeasurementSettings()
     saliency: SaliencySettings = SaliencySettings()
@@ -112,7 +112,7 @@ class Config(Settings):
         return self._rounded(self.steps)
 
     @property
-    def shift_step(self) -> int | None:
+    def correlation_shift_step(self) -> int | None:
         """`shift.step`, likewise; or None if there is no shift, or the run ends before it."""
         step = self._rounded(self.shift.step)
         return step if 0 < step <= self.total_steps else None
@@ -120,7 +120,7 @@ class Config(Settings):
     @property
     def result_step(self) -> int:
         """The step whose weights stand for the run: the last that has seen no test data."""
-        return self.shift_step or self.total_steps
+        return self.correlation_shift_step or self.total_steps
 
     @property
     def log_interval(self) -> int:

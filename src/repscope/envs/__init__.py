@@ -1,1 +1,1 @@
-"""The step contract and the worlds that keep it. Nothing here knows of agents."""
+"""The step contract and the environments that keep it. Nothing here knows of agents."""

@@ -18,13 +18,13 @@ class Discrete:
     def sizes(self) -> tuple[int, ...]:
         return (self.size,)
 
-    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.int64]:
-        """A uniformly random action for each member."""
-        return generator.integers(self.size, size=members)
+    def random(self, num_envs: int, generator: np.random.Generator) -> NDArray[np.int64]:
+        """A uniformly random action for each env."""
+        return generator.integers(self.size, size=num_envs)
 
-    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.int64]:
-        """The actions as an environment takes them, one for each member."""
-        array = _with_shape(actions, (members,))
+    def executed(self, actions: ArrayLike, num_envs: int) -> NDArray[np.int64]:
+        """The actions as an environment takes them, one for each env."""
+        array = _with_shape(actions, (num_envs,))
         if not np.all((array >= 0) & (array < self.size) & (array == np.floor(array))):
             raise UserError(f"actions must be integers from 0 to {self.size - 1}, not {array}.")
         return array.astype(np.int64)
@@ -40,14 +40,14 @@ class MultiDiscrete:
     def size(self) -> int:
         return sum(self.sizes)
 
-    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.int64]:
-        """A uniformly random action for each member."""
-        return generator.integers(self.sizes, size=(members, len(self.sizes)))
+    def random(self, num_envs: int, generator: np.random.Generator) -> NDArray[np.int64]:
+        """A uniformly random action for each env."""
+        return generator.integers(self.sizes, size=(num_envs, len(self.sizes)))
 
-    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.int64]:
-        """The actions as an environment takes them, one row for each member."""
-        columns = zip(self.sizes, _with_shape(actions, (members, len(self.sizes))).T, strict=True)
-        return np.stack([Discrete(size).executed(each, members) for size, each in columns], axis=1)
+    def executed(self, actions: ArrayLike, num_envs: int) -> NDArray[np.int64]:
+        """The actions as an environment takes them, one row for each env."""
+        columns = zip(self.sizes, _with_shape(actions, (num_envs, len(self.sizes))).T, strict=True)
+        return np.stack([Discrete(size).executed(each, num_envs) for size, each in columns], axis=1)
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,14 @@ class Box:
             np.isinf([low, high]), [np.minimum(-1, high - 1), np.maximum(1, low + 1)], [low, high]
         )
 
-    def random(self, members: int, generator: np.random.Generator) -> NDArray[np.float32]:
-        """A uniformly random action for each member."""
+    def random(self, num_envs: int, generator: np.random.Generator) -> NDArray[np.float32]:
+        """A uniformly random action for each env."""
         low, high = self.finite_ends
-        return generator.uniform(low, high, (members, self.size)).astype(np.float32)
+        return generator.uniform(low, high, (num_envs, self.size)).astype(np.float32)
 
-    def executed(self, actions: ArrayLike, members: int) -> NDArray[np.float32]:
+    def executed(self, actions: ArrayLike, num_envs: int) -> NDArray[np.float32]:
         """The actions as an environment takes them: clipped to the range."""
-        array = _with_shape(actions, (members, self.size))
+        array = _with_shape(actions, (num_envs, self.size))
         if not np.isfinite(array).all():
             raise UserError("actions must be finite, but some are NaN or infinite.")
         return np.asarray(array.clip(self.low, self.high), np.float32)
@@ -99,7 +99,5 @@ Actions = Discrete | MultiDiscrete | Box
 def _with_shape(actions: ArrayLike, shape: tuple[int, ...]) -> NDArray[np.float64]:
     array = np.asarray(actions)
     if array.shape != shape:
-        raise UserError(
-            f"expected actions of shape {shape}, one a member, not shape {array.shape}."
-        )
+        raise UserError(f"expected actions of shape {shape}, one an env, not shape {array.shape}.")
     return array

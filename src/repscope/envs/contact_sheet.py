@@ -1,16 +1,16 @@
-"""A picture of what an agent sees on each split."""
+"""An image of what an agent sees on each split."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from repscope.envs.contract import SPLITS, Environment, EnvSettings, Pictures
+from repscope.envs.contract import SPLITS, Environment, EnvSettings, Images
 
 _COLUMNS = 6
 _TILE_WIDTH, _GAP, _TEXT = 192, 12, 22
 _STEPS = 20
 
 
-def enlarged(frame: Pictures) -> Image.Image:
+def enlarged(frame: Images) -> Image.Image:
     """One frame, [channels, height, width], with its pixels big enough to see."""
     image = Image.fromarray(frame[:3].transpose(1, 2, 0) if len(frame) >= 3 else frame[-1])
     zoom = max(1, round(_TILE_WIDTH / image.width))

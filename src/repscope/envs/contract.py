@@ -16,32 +16,32 @@ from repscope.state import State
 
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, ...] = ("train", "test")
-Pictures = NDArray[np.uint8]
-"""[members, channels, height, width]"""
-Repaint = Callable[[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]], Pictures]
+Images = NDArray[np.uint8]
+"""[envs, channels, height, width]"""
+Repaint = Callable[[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]], Images]
 """A frame for each pose, variant (0 is A, 1 is B) and colour (0 is blue, 1 is green)."""
 
 LEVEL_LIMIT = 2**31 - 1
 LARGEST_SIZE = 1024
-"""Pixels a side of any picture."""
+"""Pixels a side of any image."""
 
 
 @dataclass(frozen=True)
 class Step:
-    """What one action of each member led to. Members are on the first axis of every field.
+    """What one action of each env led to. Envs are on the first axis of every field.
 
     The arrays are the caller's to keep: no later step writes to them.
     """
 
-    observation: Pictures
-    """To act on next. Where an episode ended, this is the first picture of the next one."""
+    observation: Images
+    """To act on next. Where an episode ended, this is the first image of the next one."""
     reward: NDArray[np.float32]
     terminated: NDArray[np.bool_]
     """The episode reached an end of its own, so nothing follows it."""
     truncated: NDArray[np.bool_]
     """A time limit cut the episode short. Never true together with `terminated`."""
-    last_observation: Pictures
-    """The picture that the action led to. It differs from `observation` where an episode ended."""
+    last_observation: Images
+    """The image that the action led to. It differs from `observation` where an episode ended."""
     level: NDArray[np.int64]
     """The level in which the action was taken."""
 
@@ -52,11 +52,11 @@ class Step:
 
 
 class Restart(NamedTuple):
-    """The members that could not be restored, and so began their episodes again."""
+    """The envs that could not be restored, and so began their episodes again."""
 
-    members: NDArray[np.bool_]
-    observation: Pictures
-    """Every member's."""
+    envs: NDArray[np.bool_]
+    observation: Images
+    """Every env's."""
 
 
 class Spaces(NamedTuple):
@@ -68,7 +68,7 @@ class Spaces(NamedTuple):
 
 
 class Environment(ABC):
-    """A batch of members that step together, with no filler step between episodes."""
+    """A batch of environments (envs) that step together, with no filler step between episodes."""
 
     num_envs: int
     num_levels: int
@@ -82,19 +82,19 @@ class Environment(ABC):
     frame_rate: int = 30
     """Steps a second, in a video."""
     repaint: Repaint | None = None
-    """In a world with variants and colours, draws `poses` again in any of them."""
+    """In an environment with variants and colours, draws `poses` again in any of them."""
 
     @property
     def spaces(self) -> Spaces:
         return Spaces(self.observation_shape, self.actions, self.frame_channels)
 
     @abstractmethod
-    def reset(self) -> Pictures:
-        """Start a new episode in every member."""
+    def reset(self) -> Images:
+        """Start a new episode in every env."""
 
     @abstractmethod
     def step(self, actions: ArrayLike) -> Step:
-        """Take one action in each member, and start a new episode wherever one ends."""
+        """Take one action in each env, and start a new episode wherever one ends."""
 
     @abstractmethod
     def state_dict(self) -> State:
@@ -104,29 +104,29 @@ class Environment(ABC):
     def load_state_dict(self, state: State) -> Restart | None:
         """Go back to a state saved by an environment with the same settings and seed.
 
-        Only a world that does not repeat itself from a seed can fail to, and then it says where.
+        Only one that does not repeat itself from a seed can fail to, and then it says where.
         """
 
     def score(
         self, returns: NDArray[np.float64], levels: NDArray[np.int64]
     ) -> NDArray[np.float64] | None:
-        """Episodes' returns on a scale where 1 is the best, if this world has one."""
+        """Episodes' returns on a scale where 1 is the best, if this environment has one."""
         return None
 
     def level_name(self, level: int) -> str:
-        """What to call a level in a picture."""
+        """What to call a level in an image."""
         return f"level {level}"
 
     def factors(self) -> dict[str, NDArray[Any]]:
-        """What the world tells of each member's current picture, such as its colour, by name."""
+        """What the environment tells of each env's current image, such as its colour, by name."""
         return {}
 
     def poses(self) -> NDArray[np.float64] | None:
-        """Each member's joint positions, if the world can `repaint` them."""
+        """Each env's joint positions, if the environment can `repaint` them."""
         return None
 
     def body(self) -> NDArray[np.bool_] | None:
-        """Where the body is in each member's newest frame, if that is known."""
+        """Where the body is in each env's newest frame, if that is known."""
         return None
 
     def optimal_encoders(self) -> dict[str, Callable[[Any], Any]]:
@@ -134,10 +134,10 @@ class Environment(ABC):
         return {}
 
     def provenance(self) -> dict[str, str]:
-        """What decides this world's pictures beyond its settings, for the run's record."""
+        """What decides this environment's images beyond its settings, for the run's record."""
         return {}
 
-    def close(self) -> None:  # noqa: B027 (most worlds hold nothing to release)
+    def close(self) -> None:  # noqa: B027 (most environments hold nothing to release)
         """Release the simulator."""
 
     def __enter__(self) -> Self:
@@ -148,11 +148,11 @@ class Environment(ABC):
 
 
 class EnvSettings(Settings, ABC):
-    """The `env.*` keys. Each world extends them, and builds itself from them."""
+    """The `env.*` keys. Each environment extends them, and builds itself from them."""
 
     task: str
     num_envs: NumEnvs = 64
-    """Members that step together in training."""
+    """Envs that step together in training."""
 
     @property
     def steps_per_action(self) -> int:
@@ -161,16 +161,16 @@ class EnvSettings(Settings, ABC):
 
     @abstractmethod
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        """This world, on one split."""
+        """This environment, on one split."""
 
     def make(self, split: Split, seed: int) -> Environment:
-        """This world as a user asks for it, with `num_envs` members."""
+        """This environment as a user asks for it, with `num_envs` envs."""
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)
         return self.build(split, seed, self.num_envs)
 
     def spaces(self) -> Spaces:
-        """The shape of a picture, and the actions."""
+        """The shape of an image, and the actions."""
         with self.build("train", 0, 1) as env:
             return env.spaces
 
@@ -182,6 +182,6 @@ def level_range(num_levels: int, split: Split) -> range:
     return range(num_levels) if split == "train" else range(num_levels, LEVEL_LIMIT)
 
 
-def member_seeds(seed: int, split: Split, num_envs: int) -> list[int]:
-    """A random stream for each member. Other seeds and the other split get unrelated ones."""
-    return [derive_seed(seed, "member", split, member) for member in range(num_envs)]
+def env_seeds(seed: int, split: Split, num_envs: int) -> list[int]:
+    """A random stream for each env. Other seeds and the other split get unrelated ones."""
+    return [derive_seed(seed, "member", split, env_id) for env_id in range(num_envs)]

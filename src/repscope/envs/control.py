@@ -15,7 +15,7 @@ class ControlSettings(ReplayedSettings):
     """The `env.*` keys of a suite that draws MuJoCo's bodies."""
 
     num_envs: NumEnvs = 32
-    """Members that step together in training."""
+    """Envs that step together in training."""
     size: Annotated[Count, Field(le=LARGEST_SIZE)] = 64
     """Pixels a side."""
     renderer: Literal["raycast", "opengl"] = "raycast"

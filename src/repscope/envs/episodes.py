@@ -13,14 +13,14 @@ from repscope.state import State
 class Episode(NamedTuple):
     """A finished episode, with its raw, undiscounted return."""
 
-    member: int
+    env_id: int
     level: int
     length: int
     total_reward: float
 
 
 class EpisodeTally:
-    """The running return and length of each member, and the episodes that finished last."""
+    """The running return and length of each env, and the episodes that finished last."""
 
     def __init__(self, num_envs: int, keep: int = 100) -> None:
         self.recent: deque[Episode] = deque(maxlen=keep)
@@ -32,8 +32,8 @@ class EpisodeTally:
         """Take in a step, and give the episodes that it ended."""
         self._returns += step.reward
         self._lengths += 1
-        members = np.flatnonzero(step.ended)
-        columns = members, step.level[members], self._lengths[members], self._returns[members]
+        envs = np.flatnonzero(step.ended)
+        columns = envs, step.level[envs], self._lengths[envs], self._returns[envs]
         finished = [Episode(*row) for row in zip(*(c.tolist() for c in columns), strict=True)]
         self.forget(step.ended)
         self.recent.extend(finished)
@@ -42,12 +42,12 @@ class EpisodeTally:
 
     @property
     def at_start(self) -> NDArray[np.bool_]:
-        """The members that have yet to take a step in their episode."""
+        """The envs that have yet to take a step in their episode."""
         return np.asarray(self._lengths == 0)
 
-    def forget(self, members: NDArray[np.bool_]) -> None:
-        """Start these members' sums again."""
-        self._returns[members] = self._lengths[members] = 0
+    def forget(self, envs: NDArray[np.bool_]) -> None:
+        """Start these envs' sums again."""
+        self._returns[envs] = self._lengths[envs] = 0
 
     def state_dict(self) -> State:
         return {

@@ -1,7 +1,7 @@
 """A batch of simulators that each repeat themselves from a seed.
 
-This is where such a world gets its action repeat, time limit and frame stack. Its state is each
-member's episode number and actions so far, which are replayed to restore it.
+This is where they get their action repeat, time limit and frame stack. Their state is each env's
+episode number and actions so far, which are replayed to restore it.
 """
 
 from abc import ABC, abstractmethod
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from repscope.envs.actions import Actions
-from repscope.envs.contract import Environment, EnvSettings, Pictures, Restart, Step
+from repscope.envs.contract import Environment, EnvSettings, Images, Restart, Step
 from repscope.errors import UserError
 from repscope.seeding import derive_seed
 from repscope.settings import Count, Few
@@ -20,7 +20,7 @@ from repscope.state import State
 
 
 class ReplayedSettings(EnvSettings):
-    """The `env.*` keys that all such worlds have."""
+    """The `env.*` keys that all such environments have."""
 
     frame_stack: Few = 3
     """Frames in an observation, oldest first."""
@@ -43,7 +43,7 @@ class Outcome(NamedTuple):
 
 
 class Simulator(ABC):
-    """One member."""
+    """One env."""
 
     actions: Actions
 
@@ -62,8 +62,8 @@ class Simulator(ABC):
 S = TypeVar("S", bound=Simulator)
 
 
-class ReplayedWorld(Environment, Generic[S]):
-    """Members step one after another, and are drawn together."""
+class ReplayedEnvironment(Environment, Generic[S]):
+    """Envs step one after another, and are drawn together."""
 
     def __init__(self, simulators: list[S], seeds: list[int], settings: ReplayedSettings) -> None:
         self.simulators, self._seeds, self._settings = simulators, seeds, settings
@@ -71,24 +71,24 @@ class ReplayedWorld(Environment, Generic[S]):
         self.steps_per_action = settings.action_repeat
         self._episodes, self._levels, self._times = np.zeros((3, self.num_envs), np.int64)
         self._histories: list[list[NDArray[Any]]] = [[] for _ in simulators]
-        for member in range(self.num_envs):
-            self._begin(member)
+        for env_id in range(self.num_envs):
+            self._begin(env_id)
         self._observation = self._first_observations(range(self.num_envs))
         _, channels, height, width = self._observation.shape
         self.observation_shape = channels, height, width
         self.frame_channels = channels // settings.frame_stack
 
     @abstractmethod
-    def draw(self, simulators: list[S]) -> Pictures:
+    def draw(self, simulators: list[S]) -> Images:
         """The current frame of each."""
 
-    def reset(self) -> Pictures:
+    def reset(self) -> Images:
         self._episodes += 1
         return self._restart(np.ones(self.num_envs, bool))
 
     def step(self, actions: ArrayLike) -> Step:
         executed = self.actions.executed(actions, self.num_envs)
-        outcomes = [self._act(member, action) for member, action in enumerate(executed)]
+        outcomes = [self._act(env_id, action) for env_id, action in enumerate(executed)]
         reward, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
         if not (np.abs(reward) <= np.finfo(np.float32).max).all():
             raise UserError(f"{self._settings.task} gave a reward that is NaN or infinite.")
@@ -115,9 +115,9 @@ class ReplayedWorld(Environment, Generic[S]):
     def load_state_dict(self, state: State) -> Restart | None:
         self._episodes[:], self._observation = state["episodes"], state["observation"].copy()
         astray = np.zeros(self.num_envs, bool)
-        for member, history in enumerate(state["histories"]):
-            self._begin(member)
-            astray[member] = any(any(self._act(member, action)[1:]) for action in history)
+        for env_id, history in enumerate(state["histories"]):
+            self._begin(env_id)
+            astray[env_id] = any(any(self._act(env_id, action)[1:]) for action in history)
         newest = self._observation[:, -self.frame_channels :]
         astray |= (self.draw(self.simulators) != newest).any(axis=(1, 2, 3))
         return Restart(astray, self._restart(astray)) if astray.any() else None
@@ -126,32 +126,32 @@ class ReplayedWorld(Environment, Generic[S]):
         for simulator in self.simulators:
             simulator.close()
 
-    def _begin(self, member: int) -> None:
-        seed = derive_seed(self._seeds[member], int(self._episodes[member]))
-        self._levels[member], self._times[member] = self.simulators[member].reset(seed), 0
-        self._histories[member] = []
+    def _begin(self, env_id: int) -> None:
+        seed = derive_seed(self._seeds[env_id], int(self._episodes[env_id]))
+        self._levels[env_id], self._times[env_id] = self.simulators[env_id].reset(seed), 0
+        self._histories[env_id] = []
 
-    def _act(self, member: int, action: NDArray[Any]) -> Outcome:
-        self._histories[member].append(action)
+    def _act(self, env_id: int, action: NDArray[Any]) -> Outcome:
+        self._histories[env_id].append(action)
         total = 0.0
         for _ in range(self._settings.action_repeat):
-            reward, terminated, truncated = self.simulators[member].step(action)
+            reward, terminated, truncated = self.simulators[env_id].step(action)
             total += reward
-            self._times[member] += 1
-            truncated = truncated or bool(self._times[member] >= self._settings.time_limit)
+            self._times[env_id] += 1
+            truncated = truncated or bool(self._times[env_id] >= self._settings.time_limit)
             if terminated or truncated:
                 break
         return Outcome(total, terminated, truncated and not terminated)
 
-    def _restart(self, which: NDArray[np.bool_]) -> Pictures:
-        """Begin these members' current episodes, and give every member's observation."""
-        if members := np.flatnonzero(which).tolist():
-            for member in members:
-                self._begin(member)
+    def _restart(self, which: NDArray[np.bool_]) -> Images:
+        """Begin these envs' current episodes, and give every env's observation."""
+        if env_ids := np.flatnonzero(which).tolist():
+            for env_id in env_ids:
+                self._begin(env_id)
             self._observation = self._observation.copy()
-            self._observation[members] = self._first_observations(members)
+            self._observation[env_ids] = self._first_observations(env_ids)
         return self._observation
 
-    def _first_observations(self, members: Sequence[int]) -> Pictures:
-        frames = self.draw([self.simulators[member] for member in members])
+    def _first_observations(self, env_ids: Sequence[int]) -> Images:
+        frames = self.draw([self.simulators[env_id] for env_id in env_ids])
         return np.tile(frames, (1, self._settings.frame_stack, 1, 1))

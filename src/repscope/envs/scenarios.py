@@ -1,4 +1,4 @@
-"""Worlds with two bodies and a colour that mostly tells which (Dunion et al., 2023).
+"""Environments with two bodies and a colour that mostly tells which (Dunion et al., 2023).
 
 A scenario is a variant of the body with a colour. P(blue | A) = P(green | B) = ρ.
 """
@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
-from repscope.envs.contract import Pictures, Split, member_seeds
-from repscope.envs.replayed import ReplayedSettings, ReplayedWorld, Simulator
+from repscope.envs.contract import Images, Split, env_seeds
+from repscope.envs.replayed import ReplayedEnvironment, ReplayedSettings, Simulator
 from repscope.errors import UserError
 from repscope.settings import Fraction
 
@@ -40,7 +40,7 @@ def _rgb(value: object) -> object:
 
 
 class ScenarioSettings(ReplayedSettings):
-    """The `env.*` keys of such a world."""
+    """The `env.*` keys of such an environment."""
 
     correlation: Fraction = 0.95
     """ρ = P(blue | A) = P(green | B), on the training split."""
@@ -51,7 +51,7 @@ class ScenarioSettings(ReplayedSettings):
     colour: Annotated[str | list[float], BeforeValidator(_rgb)] = "correlated"
     """correlated; or always blue, green, or any colour, such as 1,0.5,0."""
     greyscale: bool = False
-    """Take the colour out of every picture."""
+    """Take the colour out of every image."""
 
     def chances(self, correlation: float) -> dict[str, float]:
         """The probability, at this ρ, of each scenario that the keys allow."""
@@ -66,23 +66,25 @@ class ScenarioSettings(ReplayedSettings):
         return chances
 
     def only(self, scenario: str) -> Self:
-        """The same world, with nothing but one of those scenarios."""
+        """The same environment, with nothing but one of those scenarios."""
         variant, colour = scenario.split()
         fixed = {"variant": variant} | ({} if colour == "other" else {"colour": colour})
         return self.model_copy(update=fixed)
 
     def repaint(
         self, poses: NDArray[np.float64], variants: NDArray[np.int64], colours: NDArray[np.int64]
-    ) -> Pictures:
+    ) -> Images:
         """A frame for each pose, variant (0 is A, 1 is B) and colour (0 is blue, 1 is green)."""
         rgb, parts = np.array(list(_RGB.values()))[colours], []
         order = np.argsort(variants, kind="stable")
         for number in np.unique(variants):
             variant, rows = "AB"[number], order[variants[order] == number]
-            with self.only(f"{variant} blue").build("train", 0, 1) as world:
-                assert isinstance(world, ScenarioWorld)
+            with self.only(f"{variant} blue").build("train", 0, 1) as environment:
+                assert isinstance(environment, ScenarioEnvironment)
                 for some in np.array_split(rows, -(-len(rows) // _POSES_AT_A_TIME)):
-                    parts.append(world.finish(world.paint(variant, poses[some], rgb[some])[0]))
+                    parts.append(
+                        environment.finish(environment.paint(variant, poses[some], rgb[some])[0])
+                    )
         return np.concatenate(parts)[np.argsort(order)]
 
 
@@ -103,7 +105,7 @@ def draw_scenario(seed: int, settings: ScenarioSettings, correlation: float) -> 
 
 
 class ScenarioSimulator(Simulator):
-    """One member. The level's id is its scenario."""
+    """One env. The level's id is its scenario."""
 
     scenario: Scenario
 
@@ -127,7 +129,7 @@ class ScenarioSimulator(Simulator):
 S = TypeVar("S", bound=ScenarioSimulator)
 
 
-class ScenarioWorld(ReplayedWorld[S]):
+class ScenarioEnvironment(ReplayedEnvironment[S]):
     """The two splits differ only in their correlation."""
 
     num_levels = 4
@@ -144,21 +146,21 @@ class ScenarioWorld(ReplayedWorld[S]):
         self._colours = _RGB | {"other": settings.colour}
         correlation = settings.correlation if split == "train" else settings.test_correlation
         simulators = [simulator(settings, correlation) for _ in range(num_envs)]
-        super().__init__(simulators, member_seeds(seed, split, num_envs), settings)
+        super().__init__(simulators, env_seeds(seed, split, num_envs), settings)
 
     @abstractmethod
     def paint(
         self, variant: str, poses: NDArray[np.float64], colours: NDArray[np.float64]
-    ) -> tuple[Pictures, NDArray[np.bool_]]:
-        """Frames of a variant that some member has now, each in its RGB; and their masks."""
+    ) -> tuple[Images, NDArray[np.bool_]]:
+        """Frames of a variant that some env has now, each in its RGB; and their masks."""
 
-    def finish(self, frames: Pictures) -> Pictures:
+    def finish(self, frames: Images) -> Images:
         """Frames as the agent is to see them."""
         if self._greyscale:
             frames[:] = np.einsum("c,bchw->bhw", _LUMA, frames).round()[:, None]
         return frames
 
-    def draw(self, simulators: list[S]) -> Pictures:
+    def draw(self, simulators: list[S]) -> Images:
         return self.finish(self._painted(simulators)[0])
 
     def body(self) -> NDArray[np.bool_]:
@@ -170,7 +172,7 @@ class ScenarioWorld(ReplayedWorld[S]):
     def level_name(self, level: int) -> str:
         return SCENARIOS[level]
 
-    def _painted(self, simulators: list[S]) -> tuple[Pictures, NDArray[np.bool_]]:
+    def _painted(self, simulators: list[S]) -> tuple[Images, NDArray[np.bool_]]:
         variants, parts = [each.scenario.variant for each in simulators], []
         for variant in sorted(set(variants)):
             own = [each for each in simulators if each.scenario.variant == variant]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from repscope.envs.contract import Pictures, Step
+from repscope.envs.contract import Images, Step
 from repscope.state import State
 
 _FEWEST_STEPS, _FEWEST_FRAMES, _FEWEST_RESETS, _BLANK_STEPS = 32, 256, 2, 1000
@@ -11,17 +11,17 @@ _TIMES_LONGER = 4
 
 class Stillness:
     """An agent may stand still, and a screen may be dark for a while. So observations count as
-    constant only once they have outlasted two resets of every member, or have been blank for a
+    constant only once they have outlasted two resets of every env, or have been blank for a
     thousand steps; and only for far longer than any pause that did end.
     """
 
     def __init__(self, num_envs: int) -> None:
         self.steps = 0
-        """Since any member's observation changed."""
+        """Since any env's observation changed."""
         self._longest, self._resets = -1, np.zeros(num_envs, np.int64)
         self._blank = False
 
-    def add(self, before: Pictures, step: Step) -> None:
+    def add(self, before: Images, step: Step) -> None:
         if np.array_equal(before, step.observation) and (
             np.array_equal(before, step.last_observation)
         ):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import cast
 
 from repscope.agents.model import AgentModel, Policy
 from repscope.analysis.metrics import generalisation_bound, measure
@@ -23,14 +24,14 @@ def measure_model(model: AgentModel, config: Config) -> RunMeasurement:
     encoders = model.encoders() | {"untrained": untrained}
     measured = measure_on_rows(encoders, shuffles=config.measurement.shuffles)
     with config.env.build("train", 0, 1) as env:
-        result: RunMeasurement = {**measured, "world": env.provenance()}
+        result = cast(RunMeasurement, {**measured, "world": env.provenance()})
     if optimal:
         result["optimal"] = measure_on_rows(optimal, shuffles=0, observation=False)["encoders"]
     return result
 
 
 def measure_in_training(model: AgentModel, config: Config) -> dict[str, float]:
-    """The four metrics of the model's own encoders, without shuffles, as figures to log."""
+    """The four metrics of the model's own encoders, without shuffles, as metrics to log."""
     measure_on_rows, _ = _collected(model, config)
     result = measure_on_rows(model.encoders(), shuffles=0, observation=False, factors=False)
     return {
@@ -57,7 +58,7 @@ def generalisation(
 def _collected(
     model: AgentModel, config: Config
 ) -> tuple[Callable[..., Measurement], dict[str, Model]]:
-    """`measure`, fixed to one set of the policy's rows; and the world's optimal encoders."""
+    """`measure`, fixed to one set of the policy's rows; and the environment's optimal encoders."""
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")
     policy = Policy(model, derive_seed(seed, "actions"))
     with config.env.build("train", seed, settings.num_envs) as env:

@@ -21,7 +21,7 @@ from repscope.store.results import (
 def evaluate_model(model: AgentModel, config: Config, episodes: int | None = None) -> Evaluation:
     """The returns on each split, from environments and random streams of their own.
 
-    In a world with scenarios, each is played by itself, and a split is their weighted mean. So one
+    Where there are scenarios, each is played by itself, and a split is their weighted mean. So one
     evaluation gives the return at any correlation, and no rare scenario is missed.
     """
     seed, count = derive_seed(config.seed, "evaluation"), episodes or config.evaluation.episodes
@@ -62,7 +62,7 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
 
 
 def evaluate_in_training(model: AgentModel, config: Config, episodes: int) -> dict[str, float]:
-    """Each mean of an evaluation, as figures to log."""
+    """Each mean of an evaluation, as metrics to log."""
     return {
         f"evaluation/{name}": mean
         for name, mean in means(evaluate_model(model, config, episodes)).items()
@@ -103,16 +103,14 @@ def _mixture(scenarios: dict[str, Returns], chances: dict[str, float]) -> Return
 
 
 def play_episodes(env: Environment, policy: Model, count: int, label: str) -> list[Episode]:
-    """`count` episodes, with each member's quota fixed beforehand.
+    """`count` episodes, with each env's quota fixed beforehand.
 
     Keeping the first to finish would favour short episodes.
     """
     owed = count // env.num_envs + (np.arange(env.num_envs) < count % env.num_envs)
     tally, episodes = EpisodeTally(env.num_envs), []
     observation = env.reset()
-    actions = env.actions.random(
-        env.num_envs, np.random.default_rng(0)
-    )  # idle members repeat theirs
+    actions = env.actions.random(env.num_envs, np.random.default_rng(0))  # idle envs repeat theirs
     with (
         inference(policy, "the policy") as act,
         progress(f"evaluating on {label}", count, "episodes") as task,
@@ -122,8 +120,8 @@ def play_episodes(env: Environment, policy: Model, count: int, label: str) -> li
             step = env.step(actions)
             observation = step.observation
             for episode in tally.add(step):
-                if playing[episode.member]:
-                    owed[episode.member] -= 1
+                if playing[episode.env_id]:
+                    owed[episode.env_id] -= 1
                     episodes.append(episode)
             task.update(len(episodes))
     return episodes

@@ -14,23 +14,23 @@ from repscope.analysis.models import inference
 from repscope.analysis.saliency.attribution import Saliency, saliency
 from repscope.analysis.saliency.sheet import save_sheet
 from repscope.config.schema import Config
-from repscope.envs.contract import Pictures
+from repscope.envs.contract import Images
 from repscope.seeding import derive_seed
 from repscope.store.results import RunSaliency, SaliencyEntry
 
 
 def explain_model(model: AgentModel, config: Config, folder: Path, caption: str) -> RunSaliency:
-    """Write a picture for each encoder, and one for the outputs, and give their figures.
+    """Write an image for each encoder, and one for the outputs, and give their numbers.
 
-    The pictures are of the first observation. The figures are over all of them.
+    The images are of the first observation. The numbers are over all of them.
     """
-    pictures, masks = _observe(model, config)
+    images, masks = _observe(model, config)
     settings, channels = config.saliency, config.env.spaces().frame_channels
     attribute = partial(saliency, baseline=settings.baseline, steps=settings.steps)
 
-    def figures(found: Saliency, picture: Path) -> SaliencyEntry:
+    def numbers(found: Saliency, image: Path) -> SaliencyEntry:
         return {
-            "picture": f"{folder.parent.name}/{folder.name}/{picture.name}",
+            "picture": f"{folder.parent.name}/{folder.name}/{image.name}",
             "completeness_error": found.completeness_error,
             "on_body": None if masks is None else found.share_within(masks),
             "totals": found.totals.tolist(),
@@ -38,18 +38,18 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
 
     encoders = {}
     for name, encoder in model.encoders().items():
-        found = attribute(encoder, pictures)
+        found = attribute(encoder, images)
         title = f"The {name} encoder, {caption}"
         path = found.save(folder / f"{name}.png", title=title, frame_channels=channels)
-        encoders[name] = figures(found, path)
+        encoders[name] = numbers(found, path)
 
     def each_with_its_own_choice(output: Callable[[Tensor, Tensor], Tensor]) -> Saliency:
         parts = []
-        for picture in pictures[:, None]:
-            own = torch.from_numpy(picture).to(model.device)
-            parts.append(attribute(partial(_call, output, own), picture))
+        for image in images[:, None]:
+            own = torch.from_numpy(image).to(model.device)
+            parts.append(attribute(partial(_call, output, own), image))
         return Saliency(
-            observations=pictures,
+            observations=images,
             attributions=np.concatenate([part.attributions for part in parts]),
             changes=np.concatenate([part.changes for part in parts]),
         )
@@ -58,20 +58,20 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
     explained = {name: each_with_its_own_choice(output) for name, output in outputs.items()}
     maps = {name: np.abs(each.attributions[0]).sum(axis=(0, 1)) for name, each in explained.items()}
     path, title = folder / "outputs.png", f"Outputs, {caption}"
-    save_sheet(path, pictures[0], maps, title, frame_channels=channels, ranked=False)
+    save_sheet(path, images[0], maps, title, frame_channels=channels, ranked=False)
     return {
         "encoders": encoders,
-        "outputs": {name: figures(each, path) for name, each in explained.items()},
+        "outputs": {name: numbers(each, path) for name, each in explained.items()},
         "body_share": None if masks is None else float(masks.mean()),
     }
 
 
-def _call(output: Callable[[Tensor, Tensor], Tensor], own: Tensor, pictures: Tensor) -> Tensor:
-    return output(pictures.to(own.device), own)
+def _call(output: Callable[[Tensor, Tensor], Tensor], own: Tensor, images: Tensor) -> Tensor:
+    return output(images.to(own.device), own)
 
 
-def _observe(model: AgentModel, config: Config) -> tuple[Pictures, NDArray[np.bool_] | None]:
-    """What some members see a while into play, and where the body is in each channel of that."""
+def _observe(model: AgentModel, config: Config) -> tuple[Images, NDArray[np.bool_] | None]:
+    """What some envs see a while into play, and where the body is in each channel of that."""
     settings, seed = config.saliency, derive_seed(config.seed, "saliency")
     policy = Policy(model, seed, evaluating=True)
     with (

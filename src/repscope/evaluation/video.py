@@ -11,21 +11,21 @@ from repscope.agents.model import AgentModel, Policy
 from repscope.analysis.models import Model, inference
 from repscope.config.schema import Config
 from repscope.envs.contact_sheet import enlarged
-from repscope.envs.contract import SPLITS, Environment, Pictures
+from repscope.envs.contract import SPLITS, Environment, Images
 from repscope.files import atomic
 from repscope.progress import progress
 from repscope.seeding import derive_seed
 
-_MEMBERS, _GAP = 4, 8
+_NUM_ENVS, _GAP = 4, 8
 _FEWEST_FRAMES, _MOST_FRAMES = 48, 1000
 
 
 def record_videos(model: AgentModel, config: Config, stem: Path) -> list[Path]:
-    """A video of each split, with a few members side by side: MP4 with PyAV, else GIF."""
+    """A video of each split, with a few envs side by side: MP4 with PyAV, else GIF."""
     seed, paths = derive_seed(config.seed, "recording"), []
     suffix, write = ("mp4", _write_mp4) if importlib.util.find_spec("av") else ("gif", _write_gif)
     for split in SPLITS:
-        with config.env.build(split, seed, _MEMBERS) as env:
+        with config.env.build(split, seed, _NUM_ENVS) as env:
             frames = _play(env, Policy(model, seed, evaluating=True))
         paths.append(stem.with_name(f"{stem.name}-{split}.{suffix}"))
         with atomic(paths[-1]) as stream:
@@ -33,10 +33,10 @@ def record_videos(model: AgentModel, config: Config, stem: Path) -> list[Path]:
     return paths
 
 
-def _play(env: Environment, policy: Model) -> list[Pictures]:
-    """The members' frames, until each has finished an episode. Those that have go on playing."""
+def _play(env: Environment, policy: Model) -> list[Images]:
+    """The envs' frames, until each has finished an episode. Those that have go on playing."""
     observation, finished = env.reset(), np.zeros(env.num_envs, bool)
-    frames: list[Pictures] = []
+    frames: list[Images] = []
     with (
         inference(policy, "the policy") as act,
         progress("recording", _MOST_FRAMES, "frames") as task,
@@ -49,7 +49,7 @@ def _play(env: Environment, policy: Model) -> list[Pictures]:
     return frames
 
 
-def _side_by_side(frames: Pictures) -> Image.Image:
+def _side_by_side(frames: Images) -> Image.Image:
     tiles = [enlarged(frame) for frame in frames]
     width, height = (side + side % 2 + _GAP for side in tiles[0].size)  # H.264 needs even sides
     row = Image.new("RGB", (len(tiles) * width + _GAP, height + _GAP), "gray")

@@ -1,35 +1,37 @@
-"""Random changes to pictures that should not change what they mean."""
+"""Random changes to images that should not change what they mean."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
-from repscope.networks.devices import sent
+from repscope.networks.devices import to_device
 
 
-def random_shift(pictures: Tensor, padding: int, generator: torch.Generator) -> Tensor:
-    """Pad by repeating the edge, and crop back at a random offset for each picture."""
-    count, _, height, width = pictures.shape
+def random_shift(images: Tensor, padding: int, generator: torch.Generator) -> Tensor:
+    """Pad by repeating the edge, and crop back at a random offset for each image."""
+    count, _, height, width = images.shape
     offsets = torch.randint(2 * padding + 1, (2, count), generator=generator)
-    rows, columns = sent(offsets, pictures.device)
-    crops = pad(pictures, [padding] * 4, "replicate").unfold(2, height, 1).unfold(3, width, 1)
-    return crops[torch.arange(count, device=pictures.device), :, rows, columns]
+    rows, columns = to_device(offsets, images.device)
+    crops = pad(images, [padding] * 4, "replicate").unfold(2, height, 1).unfold(3, width, 1)
+    return crops[torch.arange(count, device=images.device), :, rows, columns]
 
 
-def random_convolution(pictures: Tensor, frame_channels: int, generator: torch.Generator) -> Tensor:
-    """sigmoid(K ∗ o), with a new 3 × 3 kernel of N(0, 1) entries for each picture's frames.
+def random_convolution(images: Tensor, frame_channels: int, generator: torch.Generator) -> Tensor:
+    """sigmoid(K ∗ o), with a new 3 × 3 kernel of N(0, 1) entries for each image's frames.
 
     The edge is repeated. Like its input, the result is on the scale 0 to 255, but is not rounded.
     """
-    count, _, height, width = pictures.shape
+    count, _, height, width = images.shape
     kernels = torch.randn(count * frame_channels, frame_channels, 3, 3, generator=generator)
-    padded = pad(pictures, [1] * 4, "replicate").reshape(
+    padded = pad(images, [1] * 4, "replicate").reshape(
         count, -1, frame_channels, height + 2, width + 2
     )
     by_frame = (
         padded.transpose(0, 1).flatten(1, 2).to(kernels.dtype, memory_format=torch.channels_last)
     )
     mixed = (
-        conv2d(by_frame, sent(kernels / 255, by_frame.device), groups=count).sigmoid_().mul_(255)
+        conv2d(by_frame, to_device(kernels / 255, by_frame.device), groups=count)
+        .sigmoid_()
+        .mul_(255)
     )
     return mixed.view(-1, count, frame_channels, height, width).transpose(0, 1).flatten(1, 2)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 _MOST_SHAPES = 64
 
 
-def sent(tensor: Tensor, device: torch.device) -> Tensor:
+def to_device(tensor: Tensor, device: torch.device) -> Tensor:
     """A tensor on a device. An ordinary copy from the host would wait for all queued work."""
     if tensor.device.type != "cpu" or device.type == "cpu":
         return tensor.to(device)
@@ -18,7 +18,7 @@ def sent(tensor: Tensor, device: torch.device) -> Tensor:
 
 def rows_of(tensor: Tensor, rows: Tensor) -> Tensor:
     """`tensor[rows]`, for row numbers that may be on the host."""
-    return tensor.index_select(0, sent(rows, tensor.device))
+    return tensor.index_select(0, to_device(rows, tensor.device))
 
 
 class ConvolutionStack(nn.Sequential):

@@ -1,4 +1,4 @@
-"""Encoders: pictures [batch, channels, height, width] on the scale 0 to 255 in, latents Z out."""
+"""Encoders: images [batch, channels, height, width] on the scale 0 to 255 in, latents Z out."""
 
 import math
 from typing import final
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from repscope import user_code
 from repscope.errors import UserError
-from repscope.networks.devices import ConvolutionStack, sent
+from repscope.networks.devices import ConvolutionStack, to_device
 from repscope.networks.initialisation import Initialisation, orthogonal
 
 Shape = tuple[int, int, int]
@@ -32,8 +32,8 @@ class ConvolutionalEncoder(nn.Module):
         self.linear = start.latent(nn.Linear(features, latent_size))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        scaled = as_input(pictures, self.linear.weight, torch.channels_last) / 255
+    def forward(self, images: Tensor) -> Tensor:
+        scaled = as_input(images, self.linear.weight, torch.channels_last) / 255
         features = self.convolutions(scaled).relu().permute(0, 2, 3, 1).flatten(1)
         latent: Tensor = self.linear(features).relu_()
         return latent
@@ -55,7 +55,7 @@ class ResidualBlock(nn.Module):
 
 @final
 class UserEncoder(nn.Module):
-    """A user's module. It is made from the picture's shape, and is given floats from 0 to 255."""
+    """A user's module. It is made from the image's shape, and is given floats from 0 to 255."""
 
     def __init__(self, reference: str, shape: Shape) -> None:
         super().__init__()
@@ -67,7 +67,7 @@ class UserEncoder(nn.Module):
         except (TypeError, RuntimeError, AttributeError) as error:
             raise UserError(
                 f"the encoder {reference} must be a module that is made from the shape {shape} "
-                f"and takes a batch of such pictures, but: {error}"
+                f"and takes a batch of such images, but: {error}"
             ) from error
         if not isinstance(latents, Tensor) or latents.ndim != 2 or len(latents) != 2:
             raise UserError(f"the encoder {reference} must give one tensor, [batch, features].")
@@ -80,9 +80,9 @@ class UserEncoder(nn.Module):
         self.register_buffer("_model", torch.empty(0), persistent=False)
         self.train()
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        own = as_input(pictures, self.get_buffer("_model"))
-        latent: Tensor = self.module(own.clone() if own is pictures else own)  # it may write there
+    def forward(self, images: Tensor) -> Tensor:
+        own = as_input(images, self.get_buffer("_model"))
+        latent: Tensor = self.module(own.clone() if own is images else own)  # it may write there
         return latent
 
 
@@ -97,7 +97,7 @@ def make_encoder(name: str, shape: Shape, width: int, start: Initialisation) -> 
 
 
 def _impala(shape: Shape, width: int, start: Initialisation) -> ConvolutionalEncoder:
-    """The residual network of Espeholt et al. (2018): three stages, each halving the picture."""
+    """The residual network of Espeholt et al. (2018): three stages, each halving the image."""
     stages, latent_size = _IMPALA_SIZES[width]
     layers: list[nn.Module] = []
     for inputs, channels in zip((shape[0], *stages), stages, strict=False):
@@ -111,7 +111,7 @@ def _impala(shape: Shape, width: int, start: Initialisation) -> ConvolutionalEnc
 
 
 def _small(shape: Shape, start: Initialisation) -> ConvolutionalEncoder:
-    """Two convolutions, for pictures of a few hundred pixels."""
+    """Two convolutions, for images of a few hundred pixels."""
     layers: list[nn.Module] = [
         orthogonal(nn.Conv2d(shape[0], 16, 3, stride=2, padding=1), math.sqrt(2)),
         nn.ReLU(inplace=True),
@@ -121,7 +121,7 @@ def _small(shape: Shape, start: Initialisation) -> ConvolutionalEncoder:
 
 
 def as_input(
-    pictures: Tensor, model: Tensor, layout: torch.memory_format = torch.contiguous_format
+    images: Tensor, model: Tensor, layout: torch.memory_format = torch.contiguous_format
 ) -> Tensor:
-    """Pictures on a tensor's device and of its type. They travel before they are widened."""
-    return sent(torch.as_tensor(pictures), model.device).to(model.dtype, memory_format=layout)
+    """Images on a tensor's device and of its type. They travel before they are widened."""
+    return to_device(torch.as_tensor(images), model.device).to(model.dtype, memory_format=layout)

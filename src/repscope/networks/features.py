@@ -20,7 +20,7 @@ class Convolutions(nn.Module):
         height, width = ((side - 1) // 2 - 2 * (layers - 1) for side in shape[1:])
         if min(height, width) < 1:
             raise UserError(
-                f"{shape[1]} × {shape[2]} pictures are too small for {layers} convolutions. "
+                f"{shape[1]} × {shape[2]} images are too small for {layers} convolutions. "
                 "Lower agent.convolutions."
             )
         self.latent_size = channels * height * width
@@ -30,8 +30,8 @@ class Convolutions(nn.Module):
             self.layers.append(nn.ReLU(inplace=True))
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
-    def forward(self, pictures: Tensor) -> Tensor:
-        x = as_input(pictures, next(self.parameters()), torch.channels_last) / 255
+    def forward(self, images: Tensor) -> Tensor:
+        x = as_input(images, next(self.parameters()), torch.channels_last) / 255
         maps: Tensor = self.layers(x)
         return maps.permute(0, 2, 3, 1).flatten(1)
 
@@ -53,23 +53,23 @@ class FeatureEncoder(nn.Module):
             nn.Tanh(),
         )
 
-    def forward(self, pictures: Tensor) -> Tensor:
+    def forward(self, images: Tensor) -> Tensor:
         """Z, [batch, N]."""
-        return self.project(self.look(pictures[:, -self._channels :]))
+        return self.project(self.trunk_output(images[:, -self._channels :]))
 
-    def look(self, pictures: Tensor) -> Tensor:
+    def trunk_output(self, images: Tensor) -> Tensor:
         """The trunk's output, [batch, frames, trunk size], oldest frame first."""
-        seen: Tensor = self.trunk(pictures.reshape(-1, self._channels, *pictures.shape[2:]))
-        return seen.view(len(pictures), -1, seen.shape[1])
+        seen: Tensor = self.trunk(images.reshape(-1, self._channels, *images.shape[2:]))
+        return seen.view(len(images), -1, seen.shape[1])
 
     def project(self, seen: Tensor) -> Tensor:
         """What the heads take, [batch, frames × N], from the trunk's output."""
         features: Tensor = self.projection(seen)
         return features.flatten(1)
 
-    def whole(self, pictures: Tensor) -> Tensor:
-        """What the heads take, from pictures."""
-        return self.project(self.look(pictures))
+    def whole(self, images: Tensor) -> Tensor:
+        """What the heads take, from images."""
+        return self.project(self.trunk_output(images))
 
     def newest(self, features: Tensor) -> Tensor:
         """Z, out of what the heads take."""

@@ -5,7 +5,7 @@ from torch import nn
 from repscope.networks.initialisation import orthogonal
 
 
-def perceptron(inputs: int, hidden: int, outputs: int, gain: float = 1.0) -> nn.Sequential:
+def mlp(inputs: int, hidden: int, outputs: int, gain: float = 1.0) -> nn.Sequential:
     """Two hidden ReLU layers, with orthogonal weights."""
     return nn.Sequential(
         orthogonal(nn.Linear(inputs, hidden), gain),

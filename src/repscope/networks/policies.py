@@ -12,12 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from repscope.networks.devices import sent
+from repscope.networks.devices import to_device
 
 
 def normal_like(tensor: Tensor, generator: torch.Generator) -> Tensor:
     """N(0, 1) noise of a tensor's shape, device and type."""
-    return sent(torch.randn(tensor.shape, generator=generator), tensor.device).to(tensor.dtype)
+    return to_device(torch.randn(tensor.shape, generator=generator), tensor.device).to(tensor.dtype)
 
 
 @final
@@ -31,9 +31,9 @@ class Categorical:
         """One action a row, by the Gumbel-max trick."""
         noise = torch.empty(self.log_probabilities.shape).exponential_(generator=generator)
         noise = noise.clamp(min=torch.finfo(noise.dtype).tiny)
-        return (self.log_probabilities - sent(noise.log(), self.log_probabilities.device)).argmax(
-            dim=1
-        )
+        return (
+            self.log_probabilities - to_device(noise.log(), self.log_probabilities.device)
+        ).argmax(dim=1)
 
     def evaluation_action(self, generator: torch.Generator) -> Tensor:
         """A discrete policy is evaluated by sampling."""

@@ -29,7 +29,7 @@ def in_evaluation_mode(module: nn.Module) -> Iterator[None]:
 
 
 @torch.no_grad()
-def move_toward(target: nn.Module, live: nn.Module, rate: float) -> None:
+def polyak_update(target: nn.Module, live: nn.Module, rate: float) -> None:
     """target ← (1 − rate)·target + rate·live. Buffers, such as running statistics, are copied."""
     for old, new in zip(target.parameters(), live.parameters(), strict=True):
         old.lerp_(new, rate)

@@ -15,9 +15,9 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from repscope import Batch, Host, Objective
-from repscope.toolkit import Count, NonNegative, Positive, Rule, perceptron, sent
+from repscope.toolkit import Count, NonNegative, Positive, Rule, mlp, to_device
 
-_LEAST_DEVIATION = 1e-6
+_LEAST_STD = 1e-6
 _UNITS_A_CHUNK = {"cpu": 2**21, "cuda": 2**27}
 
 
@@ -71,7 +71,7 @@ class Cmid(Objective):
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)
         inputs = 2 * host.latent_size + host.action_size
-        self.discriminator = perceptron(inputs, settings.hidden_size, 1)
+        self.discriminator = mlp(inputs, settings.hidden_size, 1)
         self.discriminator_adam = torch.optim.Adam(
             self.discriminator.parameters(), settings.discriminator_learning_rate, fused=True
         )
@@ -121,15 +121,15 @@ class Cmid(Objective):
         count, size = previous_latents.shape
 
         def uniform(high: int, *shape: int) -> Tensor:
-            return sent(torch.randint(high, shape, generator=generator), device)
+            return to_device(torch.randint(high, shape, generator=generator), device)
 
         k = min(settings.neighbours, count)
-        permutation = sent(torch.randperm(k, generator=generator), device)
+        permutation = to_device(torch.randperm(k, generator=generator), device)
         features, ranks = torch.arange(size), torch.arange(k, device=device).expand(size, count, k)
         if settings.sampled:
             features = torch.randperm(size, generator=generator)[: settings.sampled_features]
             ranks = uniform(k, len(features), count, 1)
-        features, rows = sent(features, device), torch.arange(count, device=device)[:, None]
+        features, rows = to_device(features, device), torch.arange(count, device=device)[:, None]
         if settings.conditioned:
             neighbours = nearest_rows(previous_latents[:, features], previous_actions, k)
             own, rest = neighbours.gather(2, ranks), neighbours.gather(2, permutation[ranks])
@@ -169,7 +169,7 @@ def nearest_rows(previous_latents: Tensor, previous_actions: Tensor, k: int) -> 
     next after the row itself is taken, counting round. That favours neither view.
     """
     latents, actions = (
-        (each - each.mean(dim=0)) / each.std(dim=0).clamp(min=_LEAST_DEVIATION)
+        (each - each.mean(dim=0)) / each.std(dim=0).clamp(min=_LEAST_STD)
         for each in (previous_latents, previous_actions)
     )
     rows = torch.arange(count := len(latents), device=latents.device)

@@ -1,4 +1,4 @@
-"""CURL (Laskin et al., 2020): among a batch, pick out another shift of the same picture.
+"""CURL (Laskin et al., 2020): among a batch, pick out another shift of the same image.
 
 logits_ij = f(shift o_i)ᵀ W f̄(another shift of o_j), and the loss is InfoNCE on them
 """
@@ -12,7 +12,7 @@ from repscope.toolkit import Count, Positive
 
 
 class Curl(Objective):
-    """Match each picture with another shift of itself, and with no other picture."""
+    """Match each image with another shift of itself, and with no other image."""
 
     requires = {"agent.algorithm": "sac", "agent.shifts": True}
     roles = ("critic",)

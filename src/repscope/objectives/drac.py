@@ -1,4 +1,4 @@
-"""DrAC (Raileanu et al., 2021): a shifted picture should get the same policy, or the same value.
+"""DrAC (Raileanu et al., 2021): a shifted image should get the same policy, or the same value.
 
 on the actor:   −mean log π(a | aug(o)), with a drawn from π(· | o)
 on the critic:  ½·mean((V(aug(o)) − sg V(o))²)
@@ -11,7 +11,7 @@ from repscope.toolkit import Count, NonNegative, Rule, random_shift
 
 
 class Drac(Objective):
-    """Give a shifted picture the same policy (on the actor) or value (on the critic)."""
+    """Give a shifted image the same policy (on the actor) or value (on the critic)."""
 
     families = ("on-policy",)
 
@@ -21,7 +21,7 @@ class Drac(Objective):
         weight: NonNegative = 0.1
         """The loss's weight."""
         padding: Count = 12
-        """The most that a picture is shifted, in pixels."""
+        """The most that an image is shifted, in pixels."""
 
     settings: Settings
 

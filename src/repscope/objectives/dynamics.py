@@ -16,8 +16,8 @@ from repscope.toolkit import (
     Count,
     NonNegative,
     Rule,
-    perceptron,
-    sent,
+    mlp,
+    to_device,
 )
 
 
@@ -39,7 +39,7 @@ class Dynamics(Objective):
         other_action_weight: NonNegative = 0.5
         """Of the term with another action."""
         action_noise: NonNegative = 0.3
-        """The deviation of the noise that makes another continuous action."""
+        """The std of the noise that makes another continuous action."""
         hidden_size: Count = 256
         """Units in each of the discriminator's two hidden layers."""
 
@@ -48,7 +48,7 @@ class Dynamics(Objective):
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)
         inputs = 2 * host.latent_size + host.action_size
-        self.discriminator = perceptron(inputs, settings.hidden_size, 1, gain=math.sqrt(2))
+        self.discriminator = mlp(inputs, settings.hidden_size, 1, gain=math.sqrt(2))
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         def logits(actions: Tensor, next_latents: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ class Dynamics(Objective):
         settings, actions, z_next = self.settings, batch.actions, batch.next_latents
         order = torch.randperm(len(actions), generator=self.host.generator)
         real = logits(actions, z_next)
-        other_next = logits(actions, z_next.index_select(0, sent(order, z_next.device)))
+        other_next = logits(actions, z_next.index_select(0, to_device(order, z_next.device)))
         other_action = logits(self.other_actions(actions), z_next)
         return {
             "real": settings.real_weight * softplus(-real).mean(),
@@ -70,7 +70,9 @@ class Dynamics(Objective):
     def other_actions(self, actions: Tensor) -> Tensor:
         """â: one of the minibatch's other actions, by their counts; or a continuous a + noise."""
         if isinstance(self.host.actions, Box):
-            noise = sent(torch.randn(actions.shape, generator=self.host.generator), actions.device)
+            noise = to_device(
+                torch.randn(actions.shape, generator=self.host.generator), actions.device
+            )
             return actions + self.settings.action_noise * noise.to(actions.dtype)
         others = []
         for own in torch.split(self.host.features(actions), list(self.host.actions.sizes), dim=1):

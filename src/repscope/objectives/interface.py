@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from repscope.envs.actions import Actions, Box
 from repscope.errors import UserError
-from repscope.networks.devices import sent
+from repscope.networks.devices import to_device
 from repscope.networks.policies import Distribution
 from repscope.registry import Rule
 from repscope.settings import NonNegative, Settings
@@ -44,14 +44,14 @@ class Host:
             ones = [a[:, None] == torch.arange(size, device=a.device) for a, size in choices]
             return torch.cat(ones, dim=1).float()
         ends = torch.tensor([self.actions.low, self.actions.high], dtype=actions.dtype)
-        return actions.clamp(*sent(ends, actions.device))
+        return actions.clamp(*to_device(ends, actions.device))
 
 
 class Batch(ABC):
     """A whole minibatch of transitions (o, a, r, o′). Each part is computed when first asked for.
 
     o′ is the true next observation, never the first of another episode. An off-policy agent's
-    latents are of the pictures as it trains on them, which are shifted unless it is plain SAC.
+    latents are of the images as it trains on them, which are shifted unless it is plain SAC.
     """
 
     @property
@@ -91,7 +91,7 @@ class Batch(ABC):
 
     @abstractmethod
     def encode(self, pictures: Tensor) -> Tensor:
-        """Any pictures' latents, from the live encoder and with gradient."""
+        """Any images' latents, from the live encoder and with gradient."""
 
     @abstractmethod
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
@@ -147,11 +147,11 @@ class Batch(ABC):
         raise _only("off-policy", "same_episode_observations")
 
     def shift(self, pictures: Tensor, generator: torch.Generator) -> Tensor:
-        """Any pictures, shifted at random as the agent shifts its own."""
+        """Any images, with the `random_shift` that the agent gives its own."""
         raise _only("off-policy", "shift")
 
     def encode_target(self, pictures: Tensor) -> Tensor:
-        """Any pictures' latents, from the critic's target encoder."""
+        """Any images' latents, from the critic's target encoder."""
         raise _only("off-policy", "encode_target")
 
 

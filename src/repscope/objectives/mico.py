@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import huber_loss
 
 from repscope import Batch, Host, Objective
-from repscope.toolkit import Fraction, NonNegative, Positive, Rule, frozen_copy, move_toward
+from repscope.toolkit import Fraction, NonNegative, Positive, Rule, frozen_copy, polyak_update
 
 _ZERO_NORM = 1e-6
 
@@ -49,7 +49,7 @@ class Mico(Objective):
         return {"loss": huber_loss(found, wanted, delta=self.settings.huber_threshold)}
 
     def after_step(self) -> None:
-        move_toward(self.target, self.host.encoder, self.settings.target_rate)
+        polyak_update(self.target, self.host.encoder, self.settings.target_rate)
 
     @staticmethod
     def working_memory(rows: int) -> int:

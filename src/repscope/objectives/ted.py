@@ -9,11 +9,11 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
 from repscope import Batch, Host, Objective
-from repscope.toolkit import sent
+from repscope.toolkit import to_device
 
 
 class Ted(Objective):
-    """Tell the next step from other pictures, with a classifier that takes features one by one."""
+    """Tell the next step from other images, with a classifier that takes features one by one."""
 
     requires = {
         "agent.algorithm": "svea",
@@ -36,7 +36,7 @@ class Ted(Objective):
         distant = batch.shift(batch.same_episode_observations(generator), generator)
         errors = [
             softplus(-self.logits(x, own)),
-            softplus(self.logits(x, own[sent(others, own.device)])),
+            softplus(self.logits(x, own[to_device(others, own.device)])),
             softplus(self.logits(x, batch.encode_target(distant))),
         ]
         return {"loss": torch.stack(errors).mean()}

@@ -1,1 +1,1 @@
-"""Pictures of MuJoCo models: a ray caster of our own, and MuJoCo's OpenGL renderer."""
+"""Images of MuJoCo models: a ray caster of our own, and MuJoCo's OpenGL renderer."""

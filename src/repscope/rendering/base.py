@@ -13,7 +13,7 @@ COLOURED_MATERIAL = "self"
 
 
 class Frames(NamedTuple):
-    """A batch of pictures, and where the body is in each."""
+    """A batch of images, and where the body is in each."""
 
     pixels: NDArray[np.uint8]
     """[batch, 3, size, size]"""
@@ -31,9 +31,9 @@ class Renderer(ABC):
     def render(
         self, datas: Sequence[mujoco.MjData], colours: NDArray[np.floating[Any]] | None = None
     ) -> Frames:
-        """A picture of each state, which has been through `make_drawable`.
+        """An image of each state, which has been through `make_drawable`.
 
-        `colours` is [batch, 3], from 0 to 1: each picture's RGB for the material `self`.
+        `colours` is [batch, 3], from 0 to 1: each image's RGB for the material `self`.
         """
 
     @abstractmethod

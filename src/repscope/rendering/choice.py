@@ -10,7 +10,7 @@ from repscope.rendering.base import Renderer
 def make_renderer(
     kind: Literal["raycast", "opengl"], model: mujoco.MjModel, size: int, camera: int = 0
 ) -> Renderer:
-    """A renderer of square pictures, `size` pixels a side, from this camera of the model."""
+    """A renderer of square images, `size` pixels a side, from this camera of the model."""
     if kind == "opengl":
         from repscope.rendering.opengl import OpenGLRenderer
 

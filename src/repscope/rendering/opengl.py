@@ -18,7 +18,7 @@ _FLAT_COLOURS = [int(mujoco.mjtRndFlag.mjRND_SEGMENT), int(mujoco.mjtRndFlag.mjR
 
 @final
 class OpenGLRenderer(Renderer):
-    """Draws each picture twice: once in colour, and once as the geoms' numbers, for the mask."""
+    """Draws each image twice: once in colour, and once as the geoms' numbers, for the mask."""
 
     def __init__(self, model: mujoco.MjModel, size: int, camera: int = 0) -> None:
         self._model, self._size = copy.copy(model), size
@@ -49,13 +49,13 @@ class OpenGLRenderer(Renderer):
     def pixels(
         self, datas: Sequence[mujoco.MjData], colours: NDArray[np.floating[Any]] | None = None
     ) -> NDArray[np.uint8]:
-        """The pictures without their masks."""
+        """The images without their masks."""
         pixels = np.empty((len(datas), 3, self._size, self._size), np.uint8)
         self._model.mat_rgba[:] = self._stock_colours
-        for member, data in enumerate(datas):
+        for env_id, data in enumerate(datas):
             if colours is not None and self._material >= 0:
-                self._model.mat_rgba[self._material, :3] = colours[member]
-            pixels[member] = self._draw(data, self._everything, flat=False).transpose(2, 0, 1)
+                self._model.mat_rgba[self._material, :3] = colours[env_id]
+            pixels[env_id] = self._draw(data, self._everything, flat=False).transpose(2, 0, 1)
         return pixels
 
     def close(self) -> None:
@@ -82,9 +82,9 @@ class OpenGLRenderer(Renderer):
         )
         self._scene.flags[_FLAT_COLOURS] = flat
         mujoco.mjr_render(self._viewport, self._scene, self._buffers)
-        picture = np.empty((self._size, self._size, 3), np.uint8)
-        mujoco.mjr_readPixels(picture, None, self._viewport, self._buffers)
-        return picture[::-1]
+        image = np.empty((self._size, self._size, 3), np.uint8)
+        mujoco.mjr_readPixels(image, None, self._viewport, self._buffers)
+        return image[::-1]
 
 
 def _release(context: Any, buffers: mujoco.MjrContext) -> None:

@@ -15,7 +15,7 @@ from repscope.store.log import TrainingLog, read_metrics
 
 def trunk(config: Config) -> str | None:
     """A text that is equal for runs that can share, or None for a run without a shift."""
-    if config.shift_step is None:
+    if config.correlation_shift_step is None:
         return None
     later = ["env.test_correlation"]
     if not config.evaluation.interval:  # else each run must play its own test split on the way
@@ -39,7 +39,11 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
     config = experiment.config
     with source.locked(), folder.locked():
         state = load_checkpoint(source.checkpoints)
-        if not state or state["shifted"] or (step := state["learner"]["step"]) != config.shift_step:
+        if (
+            not state
+            or state["shifted"]
+            or (step := state["learner"]["step"]) != config.correlation_shift_step
+        ):
             return
         folder.weights_file.unlink(missing_ok=True)
         for file in sorted(folder.checkpoints.glob("*.pt"), reverse=True):  # blocks go last
@@ -64,12 +68,12 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
 
 
 def _with_own_test_split(row: dict[str, float], config: Config) -> dict[str, float]:
-    """A row's test figures are a mixture of its scenarios', at the run's own correlation."""
+    """A row's test metrics are a mixture of its scenarios', at the run's own correlation."""
     if not isinstance(env := config.env, ScenarioSettings):
         return row
     chances = {name.replace(" ", "_"): p for name, p in env.chances(env.test_correlation).items()}
     return row | {
-        key: sum(row[f"evaluation/{name}_{figure}"] * p for name, p in chances.items() if p)
-        for figure in ("return", "score")
-        if (key := f"evaluation/test_{figure}") in row
+        key: sum(row[f"evaluation/{name}_{metric}"] * p for name, p in chances.items() if p)
+        for metric in ("return", "score")
+        if (key := f"evaluation/test_{metric}") in row
     }

@@ -1,4 +1,4 @@
-"""A preset's world by itself, with no agent."""
+"""A preset's environment by itself, with no agent."""
 
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ def make_env(
     Args:
         preset: A preset's name, or a TOML file.
         split: `"train"`, or `"test"` for the held-out levels.
-        seed: The members' random streams derive from it.
+        seed: The envs' random streams derive from it.
         settings: The preset's `env.*` keys, such as `task="coinrun"` or `num_envs=8`. For a
             policy that gives actions on the space's own range, pass `rescale_actions=False`.
     """

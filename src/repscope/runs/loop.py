@@ -20,7 +20,7 @@ from repscope.store.weights import save_weights
 
 _SECONDS_BETWEEN_COPIES = 1.0
 _COLLAPSED = 0.03
-"""A deviation of the features, which lie in ±1, below which the encoder is all but constant."""
+"""A std of the features, which lie in ±1, below which the encoder is all but constant."""
 
 
 class TrainingLoop:
@@ -72,7 +72,7 @@ class TrainingLoop:
                 raise KeyboardInterrupt
 
     def close(self) -> None:
-        self.learner.player.env.close()
+        self.learner.collector.env.close()
 
     def _advance(self, log: TrainingLog, task: Task, stop: Stop) -> None:
         """An off-policy advance is one minibatch, so a stop waits for it. Others can take hours."""
@@ -80,15 +80,17 @@ class TrainingLoop:
         long = self._config.agent.long_advances
         if long and time.monotonic() - self._copied_at >= _SECONDS_BETWEEN_COPIES:
             self._fallback, self._copied_at = copied(self._state(log)), time.monotonic()
-        if before == self._config.shift_step and not self._shifted:
-            self._shift()
+        if before == self._config.correlation_shift_step and not self._shifted:
+            self._correlation_shift()
         started = time.monotonic()
         try:
             with stop.abandonable() if long else nullcontext():
                 terms = learner.advance(task.update)
         except DivergedError as error:
             raise _diverged(f"{error} in the update after step {before:,}") from None
-        if (still := learner.player.stillness).constant and self._config.runtime.stop_if_constant:
+        if (
+            still := learner.collector.stillness
+        ).constant and self._config.runtime.stop_if_constant:
             raise UserError(
                 f"by step {learner.step:,}, no observation of {self._config.env.task} has changed "
                 f"for {still.steps:,} steps, though they varied before. Its renderer may have "
@@ -113,8 +115,8 @@ class TrainingLoop:
             if checks:
                 log.write(0, checks)
         elif checks or step == config.total_steps or self._passed(config.log_interval, before):
-            log.write(step, figures := self._figures() | checks)
-            note = f"return {figures['mean_return']:.2f}" if "mean_return" in figures else ""
+            log.write(step, metrics := self._metrics() | checks)
+            note = f"return {metrics['mean_return']:.2f}" if "mean_return" in metrics else ""
         self._unreported = None
         task.update(step, note)
 
@@ -125,41 +127,41 @@ class TrainingLoop:
     def _checks(self, folder: RunFolder, before: int) -> dict[str, float]:
         """Whichever of evaluation and measurement is due. A measured step's weights are kept."""
         config, model, step = self._config, self.learner.model, self.learner.step
-        figures: dict[str, float] = {}
+        metrics: dict[str, float] = {}
         measuring, at_shift = (
             self._passed(config.measurement.interval, before),
-            step == config.shift_step,
+            step == config.correlation_shift_step,
         )
         if measuring or at_shift:
             self._check_finite()
             save_weights(folder.snapshot_file(step), model.state_dict(), step)
         if measuring:
-            figures |= measure_in_training(model, config)
+            metrics |= measure_in_training(model, config)
         if config.evaluation.interval and (at_shift or step == config.total_steps):
-            figures |= evaluate_in_training(model, config, config.evaluation.episodes)
+            metrics |= evaluate_in_training(model, config, config.evaluation.episodes)
         elif self._passed(config.evaluation.interval, before):
-            figures |= evaluate_in_training(model, config, config.evaluation.interval_episodes)
-        return figures
+            metrics |= evaluate_in_training(model, config, config.evaluation.interval_episodes)
+        return metrics
 
-    def _figures(self) -> dict[str, float]:
+    def _metrics(self) -> dict[str, float]:
         """A row of the log, with each term's mean since the last row."""
-        figures = self.learner.player.figures() | self._means.take() | {"seconds": self._seconds}
-        figures["steps_per_second"] = 1 / figures.pop("seconds_a_step")
-        collapsed = figures.get("feature_deviation", 1) < _COLLAPSED
+        metrics = self.learner.collector.metrics() | self._means.take() | {"seconds": self._seconds}
+        metrics["steps_per_second"] = 1 / metrics.pop("seconds_a_step")
+        collapsed = metrics.get("feature_deviation", 1) < _COLLAPSED
         if collapsed and not self._collapsed:
             advice = [kind.collapse_advice for _, kind, _ in loadable(self._config.flat())]
             say(
-                f"warning: at step {self.learner.step:,} the features' deviation is "
-                f"{figures['feature_deviation']:.3f}. If it stays so low, the encoder has "
+                f"warning: at step {self.learner.step:,} the features' std is "
+                f"{metrics['feature_deviation']:.3f}. If it stays so low, the encoder has "
                 f"collapsed. {' '.join(advice)}".rstrip()
             )
         self._collapsed = collapsed
-        return figures
+        return metrics
 
-    def _shift(self) -> None:
-        config, player = self._config, self.learner.player
-        player.env.close()
-        player.move_to(config.env.make("test", config.seed))
+    def _correlation_shift(self) -> None:
+        config, collector = self._config, self.learner.collector
+        collector.env.close()
+        collector.move_to(config.env.make("test", config.seed))
         self._shifted = True
 
     def _state(self, log: TrainingLog) -> State:

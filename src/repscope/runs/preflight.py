@@ -22,7 +22,9 @@ def preflight(config: Config, *, measuring: bool) -> None:
                 pass
             learner.state_dict()
     if missed := config.untrained_parts:
-        event, key = ("shifts", "shift.step") if config.shift_step else ("ends", "steps")
+        event, key = (
+            ("shifts", "shift.step") if config.correlation_shift_step else ("ends", "steps")
+        )
         say(f"warning: {config.label} {event} before its {missed}, or raise {key}.")
-    if (shift := config.shift.step) and not config.shift_step:
+    if (shift := config.shift.step) and not config.correlation_shift_step:
         say(f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}.")

@@ -87,16 +87,16 @@ class Run:
 
     @property
     def encoders(self) -> dict[str, nn.Module]:
-        """`actor` and `critic`, or `shared`. Each maps pictures from 0 to 255 to latents."""
+        """`actor` and `critic`, or `shared`. Each maps images from 0 to 255 to latents."""
         return self._loaded[0].encoders()
 
     @cached_property
     def policy(self) -> nn.Module:
-        """Maps pictures from 0 to 255 to sampled actions, with a random stream of its own."""
+        """Maps images from 0 to 255 to sampled actions, with a random stream of its own."""
         return Policy(self._loaded[0], derive_seed(self._config.seed, "loaded policy"))
 
     def make_env(self, split: Split = "train", *, seed: int = 0) -> Environment:
-        """The world that this run trained in."""
+        """The environment that this run trained in."""
         return self._config.env.make(split, seed)
 
     def evaluate(self, *overrides: Override, again: bool = False) -> EvaluationFile:
@@ -104,7 +104,7 @@ class Run:
 
         A saved result for the same step and settings is reused, unless `again` is set.
         `overrides` may change `evaluation.*` and `runtime.*`. They may also change `env.*`, to
-        try the agent in another world, and the result is then not saved.
+        try the agent in another environment, and the result is then not saved.
         """
         result = self._result("evaluation.json", "evaluation", evaluate_model, overrides, again)
         return cast(EvaluationFile, result)
@@ -112,11 +112,13 @@ class Run:
     def record(self, *overrides: Override) -> list[Path]:
         """Write a video of each split into `videos`. `overrides` are as for `evaluate`."""
         config = self._overridden(overrides, "evaluation")
-        world = (
+        environment = (
             "" if config.env == self._config.env else f"-{derive_seed(0, repr(config.env)):x}"[:7]
         )
         with self._working(config) as model:
-            return record_videos(model, config, self.path / "videos" / f"step-{self.step}{world}")
+            return record_videos(
+                model, config, self.path / "videos" / f"step-{self.step}{environment}"
+            )
 
     def measure(self, *overrides: Override, again: bool = False) -> InformationFile:
         """What the encoders hold, as in `information.json`.
@@ -137,7 +139,7 @@ class Run:
         return result
 
     def saliency(self, *overrides: Override, again: bool = False) -> SaliencyFile:
-        """Draw where the networks look into `saliency`, and give the figures of `saliency.json`.
+        """Draw where the networks look into `saliency`, and give the numbers of `saliency.json`.
 
         A saved result for the same step and settings is reused, unless `again` is set.
         `overrides` may change `saliency.*` and `runtime.*`.
@@ -156,7 +158,7 @@ class Run:
 
     def _result_file(self, name: str) -> Path:
         """At the top of the folder for the weights that stand for the run, else in `snapshots`."""
-        if self.step == (self._shift or weights_step(self._folder.weights_file)):
+        if self.step == (self._correlation_shift or weights_step(self._folder.weights_file)):
             return self.path / name
         return self._folder.snapshot_file(self.step).with_suffix(f".{name}")
 
@@ -181,7 +183,7 @@ class Run:
         config, scale = self._overridden(overrides, section), self._folder.record().scale
         stamp: Stamp = {
             "step": self.step,
-            "shift": config.shift_step,
+            "shift": config.correlation_shift_step,
             "scale": scale,
             "modified": Experiment(config, scale).modified,
             "settings": getattr(config, section).model_dump(),
@@ -193,7 +195,7 @@ class Run:
             return saved
         with self._working(config) as model:
             result = {**stamp, **compute(model, config)}
-        if elsewhere:  # a result in another world is not the run's own
+        if elsewhere:  # a result in another environment is not the run's own
             return result | {"env": elsewhere}
         self._save(name, result)
         return result
@@ -207,7 +209,7 @@ class Run:
                 listed = ", ".join(f"{each}.*" for each in free)
                 raise UserError(f"{key} is fixed by the run. These are not: {listed}.")
         if config.env != self._config.env and config.env.spaces() != self._config.env.spaces():
-            raise UserError("these env.* keys change the pictures' shape or the actions.")
+            raise UserError("these env.* keys change the images' shape or the actions.")
         return config
 
     @contextmanager
@@ -241,19 +243,21 @@ class Run:
 
     def _find_weights(self, at: int | str | None) -> Path:
         final, snapshots = self._folder.weights_file, self._folder.snapshot_steps()
-        if at == "final" or (at is None and self._shift is None):
+        if at == "final" or (at is None and self._correlation_shift is None):
             return final
-        step = self._shift if at in ("shift", None) else whole_number(at)
+        step = self._correlation_shift if at in ("shift", None) else whole_number(at)
         if final.exists() and step == weights_step(final):
             return final
         if isinstance(step, int) and step in snapshots:
             return self._folder.snapshot_file(step)
-        kept = ", ".join([*map(str, snapshots), *["shift"] * (self._shift in snapshots), "final"])
+        kept = ", ".join(
+            [*map(str, snapshots), *["shift"] * (self._correlation_shift in snapshots), "final"]
+        )
         asked = "shift" if at is None else at
         raise UserError(f"{self.path} kept no weights at {asked}. Choose from: {kept}.")
 
     @cached_property
-    def _shift(self) -> int | None:
+    def _correlation_shift(self) -> int | None:
         """The step of the shift, if the newest weights have reached it."""
-        shift, final = self._config.shift_step, self._folder.weights_file
+        shift, final = self._config.correlation_shift_step, self._folder.weights_file
         return shift if shift and final.exists() and weights_step(final) >= shift else None

@@ -193,8 +193,8 @@ def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop)
     earlier = folder.record() if folder.holds_work() else None
     experiment = Experiment(config, earlier.scale if earlier else experiment.scale)
     inexact = earlier.inexact_resumes if earlier else []
-    if restarted := learner.player.restarted:
-        say(f"warning: {restarted} members did not replay exactly, and restart their episodes.")
+    if restarted := learner.collector.restarted:
+        say(f"warning: {restarted} envs did not replay exactly, and restart their episodes.")
         inexact = [*inexact, learner.step]
     folder.start(
         config,
@@ -203,6 +203,6 @@ def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop)
         scale=experiment.scale,
         modified=experiment.modified,
         inexact_resumes=inexact,
-        **provenance(learner.player.env, learner.model.device),
+        **provenance(learner.collector.env, learner.model.device),
     )
     folder.update_record(code=code.keep_copies(config.flat(), folder.path))

@@ -84,7 +84,7 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
             return damaged(folder.metrics_file, mend)
     if not to_train:
         return None
-    shift = folder.config().shift_step
+    shift = folder.config().correlation_shift_step
     if shift and record.step > shift and _step_of(folder.snapshot_file(shift)) is None:
         return weights(folder.snapshot_file(shift), shift)
     if not complete and newest_step(folder.checkpoints) is not None:

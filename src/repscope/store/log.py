@@ -1,4 +1,4 @@
-"""The training log: `metrics.jsonl`, and the same figures for TensorBoard and W&B."""
+"""The training log: `metrics.jsonl`, and the same metrics for TensorBoard and W&B."""
 
 import json
 import os
@@ -47,15 +47,15 @@ class TrainingLog:
         """The last rows, for a checkpoint to hold, so that a torn end can be mended."""
         return _tail(self._path, _KEPT_BYTES).decode("latin-1")
 
-    def write(self, step: int, figures: dict[str, float]) -> None:
+    def write(self, step: int, metrics: dict[str, float]) -> None:
         """Add a row."""
-        self._file.write(json.dumps({"step": step, **figures}, allow_nan=False).encode() + b"\n")
+        self._file.write(json.dumps({"step": step, **metrics}, allow_nan=False).encode() + b"\n")
         self._file.flush()
         if self._events:
-            for name, value in figures.items():
+            for name, value in metrics.items():
                 self._events.add_scalar(name, value, step)
         if self._tracker:
-            self._tracker.write(step, figures)
+            self._tracker.write(step, metrics)
 
     def sync(self) -> None:
         """Put every row on disk."""
@@ -71,13 +71,13 @@ class TrainingLog:
 
 
 class Means:
-    """Figures since the last row."""
+    """Metrics since the last row."""
 
     def __init__(self) -> None:
         self._values: dict[str, list[float]] = {}
 
-    def add(self, figures: dict[str, float]) -> None:
-        for name, value in figures.items():
+    def add(self, metrics: dict[str, float]) -> None:
+        for name, value in metrics.items():
             self._values.setdefault(name, []).append(value)
 
     def take(self) -> dict[str, float]:

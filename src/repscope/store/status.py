@@ -25,7 +25,7 @@ State = Literal[
 
 
 @dataclass(frozen=True)
-class Survey:
+class RunStatus:
     """One run, as its files stand. Results are given only if they are of the right step."""
 
     name: RunName
@@ -78,40 +78,40 @@ class Survey:
         return {section: result for section, result in by_section if result}
 
 
-def survey(path: Path) -> list[Survey]:
+def find_runs(path: Path) -> list[RunStatus]:
     """Every run of a study, started or not; or every run under any other folder."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder.")
     manifest = read_manifest(path)
     named = {name.path(path): name for name in (manifest.runs if manifest else [])}
-    surveys = [survey_run(RunFolder(each), named.get(each)) for each in named | _found(path)]
-    if not surveys:
+    statuses = [run_status(RunFolder(each), named.get(each)) for each in named | _found(path)]
+    if not statuses:
         raise UserError(f"{path} holds no runs.")
-    methods = list(dict.fromkeys(each.name.method for each in surveys))
-    surveys = with_queue(surveys)
-    return sorted(surveys, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
+    methods = list(dict.fromkeys(each.name.method for each in statuses))
+    statuses = with_queue(statuses)
+    return sorted(statuses, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
 
 
-def with_queue(surveys: list[Survey]) -> list[Survey]:
+def with_queue(statuses: list[RunStatus]) -> list[RunStatus]:
     """The same runs, with those that wait in a Slurm job as queued."""
-    idle = (each for each in surveys if each.state not in ("running", "finished"))
+    idle = (each for each in statuses if each.state not in ("running", "finished"))
     try:
         queued = live_jobs(each.folder.ticket_file for each in idle)
     except UserError as error:
         say(f"warning: queued runs are not shown as such. {error}")
-        return surveys
+        return statuses
     return [
         replace(each, state="queued", error="") if each.folder.ticket_file in queued else each
-        for each in surveys
+        for each in statuses
     ]
 
 
-def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
+def run_status(folder: RunFolder, name: RunName | None = None) -> RunStatus:
     """One run. A damaged one is given as such, so that it does not hide the others."""
     error = folder.failure_file.read_text("utf-8") if folder.failure_file.is_file() else ""
     name_if_unread = name or name_from_path(folder.path) or RunName(folder.path.name, "", 0)
     if not folder.holds_run():
-        return Survey(name_if_unread, folder, "failed" if error else "pending", error=error)
+        return RunStatus(name_if_unread, folder, "failed" if error else "pending", error=error)
     damage = None
     try:
         damage = None if folder.is_locked() else find_damage(folder)
@@ -120,14 +120,18 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
         record, config = folder.record(), folder.config()
         trained = record.status == "complete"
         evaluation, information, saliency = (
-            _current(folder.path / file, config.shift_step or record.step) if trained else None
+            _current(folder.path / file, config.correlation_shift_step or record.step)
+            if trained
+            else None
             for file in ("evaluation.json", "information.json", "saliency.json")
         )
         after_shift = None
         if trained and config.result_step < (last := config.total_steps):
             after_shift = _current(folder.snapshot_file(last).with_suffix(".evaluation.json"), last)
     except UserError as refusal:
-        return Survey(name_if_unread, folder, "damaged" if damage else "failed", error=str(refusal))
+        return RunStatus(
+            name_if_unread, folder, "damaged" if damage else "failed", error=str(refusal)
+        )
 
     error = record.error or error
     state: State = "failed" if error else "unmeasured" if trained else "stopped"
@@ -145,7 +149,7 @@ def survey_run(folder: RunFolder, name: RunName | None = None) -> Survey:
             method = in_path.method if in_path.task.endswith(task) else in_path.task
         name = RunName(method, config.env.task, config.seed)
     error = error if state in ("failed", "damaged") else ""
-    return Survey(
+    return RunStatus(
         name,
         folder,
         state,

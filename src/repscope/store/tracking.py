@@ -46,11 +46,11 @@ class Tracker:
             raise UserError(f"Weights & Biases did not start: {error}") from error
         self._run.config.update(config.flat(), allow_val_change=True)  # type: ignore[no-untyped-call]
 
-    def write(self, step: int, figures: dict[str, float]) -> None:
+    def write(self, step: int, metrics: dict[str, float]) -> None:
         """Send a row. W&B drops one that it has from before a resume. A fault stops no training."""
         try:
             if self._working:
-                self._run.log(figures, step=step, commit=True)
+                self._run.log(metrics, step=step, commit=True)
         except Exception as error:
             self._working = False
             say(f"warning: Weights & Biases failed, and gets no more rows: {error!r}")

@@ -15,7 +15,7 @@ from repscope.runs.branching import trunk
 from repscope.runs.training import as_begun, is_complete
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import Manifest, RunName
-from repscope.store.status import Survey, survey_run
+from repscope.store.status import RunStatus, run_status
 from repscope.studies.study import Study, check_distinct, read_study
 
 MAX_RUNS = 10_000
@@ -30,12 +30,12 @@ class Job:
     experiment: Experiment
     folder: RunFolder
 
-    def survey(self) -> Survey:
-        return survey_run(self.folder, self.name)
+    def status(self) -> RunStatus:
+        return run_status(self.folder, self.name)
 
     def is_done(self) -> bool:
         """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
-        if (found := self.survey()).state == "damaged":
+        if (found := self.status()).state == "damaged":
             return False
         if not is_complete(self.folder, as_begun(self.experiment, self.folder).config):
             return False

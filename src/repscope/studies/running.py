@@ -134,7 +134,7 @@ def jobs_left(plan: Plan) -> list[Job]:
     """The jobs that are not done."""
     jobs = [job for job in plan.jobs if not job.is_done()]
     for job in plan.jobs:
-        found, steps = job.survey(), job.experiment.config.total_steps
+        found, steps = job.status(), job.experiment.config.total_steps
         if found.step > steps:
             raise UserError(
                 f"{job.folder.path} has trained for {found.step:,} steps, and this study asks for "

@@ -32,7 +32,7 @@ class Study(Settings):
     normalise: Literal["range", "baseline"] | None = None
     """How returns are put on one scale across tasks."""
     published: str | None = None
-    """A built-in study, whose published figures are to stand beside the measured ones."""
+    """A built-in study, whose published numbers are to stand beside the measured ones."""
     settings: Keys = {}  # noqa: RUF012 (pydantic copies defaults)
     """For every method to which a key applies."""
     methods: Annotated[dict[str, Keys], Field(min_length=1)]

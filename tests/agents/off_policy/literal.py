@@ -19,20 +19,20 @@ def bce(logit, label):
     return -torch.log(torch.sigmoid(logit) if label else 1 - torch.sigmoid(logit))
 
 
-def shift(pictures, pad, generator):
-    _, _, height, width = pictures.shape
-    rows, columns = torch.randint(-pad, pad + 1, (2, len(pictures)), generator=generator) + pad
-    padded = np.pad(pictures.numpy(), [(0, 0), (0, 0), (pad, pad), (pad, pad)], "edge")
+def shift(images, pad, generator):
+    _, _, height, width = images.shape
+    rows, columns = torch.randint(-pad, pad + 1, (2, len(images)), generator=generator) + pad
+    padded = np.pad(images.numpy(), [(0, 0), (0, 0), (pad, pad), (pad, pad)], "edge")
     crops = [
         p[:, r : r + height, c : c + width] for p, r, c in zip(padded, rows, columns, strict=True)
     ]
     return torch.tensor(np.array(crops))
 
 
-def randconv(pictures, generator):
+def randconv(images, generator):
     """On the scale 0 to 255, so that the encoder's division leaves the sigmoid's own output."""
-    kernels = torch.randn(len(pictures) * 3, 3, 3, 3, generator=generator).split(3)
-    padded = torch.tensor(np.pad(pictures.numpy() / 255, [(0, 0), (0, 0), (1, 1), (1, 1)], "edge"))
+    kernels = torch.randn(len(images) * 3, 3, 3, 3, generator=generator).split(3)
+    padded = torch.tensor(np.pad(images.numpy() / 255, [(0, 0), (0, 0), (1, 1), (1, 1)], "edge"))
     return 255 * torch.stack(
         [
             torch.cat([torch.sigmoid(functional.conv2d(frame, kernel)) for frame in stack.split(3)])
@@ -86,9 +86,9 @@ class Literal:
             self.d_adam = torch.optim.Adam(self.own.values(), 1e-2)
             self.f_adam = torch.optim.Adam(encoder, 1e-3)
 
-    def encode(self, w, pictures, convolutions="critic.encoder", rest="critic.encoder", stop=False):
+    def encode(self, w, images, convolutions="critic.encoder", rest="critic.encoder", stop=False):
         parts = []
-        for x in pictures.split(3, dim=1) if self.keys["agent.per_frame"] else [pictures]:
+        for x in images.split(3, dim=1) if self.keys["agent.per_frame"] else [images]:
             x = x / 255
             for layer, stride in [(0, 2), (2, 1)]:
                 weight, bias = under(w, f"{convolutions}.trunk.layers.{layer}.")
@@ -100,17 +100,17 @@ class Literal:
             parts.append(torch.tanh(gain * x + offset))
         return torch.cat(parts, dim=1)
 
-    def q(self, w, pictures, actions):
-        inputs = torch.cat([self.encode(w, pictures), actions], dim=1)
+    def q(self, w, images, actions):
+        inputs = torch.cat([self.encode(w, images), actions], dim=1)
         return [mlp(w, f"critic.heads.{head}", inputs)[:, 0] for head in (0, 1)]
 
-    def act(self, pictures):
+    def act(self, images):
         if self.objective == "critic/ted":
-            z = self.encode(self.w, pictures).detach()
+            z = self.encode(self.w, images).detach()
         elif self.keys["agent.shared_encoder"]:
-            z = self.encode(self.w, pictures, rest="actor_encoder", stop=True)
+            z = self.encode(self.w, images, rest="actor_encoder", stop=True)
         else:
-            z = self.encode(self.w, pictures, "actor_encoder", "actor_encoder")
+            z = self.encode(self.w, images, "actor_encoder", "actor_encoder")
         mu, raw = mlp(self.w, "policy_head", z).chunk(2, dim=1)
         sigma = torch.exp(-10 + 6 * (torch.tanh(raw) + 1))
         y = mu + sigma * torch.randn(mu.shape, generator=self.generator)
@@ -128,8 +128,8 @@ class Literal:
         )
         o, a, r, terminated, o_next = map(self.column, ("o", "a", "r", "terminated", "o_next"))
 
-        def shifted(pictures):
-            return shift(pictures, self.keys["agent.padding"], generator)
+        def shifted(images):
+            return shift(images, self.keys["agent.padding"], generator)
 
         if algorithm == "drq":
             seen, second, nexts = shifted(o), shifted(o), [shifted(o_next), shifted(o_next)]
@@ -178,9 +178,9 @@ class Literal:
         rows = self.rows if rows is None else rows
         return torch.stack([torch.as_tensor(self.history[row][name]) for row in rows])
 
-    def target_of_shifted(self, pictures):
-        pictures = shift(pictures, self.keys["agent.padding"], self.own_generator)
-        return self.encode(self.target, pictures).detach()
+    def target_of_shifted(self, images):
+        images = shift(images, self.keys["agent.padding"], self.own_generator)
+        return self.encode(self.target, images).detach()
 
     def curl(self, seen, o):
         anchors, keys = self.encode(self.w, seen), self.target_of_shifted(o)
@@ -208,8 +208,8 @@ class Literal:
         own = self.encode(self.target, o_next).detach()
         k1, k2, b, k_bar, b_bar = self.own["vectors"]
         terms = []
-        for view, pictures in enumerate(views):
-            for i, x in enumerate(self.encode(self.w, pictures)):
+        for view, images in enumerate(views):
+            for i, x in enumerate(self.encode(self.w, images)):
                 for w, label in [
                     (own[i], 1),
                     (own[(i + offsets[view, i]) % count], 0),

@@ -1,4 +1,4 @@
-"""Tiny off-policy learners, on a world of noise that keeps its own record."""
+"""Tiny off-policy learners, on an environment of noise that keeps its own record."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.config.experiment import resolve
 from repscope.config.keys import read_overrides
 from repscope.envs.actions import Box
-from repscope.envs.replayed import Outcome, ReplayedSettings, ReplayedWorld, Simulator
+from repscope.envs.replayed import Outcome, ReplayedEnvironment, ReplayedSettings, Simulator
 
 METHODS = {
     "sac": ["agent.algorithm=sac"],
@@ -67,7 +67,7 @@ class Noise(Simulator):
         return self.random.integers(256, size=(3, 9, 10), dtype=np.uint8)
 
 
-class NoiseWorld(ReplayedWorld):
+class NoiseEnvironment(ReplayedEnvironment):
     def __init__(self):
         super().__init__([Noise()], [0], Settings(task="noise"))
 
@@ -77,7 +77,7 @@ class NoiseWorld(ReplayedWorld):
 
 class Settings(ReplayedSettings):
     def build(self, split, seed, num_envs):
-        return NoiseWorld()
+        return NoiseEnvironment()
 
 
 def make_learner(*overrides, device="cpu"):
@@ -86,7 +86,7 @@ def make_learner(*overrides, device="cpu"):
         {"critic.objectives.cmid.hidden_size": 8} if "critic.objectives=cmid" in overrides else {}
     )
     config = resolve(SIZES | small, "paper", read_overrides(overrides)).config
-    env = NoiseWorld()
+    env = NoiseEnvironment()
     model = SoftActorCritic(config.agent, env.spaces, config.seed).to(device)
     learner = OffPolicyLearner(
         env, model, agent=config.agent, actor=config.actor, critic=config.critic, seed=config.seed

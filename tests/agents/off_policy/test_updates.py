@@ -22,8 +22,8 @@ CASES = METHODS | {
 
 @pytest.fixture
 def float64(monkeypatch):
-    """Also for the actions that the world is given, which it records."""
-    monkeypatch.setattr(Box, "executed", lambda self, actions, members: actions)
+    """Also for the actions that the environment is given, which it records."""
+    monkeypatch.setattr(Box, "executed", lambda self, actions, num_envs: actions)
     torch.set_default_dtype(torch.float64)
     yield
     torch.set_default_dtype(torch.float32)
@@ -40,7 +40,7 @@ def test_losses_gradients_and_weights_are_those_of_the_equations(case, float64):
         for parameter in learner.model.parameters():
             parameter += 0.1 * torch.randn(parameter.shape, generator=learner.generator)
     learner.trainer.target.load_state_dict(learner.model.critic.state_dict())
-    literal, history = Literal(learner, keys), learner.player.env.simulators[0].history
+    literal, history = Literal(learner, keys), learner.collector.env.simulators[0].history
     attached = learner.trainer.objectives["critic"].attached.get(literal.objective)
     for number in range(5):
         figures = learner.advance()
@@ -86,15 +86,15 @@ def test_the_papers_networks():
     assert not any(p.any() for name, p in model.named_parameters() if name.endswith("bias"))
 
 
-def test_actions_span_the_worlds_range_and_evaluation_takes_the_mean():
+def test_actions_span_the_environments_range_and_evaluation_takes_the_mean():
     spaces = Spaces((3, 16, 16), Box((-0.4, 0, -np.inf), (0.4, 10, np.inf)))
     model = SoftActorCritic(OffPolicySettings(hidden_size=8), spaces, 0)
     assert model.in_range(torch.tensor([[-1], [1]])).tolist() == [
         pytest.approx(end) for end in ([-0.4, 0, -1], [0.4, 10, 1])
     ]
-    pictures, generator = torch.full((2, 3, 16, 16), 200), torch.Generator()
-    assert torch.equal(*model.act(pictures, generator, evaluating=True))
-    assert not torch.equal(*model.act(pictures, generator, evaluating=False))
+    images, generator = torch.full((2, 3, 16, 16), 200), torch.Generator()
+    assert torch.equal(*model.act(images, generator, evaluating=True))
+    assert not torch.equal(*model.act(images, generator, evaluating=False))
 
 
 def trained(*overrides, updates=1, **options):

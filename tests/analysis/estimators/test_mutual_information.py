@@ -81,7 +81,7 @@ def test_it_equals_scikit_learn_in_one_dimension(k):
     assert nats(**case, k=k) == pytest.approx(expected[0], abs=1e-6)
 
     case = overlapping_uniforms(np.random.default_rng(k))
-    case["y"][:2] = 5, 6  # labels of one member, which both drop
+    case["y"][:2] = 5, 6  # labels of one env, which both drop
     expected = mutual_info_classif(case["x"][:, None], case["y"], n_neighbors=k, random_state=0)
     assert nats(**case, k=k) == pytest.approx(expected[0], abs=1e-6)
 

@@ -14,29 +14,29 @@ from repscope.envs.suites.assembly import (
 )
 
 
-def describe(picture):
-    """A picture, read pixel by pixel: its specifications, its parts and the marker's place."""
-    cells = [[tuple(picture[:, 2 * row, 2 * i]) for i in range(8)] for row in range(3)]
+def describe(image):
+    """An image, read pixel by pixel: its specifications, its parts and the marker's place."""
+    cells = [[tuple(image[:, 2 * row, 2 * i]) for i in range(8)] for row in range(3)]
     specifications, parts = ([cell for cell in row if any(cell)] for row in cells[:2])
     return specifications, parts, cells[2].index((255, 255, 255))
 
 
-def test_rewards_and_endings_follow_from_the_picture():
+def test_rewards_and_endings_follow_from_the_image():
     env, generator = repscope.make_env("assembly", num_envs=8), np.random.default_rng(0)
     observation = env.reset()
     for _ in range(200):
         actions = generator.integers(2, size=8)
         step = env.step(actions)
-        for member, picture in enumerate(observation):
-            specifications, parts, marker = describe(picture)
+        for env_id, image in enumerate(observation):
+            specifications, parts, marker = describe(image)
             right = REJECT if parts[marker] != specifications[marker] else ACCEPT
-            missed = right == REJECT and actions[member] == ACCEPT
-            assert step.reward[member] == (1 if actions[member] == right else -1)
-            assert step.terminated[member] == (missed or marker == len(parts) - 1)
-            assert right_action(observation)[member] == right
-            assert parts_left(observation)[member] == len(parts) - marker
-            assert describe(step.observation[member])[2] == (
-                0 if step.ended[member] else marker + 1
+            missed = right == REJECT and actions[env_id] == ACCEPT
+            assert step.reward[env_id] == (1 if actions[env_id] == right else -1)
+            assert step.terminated[env_id] == (missed or marker == len(parts) - 1)
+            assert right_action(observation)[env_id] == right
+            assert parts_left(observation)[env_id] == len(parts) - marker
+            assert describe(step.observation[env_id])[2] == (
+                0 if step.ended[env_id] else marker + 1
             )
         observation = step.observation
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import repscope
-from repscope.envs.contract import member_seeds
+from repscope.envs.contract import env_seeds
 from repscope.envs.suites.procgen.environment import GAMES
 from repscope.envs.suites.procgen.loader import load_envpool
 
@@ -33,14 +33,14 @@ def test_it_is_envpool_without_the_filler_step():
         env_type="gymnasium",
         num_envs=1,
         num_levels=200,
-        seed=[member_seeds(0, "train", 1)[0] % 2**31],
+        seed=[env_seeds(0, "train", 1)[0] % 2**31],
     )
     with repscope.make_env("procgen", num_envs=1) as env:
         np.testing.assert_array_equal(env.reset(), raw.reset()[0])
         endings = 0
         for action in np.random.default_rng(0).integers(15, size=(400, 1), dtype=np.int32):
-            step, (picture, reward, terminated, _, info) = env.step(action), raw.step(action)
-            np.testing.assert_array_equal(step.last_observation, picture)
+            step, (image, reward, terminated, _, info) = env.step(action), raw.step(action)
+            np.testing.assert_array_equal(step.last_observation, image)
             assert (step.reward, step.ended, step.level) == (reward, terminated, info["level_seed"])
             if terminated:
                 endings += 1

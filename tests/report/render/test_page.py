@@ -70,7 +70,7 @@ def test_in_a_browser(page, tmp_path):
         assert tab.locator("h1").inner_text().startswith("On unseen levels")
         assert tab.locator("h2").all_inner_texts()[:2] == ["Learning", "What the encoders hold"]
         shown = tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-        assert shown == [True] * (len(FIGURES) + 1)  # and the sample pictures
+        assert shown == [True] * (len(FIGURES) + 1)  # and the sample images
         assert not tab.locator("#settings").is_visible()
         tab.get_by_text("Configuration", exact=True).click()
         assert tab.locator("#settings").is_visible()

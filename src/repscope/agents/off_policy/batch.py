@@ -112,6 +112,6 @@ class ReplayBatch(Batch):
         with in_evaluation_mode(encoder):
             return encoder(views.current[0]), encoder(views.next[0])
 
-    def _live(self, pictures: Tensor) -> Tensor:
+    def _live(self, images: Tensor) -> Tensor:
         with torch.enable_grad():  # whoever asks first, all share it
-            return self.encode(pictures)
+            return self.encode(images)

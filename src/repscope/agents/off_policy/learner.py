@@ -1,11 +1,11 @@
-"""The one off-policy learner: a step in the world, then an update."""
+"""The one off-policy learner: a step in the environment, then an update."""
 
 from collections.abc import Callable
 from typing import final
 
 import torch
 
-from repscope.agents.collector import Player
+from repscope.agents.collector import Collector
 from repscope.agents.learner import Learner
 from repscope.agents.off_policy.batch import Sample
 from repscope.agents.off_policy.model import SoftActorCritic
@@ -40,7 +40,7 @@ class OffPolicyLearner(Learner):
     ) -> None:
         super().__init__(seed)
         self.model, self._agent = model, agent
-        self.player = Player(env, derive_seed(seed, "actions"), _RECENT_EPISODES)
+        self.collector = Collector(env, derive_seed(seed, "actions"), _RECENT_EPISODES)
         self.buffer = ReplayBuffer(agent.buffer_size, env.spaces, model.device)
         self.trainer = Trainer(
             model, agent, {"actor": actor, "critic": critic}, env.actions.size, seed
@@ -49,7 +49,7 @@ class OffPolicyLearner(Learner):
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
         number = self.buffer.count - self._agent.random_steps
         self._play(at_random=number < 0)
-        self.step += self.player.env.steps_per_action
+        self.step += self.collector.env.steps_per_action
         if number < 0:
             return {}
         record, sample = TermRecord(), Sample(self.buffer, self._agent, number, self.generator)
@@ -59,21 +59,21 @@ class OffPolicyLearner(Learner):
     def parts(self) -> dict[str, Stateful]:
         own: dict[str, Stateful] = {
             "model": self.model,
-            "player": self.player,
+            "player": self.collector,
             "buffer": self.buffer,
         }
         return own | self.trainer.parts()
 
     @torch.no_grad()
     def _play(self, *, at_random: bool) -> None:
-        player, model = self.player, self.model
-        o, first = torch.from_numpy(player.observation), bool(player.episodes.at_start[0])
+        collector, model = self.collector, self.model
+        o, first = torch.from_numpy(collector.observation), bool(collector.episodes.at_start[0])
         if at_random:
-            draws = torch.rand(1, player.env.actions.size, generator=player.generator)
+            draws = torch.rand(1, collector.env.actions.size, generator=collector.generator)
             action = (2 * draws - 1).to(model.log_temperature)
         else:
-            action, _ = model.policy(model.actor_encoder.whole(o)).sample(player.generator)
-        step = player.take(model.in_range(action))
+            action, _ = model.policy(model.actor_encoder.whole(o)).sample(collector.generator)
+        step = collector.take(model.in_range(action))
         reward, terminated = float(step.reward[0]), bool(step.terminated[0])
         o_next = torch.from_numpy(step.last_observation[0])
         self.buffer.add(o[0], action[0], reward, terminated, o_next, first=first)

@@ -13,7 +13,7 @@ from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.encoders import UserEncoder
 from repscope.networks.features import Convolutions, FeatureEncoder
-from repscope.networks.mlp import perceptron
+from repscope.networks.mlp import mlp
 from repscope.networks.policies import SquashedGaussian
 from repscope.progress import say_once
 from repscope.seeding import derive_seed, seeded_torch
@@ -26,7 +26,7 @@ class Critic(nn.Module):
     def __init__(self, encoder: FeatureEncoder, inputs: int, hidden_size: int) -> None:
         super().__init__()
         self.encoder = encoder
-        self.heads = nn.ModuleList(perceptron(inputs, hidden_size, 1) for _ in range(2))
+        self.heads = nn.ModuleList(mlp(inputs, hidden_size, 1) for _ in range(2))
 
     def q(self, features: Tensor, actions: Tensor) -> Tensor:
         """Q1 and Q2, [2, batch]."""
@@ -43,7 +43,7 @@ class SoftActorCritic(AgentModel):
         self._settings, actions = settings, spaces.actions
         if not isinstance(actions, Box):
             raise UserError(
-                f"{settings.algorithm} needs continuous actions, and this world's are discrete. "
+                f"{settings.algorithm} needs continuous actions, and these are discrete. "
                 "Set agent.algorithm to ppo, ppg or dcpg."
             )
         if not actions.bounded.all():
@@ -66,7 +66,7 @@ class SoftActorCritic(AgentModel):
         with seeded_torch(derive_seed(seed, "weights", "critic")):
             self.critic = Critic(encoder(shared := trunk()), features + actions.size, hidden)
         with seeded_torch(derive_seed(seed, "weights", "actor")):
-            self.policy_head = perceptron(features, hidden, 2 * actions.size)
+            self.policy_head = mlp(features, hidden, 2 * actions.size)
             self.actor_encoder = self.critic.encoder
             if settings.encoder_names != ("shared",):
                 self.actor_encoder = encoder(shared if settings.shared_encoder else trunk())
@@ -86,7 +86,7 @@ class SoftActorCritic(AgentModel):
         return SquashedGaussian(self.policy_head(features), *bounds)
 
     def in_range(self, actions: Tensor) -> Tensor:
-        """Actions from ±1 to the world's own range."""
+        """Actions from ±1 to the environment's own range."""
         low, high = self.get_buffer("_ends").unbind()
         return (high + low) / 2 + (high - low) / 2 * actions
 
@@ -94,17 +94,17 @@ class SoftActorCritic(AgentModel):
         both = self.actor_encoder, self.critic.encoder
         return dict(zip(self._settings.encoder_names, both, strict=False))
 
-    def act(self, pictures: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
-        policy = self.policy(self.actor_encoder.whole(pictures))
+    def act(self, images: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        policy = self.policy(self.actor_encoder.whole(images))
         return self.in_range(policy.mean.tanh() if evaluating else policy.sample(generator)[0])
 
-    def value_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
+    def value_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
         with torch.no_grad():
-            action = self._mean_action(chosen_for).expand(len(pictures), -1)
-        return self.critic.q(self.critic.encoder.whole(pictures), action).amin(dim=0)
+            action = self._mean_action(chosen_for).expand(len(images), -1)
+        return self.critic.q(self.critic.encoder.whole(images), action).amin(dim=0)
 
-    def choice_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
-        return self.in_range(self._mean_action(pictures))
+    def choice_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
+        return self.in_range(self._mean_action(images))
 
-    def _mean_action(self, pictures: Tensor) -> Tensor:
-        return self.policy(self.actor_encoder.whole(pictures)).mean.tanh()
+    def _mean_action(self, images: Tensor) -> Tensor:
+        return self.policy(self.actor_encoder.whole(images)).mean.tanh()

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from repscope.agents.blocks import Block, storage_device
 from repscope.envs.contract import Spaces
-from repscope.networks.devices import rows_of, sent
+from repscope.networks.devices import rows_of, to_device
 from repscope.state import State
 
 Numbers = NDArray[np.int64]
@@ -28,7 +28,7 @@ class _Episode:
 
 
 class ReplayBuffer:
-    """The newest `capacity` transitions of one member. Its lookups all run on the CPU."""
+    """The newest `capacity` transitions of one env. Its lookups all run on the CPU."""
 
     def __init__(self, capacity: int, spaces: Spaces, device: torch.device) -> None:
         channels, height, width = spaces.shape
@@ -95,11 +95,13 @@ class ReplayBuffer:
 
     def column(self, name: str, numbers: Numbers) -> Tensor:
         """`actions`, `rewards` or `terminated`."""
-        return sent(self._rows(name, numbers), self._device)
+        return to_device(self._rows(name, numbers), self._device)
 
     def previous_actions(self, numbers: Numbers) -> Tensor:
         """0 on an episode's first step."""
-        first = sent(torch.from_numpy(numbers == self._starts[numbers % self._size]), self._device)
+        first = to_device(
+            torch.from_numpy(numbers == self._starts[numbers % self._size]), self._device
+        )
         return self.column("actions", numbers - 1).masked_fill(first[:, None], 0)
 
     def observations(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
@@ -109,8 +111,10 @@ class ReplayBuffer:
         frames = self._rows("frames", sources.ravel())
         if len(early := np.flatnonzero(sources.ravel() < starts)):
             firsts = [self._episodes[start].first_frame for start in starts[early].tolist()]
-            frames.index_copy_(0, sent(torch.from_numpy(early), self._storage), torch.stack(firsts))
-        return sent(frames.view(len(numbers), -1, *frames.shape[2:]), self._device)
+            frames.index_copy_(
+                0, to_device(torch.from_numpy(early), self._storage), torch.stack(firsts)
+            )
+        return to_device(frames.view(len(numbers), -1, *frames.shape[2:]), self._device)
 
     def state_dict(self) -> State:
         """Runs of slots. A full one keeps its name, so a checkpoint does not write it again."""

@@ -77,9 +77,9 @@ class OffPolicySettings(AgentSettings):
     """Of the Adam on log T."""
 
     shifts: bool = False
-    """Shift o and o′ in plain SAC too."""
+    """Give o and o′ the random shift augmentation in plain SAC too."""
     padding: Few = 4
-    """The most that a picture is shifted, in pixels."""
+    """The most that an image is shifted, in pixels."""
     shifted_weight: NonNegative = 0.5
     """SVEA's weight of the critic's loss on the shifted view."""
     convolved_weight: NonNegative = 0.5
@@ -107,7 +107,7 @@ class OffPolicySettings(AgentSettings):
         plain = self.algorithm == "sac"
         add(not self.shared_encoder, "agent.shared_encoder is false", "shared_features")
         add(self.encoder != "convolutions", "the encoder is your own", "convolutions", "channels")
-        add(not plain, f"{self.algorithm} always shifts its pictures", "shifts")
+        add(not plain, f"{self.algorithm} always shifts its images", "shifts")
         add(self.algorithm != "svea", "only svea has it", "shifted_weight", "convolved_weight")
         for role in ("actor", "critic"):
             unused[f"{role}.epochs"] = "an off-policy agent has no epochs"
@@ -116,7 +116,7 @@ class OffPolicySettings(AgentSettings):
 
     def check(self, num_envs: int, actor: NetworkSettings) -> None:
         if num_envs != 1:
-            raise UserError(f"{self.algorithm} trains on one member. Set env.num_envs=1.")
+            raise UserError(f"{self.algorithm} trains on one env. Set env.num_envs=1.")
         if self.batch_size < 2:
             raise UserError("agent.batch_size must be at least 2.")
         if self.lowest_log_scale >= self.highest_log_scale:
@@ -139,7 +139,7 @@ class OffPolicySettings(AgentSettings):
         }
 
     def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
-        """Two views' pictures and activations, and the gradients of one layer's."""
+        """Two views' images and activations, and the gradients of one layer's."""
         channels, pixels = spaces.shape[0], math.prod(spaces.shape[1:])
         passes = 2 * self.batch_size * (channels // spaces.frame_channels if self.per_frame else 1)
         working = passes * (self.convolutions + 2) * self.channels + 24 * self.batch_size * channels

@@ -14,7 +14,7 @@ from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms, backward
 from repscope.envs.actions import Box
-from repscope.networks.targets import frozen_copy, move_toward
+from repscope.networks.targets import frozen_copy, polyak_update
 from repscope.objectives.interface import Role
 from repscope.state import Stateful
 
@@ -63,8 +63,8 @@ class Trainer:
             )
             stepped.append("actor")
         if sample.number % agent.target_interval == 0:
-            move_toward(self.target.heads, critic.heads, agent.head_target_rate)
-            move_toward(self.target.encoder, critic.encoder, agent.encoder_target_rate)
+            polyak_update(self.target.heads, critic.heads, agent.head_target_rate)
+            polyak_update(self.target.encoder, critic.encoder, agent.encoder_target_rate)
         for role in stepped:
             values |= self.objectives[role].update(partial(self._batch, sample, role))
         return values
@@ -96,11 +96,13 @@ class Trainer:
         model, view, batch = self.model, sample.views.current[0], self._batch(sample, "actor")
         actor, critic = model.actor_encoder, model.critic.encoder
         with torch.no_grad():
-            critics_features = critic.project(seen := critic.look(view))
+            critics_features = critic.project(seen := critic.trunk_output(view))
         if actor is critic:
             features = critics_features
         else:
-            features = actor.project(seen if actor.trunk is critic.trunk else actor.look(view))
+            features = actor.project(
+                seen if actor.trunk is critic.trunk else actor.trunk_output(view)
+            )
         batch.latents = actor.newest(features)
         actions, log_probability = model.policy(features).sample(generator)
         q, temperature = model.critic.q(critics_features, actions), model.log_temperature.exp()

@@ -1,4 +1,4 @@
-"""Which view of the picture goes where. This is all in which SAC, DrQ and SVEA differ.
+"""Which view of the image goes where. This is all in which SAC, DrQ and SVEA differ.
 
 |      | the target is from       | the critic's loss                  | the actor sees |
 | ---- | ------------------------ | ---------------------------------- | -------------- |
@@ -35,14 +35,16 @@ def draw_views(
 ) -> Views:
     """Every shift has offsets of its own."""
 
-    def shift(pictures: Tensor) -> Tensor:
-        return random_shift(pictures, agent.padding, generator)
+    def shifted(images: Tensor) -> Tensor:
+        return random_shift(images, agent.padding, generator)
 
     if agent.algorithm == "drq":
-        return Views([shift(o), shift(o)], [1.0, 1.0], [shift(o_next), shift(o_next)])
+        return Views([shifted(o), shifted(o)], [1.0, 1.0], [shifted(o_next), shifted(o_next)])
     if agent.algorithm == "svea":
-        current = [shift(o), random_convolution(o, frame_channels, generator)]
-        return Views(current, [agent.shifted_weight, agent.convolved_weight], [shift(o_next)])
+        current = [shifted(o), random_convolution(o, frame_channels, generator)]
+        return Views(current, [agent.shifted_weight, agent.convolved_weight], [shifted(o_next)])
     return (
-        Views([shift(o)], [1.0], [shift(o_next)]) if agent.shifts else Views([o], [1.0], [o_next])
+        Views([shifted(o)], [1.0], [shifted(o_next)])
+        if agent.shifts
+        else Views([o], [1.0], [o_next])
     )

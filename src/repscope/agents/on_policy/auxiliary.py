@@ -23,17 +23,19 @@ def auxiliary_phase(
     generator: torch.Generator,
     chunk_size: int,
 ) -> dict[str, float]:
-    """Take every network through its epochs over the buffer, and give the figures to log."""
-    members = [
-        member for each in _prepared(rollouts, model, chunk_size) for member in each.members()
+    """Take every network through its epochs over the buffer, and give the metrics to log."""
+    segments = [
+        segment for each in _prepared(rollouts, model, chunk_size) for segment in each.segments()
     ]
     loss, record = partial(auxiliary_phase_terms, agent), TermRecord()
     size = agent.auxiliary_minibatch_rollouts
-    total = agent.auxiliary_epochs * len(members) // size
+    total = agent.auxiliary_epochs * len(segments) // size
     with progress("auxiliary phase", total, "minibatches") as task:
         for _ in range(agent.auxiliary_epochs):
-            for chosen in torch.randperm(len(members), generator=generator).view(-1, size).tolist():
-                minibatch = join([members[index] for index in chosen]).to(model.device)
+            for chosen in (
+                torch.randperm(len(segments), generator=generator).view(-1, size).tolist()
+            ):
+                minibatch = join([segments[index] for index in chosen]).to(model.device)
                 rows = torch.arange(len(minibatch))
                 for trainer in trainers:
                     record.add(trainer.step(loss, minibatch, rows, with_objectives=True))

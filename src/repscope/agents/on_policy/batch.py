@@ -34,7 +34,7 @@ class RolloutBatch(Batch):
 
     @cached_property
     def next_observations(self) -> Tensor:
-        return self._experience.pictures(self._experience.successors[self._rows])
+        return self._experience.images(self._experience.successors[self._rows])
 
     @cached_property
     def actions(self) -> Tensor:
@@ -85,11 +85,11 @@ class RolloutBatch(Batch):
 
     @cached_property
     def _successors(self) -> tuple[Tensor, Tensor]:
-        """The next pictures that the batch lacks, and each row's place in the batch then those."""
+        """The next images that the batch lacks, and each row's place in the batch then those."""
         experience, rows = self._experience, self._rows
         place_of = torch.full((len(experience) + len(experience.last_observations),), -1)
         place_of[rows] = torch.arange(len(rows))
         successors = experience.successors[rows]
         lacking = successors[place_of[successors] < 0]
         place_of[lacking] = len(rows) + torch.arange(len(lacking))
-        return experience.pictures(lacking), place_of[successors]
+        return experience.images(lacking), place_of[successors]

@@ -16,8 +16,8 @@ def gae(
 ) -> Tensor:
     """GAE: A_t = δ_t + γλ·(1 − ended_t)·A_{t+1}, with δ_t = r_t + γ·(1 − terminated_t)·V′_t − V_t.
 
-    Every tensor is [members, time]. `next_values` are those of the true next observations, so a
-    time limit bootstraps from the episode's last picture, and cuts the trace.
+    Every tensor is [envs, time]. `next_values` are those of the true next observations, so a
+    time limit bootstraps from the episode's last image, and cuts the trace.
     """
     errors = rewards + discount * torch.where(terminated, 0, next_values) - values
     decay = discount * gae_lambda * (~ended).to(errors.dtype)
@@ -28,7 +28,7 @@ def gae(
 
 
 def standardise(x: Tensor) -> Tensor:
-    """x with mean 0 and deviation 1 over all its entries. A constant becomes 0."""
+    """x with mean 0 and std 1 over all its entries. A constant becomes 0."""
     return (x - x.mean()) / (x.std(correction=0) + 1e-8)
 
 

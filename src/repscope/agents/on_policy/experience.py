@@ -1,4 +1,4 @@
-"""Steps that were played, in runs of one member's consecutive steps."""
+"""Steps that were played, in runs of one env's consecutive steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,14 +8,14 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from repscope.networks.devices import rows_of, sent
+from repscope.networks.devices import rows_of, to_device
 
 
 @dataclass(frozen=True)
 class Experience:
-    """Members' rollouts laid end to end: row m·length + t is member m's step t.
+    """Envs' rollouts laid end to end: row m·length + t is env m's step t.
 
-    A row's next picture is mostly the next row's, so only the others are stored.
+    A row's next image is mostly the next row's, so only the others are stored.
     """
 
     length: int
@@ -24,7 +24,7 @@ class Experience:
     stops: Tensor
     """The rows after which an episode or the rollout ends, as a mask. Always on the CPU."""
     last_observations: Tensor
-    """The true next picture of each such row, in their order."""
+    """The true next image of each such row, in their order."""
     columns: dict[str, Tensor]
     """All else that is known of each row, such as `actions`, `rewards` and `returns`."""
 
@@ -36,16 +36,16 @@ class Experience:
 
     @cached_property
     def successors(self) -> Tensor:
-        """Each row's next picture, as an index into `observations` then `last_observations`."""
+        """Each row's next image, as an index into `observations` then `last_observations`."""
         rows = torch.arange(len(self))
         return torch.where(self.stops, len(self) + self.stops.cumsum(0) - 1, rows + 1)
 
-    def pictures(self, indices: Tensor) -> Tensor:
-        """The pictures at indices of that kind."""
+    def images(self, indices: Tensor) -> Tensor:
+        """The images at indices of that kind."""
         (last,) = torch.where(indices >= len(self))
-        pictures = rows_of(self.observations, indices.clamp(max=len(self) - 1))
+        images = rows_of(self.observations, indices.clamp(max=len(self) - 1))
         finals = rows_of(self.last_observations, indices[last] - len(self))
-        return pictures.index_copy_(0, sent(last, pictures.device), finals)
+        return images.index_copy_(0, to_device(last, images.device), finals)
 
     def with_columns(self, **columns: Tensor) -> Self:
         return replace(self, columns=self.columns | columns)
@@ -53,13 +53,13 @@ class Experience:
     def to(self, device: torch.device) -> Self:
         return replace(
             self,
-            observations=sent(self.observations, device),
-            last_observations=sent(self.last_observations, device),
-            columns={name: sent(column, device) for name, column in self.columns.items()},
+            observations=to_device(self.observations, device),
+            last_observations=to_device(self.last_observations, device),
+            columns={name: to_device(column, device) for name, column in self.columns.items()},
         )
 
-    def members(self) -> list["Experience"]:
-        """Each member's rollout by itself. Nothing is copied."""
+    def segments(self) -> list["Experience"]:
+        """Each env's rollout by itself. Nothing is copied."""
         counts = self.stops.view(-1, self.length).sum(dim=1).tolist()
         spans = (slice(start, start + self.length) for start in range(0, len(self), self.length))
         return [

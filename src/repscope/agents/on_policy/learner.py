@@ -12,7 +12,7 @@ from repscope.agents.learner import Learner
 from repscope.agents.objectives import Objectives
 from repscope.agents.on_policy.auxiliary import auxiliary_phase
 from repscope.agents.on_policy.buffer import AuxiliaryBuffer
-from repscope.agents.on_policy.collector import RolloutPlayer
+from repscope.agents.on_policy.collector import RolloutCollector
 from repscope.agents.on_policy.equations import gae, standardise
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.losses import policy_phase_terms
@@ -33,7 +33,7 @@ class OnPolicyLearner(Learner):
     """Plays a rollout, trains each network on it, and now and then on the buffer."""
 
     model: ActorCritic
-    player: RolloutPlayer
+    collector: RolloutCollector
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class OnPolicyLearner(Learner):
     ) -> None:
         super().__init__(seed)
         self.model = model
-        self.player = RolloutPlayer(env, agent, derive_seed(seed, "actions"))
+        self.collector = RolloutCollector(env, agent, derive_seed(seed, "actions"))
         self._agent, self._chunk_size = agent, chunk_size
         self.trainers = {
             name: self._trainer(network, {"actor": actor, "critic": critic}, seed)
@@ -62,23 +62,23 @@ class OnPolicyLearner(Learner):
             self._buffer = AuxiliaryBuffer(agent.auxiliary_rollouts, agent.auxiliary_period, device)
 
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
-        agent, env, position = self._agent, self.player.env, float(self.step)
+        agent, env, position = self._agent, self.collector.env, float(self.step)
         passes = 1 + 3 * sum(trainer.settings.epochs for trainer in self.trainers.values())
 
-        def tick(pictures: int) -> None:  # a backward pass counts as two forward ones
+        def tick(images: int) -> None:  # a backward pass counts as two forward ones
             nonlocal position
-            position += env.steps_per_action * pictures / passes
+            position += env.steps_per_action * images / passes
             on_progress(position)
 
-        rollout = self.with_targets(self.player.play(self.model, self._chunk_size, tick))
+        rollout = self.with_targets(self.collector.collect(self.model, self._chunk_size, tick))
         loss, record = partial(policy_phase_terms, agent), TermRecord()
         for trainer in self.trainers.values():
             for rows in self._minibatches(trainer, rollout):
                 record.add(trainer.step(loss, rollout, rows, with_objectives=not self._buffer))
                 tick(3 * len(rows))
-        figures = record.means() | self._after_policy_phase(rollout)
+        metrics = record.means() | self._after_policy_phase(rollout)
         self.step += env.steps_per_action * len(rollout)
-        return figures
+        return metrics
 
     @torch.no_grad()
     def with_targets(self, rollout: Experience) -> Experience:
@@ -95,7 +95,11 @@ class OnPolicyLearner(Learner):
         return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
 
     def parts(self) -> dict[str, Stateful]:
-        parts: dict[str, Stateful] = {"model": self.model, "player": self.player, **self.trainers}
+        parts: dict[str, Stateful] = {
+            "model": self.model,
+            "player": self.collector,
+            **self.trainers,
+        }
         return parts | {k: v for k, v in [("frozen", self._frozen), ("buffer", self._buffer)] if v}
 
     def _trainer(
@@ -108,7 +112,7 @@ class OnPolicyLearner(Learner):
             seed,
             encoder=network.encoder,
             latent_size=network.encoder.latent_size,
-            actions=self.player.env.actions,
+            actions=self.collector.env.actions,
             discount=self._agent.discount,
         )
         objectives.to(next(network.parameters()))
@@ -122,20 +126,20 @@ class OnPolicyLearner(Learner):
         acted = network is self.model.acting
         latents = rollout["latents"] if acted else encode(rollout.observations)
         all_values = network.value(torch.cat([latents, encode(rollout.last_observations)]))
-        values, by_member = all_values[: len(rollout)], (-1, rollout.length)
+        values, by_env = all_values[: len(rollout)], (-1, rollout.length)
         advantages = gae(
-            rewards=rollout["rewards"].view(by_member),
-            values=values.view(by_member),
-            next_values=all_values[rollout.successors].view(by_member),
-            terminated=rollout["terminated"].view(by_member),
-            ended=rollout["ended"].view(by_member),
+            rewards=rollout["rewards"].view(by_env),
+            values=values.view(by_env),
+            next_values=all_values[rollout.successors].view(by_env),
+            terminated=rollout["terminated"].view(by_env),
+            ended=rollout["ended"].view(by_env),
             discount=self._agent.discount,
             gae_lambda=self._agent.gae_lambda,
         ).flatten()
         return advantages, advantages + values
 
     def _minibatches(self, trainer: Trainer, rollout: Experience) -> Iterator[Tensor]:
-        """Row numbers for all of a network's epochs. A critic takes members' rollouts whole."""
+        """Row numbers for all of a network's epochs. A critic takes envs' rollouts whole."""
         whole = trainer.network.name == "critic"
         pieces = torch.arange(len(rollout)).view(-1, rollout.length if whole else 1)
         for _ in range(trainer.settings.epochs):
@@ -147,10 +151,10 @@ class OnPolicyLearner(Learner):
         if not (buffer := self._buffer):
             return {}
         buffer.add(rollout)
-        figures = {}
+        metrics = {}
         if due := buffer.phase_is_due:
             trainers = list(self.trainers.values())
-            figures = auxiliary_phase(
+            metrics = auxiliary_phase(
                 buffer.rollouts(),
                 self.model,
                 trainers,
@@ -161,4 +165,4 @@ class OnPolicyLearner(Learner):
             buffer.end_phase()
         if self._frozen and (due or self._agent.delay_refresh == "rollout"):
             self._frozen.load_state_dict(self.model.acting.state_dict())
-        return figures
+        return metrics

@@ -87,23 +87,23 @@ class ActorCritic(AgentModel):
     def encoders(self) -> dict[str, nn.Module]:
         return {name: network.encoder for name, network in self.networks.items()}
 
-    def act(self, pictures: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
-        policy = self._policy(pictures)
+    def act(self, images: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        policy = self._policy(images)
         return (policy.evaluation_action if evaluating else policy.sample)(generator)
 
-    def value_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
-        return self.valuing.value(self.valuing.encoder(pictures))
+    def value_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
+        return self.valuing.value(self.valuing.encoder(images))
 
-    def choice_of(self, pictures: Tensor, chosen_for: Tensor) -> Tensor:
-        policy, reference = self._policy(pictures), self._policy(chosen_for)
+    def choice_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
+        policy, reference = self._policy(images), self._policy(chosen_for)
         if isinstance(policy, Gaussian):
             return policy.mean
         assert not isinstance(reference, Gaussian)
         (action,) = reference.likeliest()
-        return policy.log_probability(action.expand(len(pictures), *action.shape))[:, None]
+        return policy.log_probability(action.expand(len(images), *action.shape))[:, None]
 
-    def _policy(self, pictures: Tensor) -> Distribution:
-        return self.acting.policy(self.acting.encoder(pictures))
+    def _policy(self, images: Tensor) -> Distribution:
+        return self.acting.policy(self.acting.encoder(images))
 
 
 def _reach(actions: Actions) -> Tensor | None:

@@ -1,4 +1,4 @@
-"""Scaling rewards by the running deviation of the discounted return."""
+"""Scaling rewards by the running std of the discounted return."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,7 +7,7 @@ from repscope.state import State
 
 
 class RewardScaler:
-    """G ← γG + r for each member; r̃ = clip(r / √(var(G) + 1e-8), ±clip)."""
+    """G ← γG + r for each env; r̃ = clip(r / √(var(G) + 1e-8), ±clip)."""
 
     def __init__(self, num_envs: int, discount: float, clip: float) -> None:
         self._discount, self._clip = discount, clip
@@ -17,16 +17,16 @@ class RewardScaler:
     def __call__(
         self, rewards: NDArray[np.float32], ended: NDArray[np.bool_]
     ) -> NDArray[np.float32]:
-        """Take in one step of every member, and give its scaled rewards."""
+        """Take in one step of every env, and give its scaled rewards."""
         self._returns = self._discount * self._returns + rewards
         self._take_in(self._returns)
         self.forget(ended)
         scaled = rewards / np.sqrt(self._variance + 1e-8)
         return np.asarray(scaled.clip(-self._clip, self._clip), np.float32)
 
-    def forget(self, members: NDArray[np.bool_]) -> None:
+    def forget(self, envs: NDArray[np.bool_]) -> None:
         """G ← 0, where an episode is over."""
-        self._returns[members] = 0
+        self._returns[envs] = 0
 
     def state_dict(self) -> State:
         moments = [self._mean, self._variance, self._count]

@@ -26,7 +26,7 @@ _SMOKE = {
     "critic.epochs": 2,
 }
 _ACTIVATION_BYTES_A_PIXEL = 500  # IMPALA, forward and backward
-_BYTES_A_ROW = 4096  # of a rollout, beside its picture: mostly copies of its latent
+_BYTES_A_ROW = 4096  # of a rollout, beside its image: mostly copies of its latent
 
 
 class OnPolicySettings(AgentSettings):
@@ -48,7 +48,7 @@ class OnPolicySettings(AgentSettings):
     initialisation: Literal["orthogonal", "fixed_norm"] = "orthogonal"
     """orthogonal, as published for PPO, or fixed_norm, as for PPG and DCPG on Procgen."""
     rollout_length: Count = 256
-    """Steps of each member between updates."""
+    """Steps of each env between updates."""
     minibatches: Count = 8
     """Minibatches an epoch."""
     discount: Fraction = 0.999
@@ -62,7 +62,7 @@ class OnPolicySettings(AgentSettings):
     value_weight: NonNegative = 0.5
     """Weight of the value loss, ½·mean((V − R)²), on each new rollout."""
     scale_rewards: bool = True
-    """Divide rewards by the running deviation of the discounted return."""
+    """Divide rewards by the running std of the discounted return."""
     reward_clip: Positive = 10.0
     """Scaled rewards are held within ± this."""
 
@@ -73,7 +73,7 @@ class OnPolicySettings(AgentSettings):
     auxiliary_epochs: Count = 6
     """Passes over them."""
     auxiliary_minibatch_rollouts: Count = 4
-    """Single members' rollouts in each of its minibatches."""
+    """Single envs' rollouts in each of its minibatches."""
     auxiliary_value_weight: NonNegative = 1.0
     """Weight of the value loss in the auxiliary phase."""
     distillation_weight: NonNegative = 1.0
@@ -145,12 +145,12 @@ class OnPolicySettings(AgentSettings):
         if not self.shared_encoder and num_envs % self.minibatches:
             raise UserError(
                 f"env.num_envs = {num_envs} does not divide into {self.minibatches} minibatches, "
-                "and a decoupled critic's are made of whole members' rollouts. "
+                "and a decoupled critic's are made of whole envs' rollouts. "
                 "Change it, or agent.minibatches."
             )
         kept = self.auxiliary_rollouts  # the buffer grows to this by a period at a time
-        members = num_envs * math.gcd(kept, min(kept, self.auxiliary_period))
-        if self.has_auxiliary_phase and members % self.auxiliary_minibatch_rollouts:
+        segments = num_envs * math.gcd(kept, min(kept, self.auxiliary_period))
+        if self.has_auxiliary_phase and segments % self.auxiliary_minibatch_rollouts:
             raise UserError(
                 "env.num_envs × the rollouts in some auxiliary phase does not divide "
                 f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."

@@ -16,7 +16,7 @@ from repscope.errors import UserError
 from repscope.progress import progress
 from repscope.settings import MOST_ROWS
 
-_DEVIATIONS = 3
+_STDS = 3
 _SATURATION = 0.95
 
 
@@ -33,7 +33,7 @@ class Estimate:
     shuffled: float | None
     """Its mean over shuffles of Y: what no information reads as. None without shuffles."""
     shuffled_deviation: float | None
-    """The deviation over those shuffles. None with fewer than two."""
+    """The std over those shuffles. None with fewer than two."""
     ceiling: float | None
     """The most that these rows could show. None given a continuous variable."""
     rows: int
@@ -43,7 +43,7 @@ class Estimate:
     repeats: float
     """The share of rows whose k-th neighbour is an exact repeat."""
     no_information: bool | None
-    """At most 3 deviations above `shuffled`. None with fewer than two shuffles."""
+    """At most 3 standard deviations above `shuffled`. None with fewer than two shuffles."""
     saturated: bool
     """At 95% of `ceiling` or more, so the true value may be higher."""
     mostly_repeats: bool
@@ -132,15 +132,15 @@ def information(
             null.append(estimate(x, other, w, kept, kept_ranks).nats if len(kept) else 0.0)
             task.advance()
     shuffled = float(np.mean(null)) if null else None
-    deviation = float(np.std(null, ddof=1)) if len(null) > 1 else None
+    std = float(np.std(null, ddof=1)) if len(null) > 1 else None
     no_information = None
-    if shuffled is not None and deviation is not None:
-        no_information = nats <= shuffled + _DEVIATIONS * deviation + 1e-12
+    if shuffled is not None and std is not None:
+        no_information = nats <= shuffled + _STDS * std + 1e-12
 
     return Estimate(
         nats=nats,
         shuffled=shuffled,
-        shuffled_deviation=deviation,
+        shuffled_deviation=std,
         ceiling=ceiling,
         rows=len(rows),
         dropped=len(x) - len(rows),

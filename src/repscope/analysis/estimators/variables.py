@@ -139,7 +139,7 @@ def _by_columns(
     flat: NDArray[Any], labels: NDArray[np.int64] | None, device: torch.device
 ) -> Tensor:
     """All distances, added up over slices of the coordinates. Whole, in float64, a few thousand
-    stacked pictures would take gigabytes.
+    stacked images would take gigabytes.
     """
     table, width = torch.zeros(len(flat), len(flat), dtype=torch.float64, device=device), 0
     varying = np.flatnonzero(flat.max(axis=0) > flat.min(axis=0))
@@ -157,10 +157,10 @@ def _standardise(flat: NDArray[Any], labels: NDArray[np.int64] | None) -> NDArra
     """Less each label's mean, without constant coordinates, and with a total variance of 1."""
     x = flat.compress(flat.max(axis=0) > flat.min(axis=0), axis=1).astype(np.float64, copy=False)
     for rows in [slice(None)] if labels is None else map(labels.__eq__, np.unique(labels)):
-        members = x[rows]
-        members -= members[0].copy()  # first, so that a constant leaves exact zeros
-        members -= members.mean(axis=0)
-        x[rows] = members
+        part = x[rows]
+        part -= part[0].copy()  # first, so that a constant leaves exact zeros
+        part -= part.mean(axis=0)
+        x[rows] = part
     extent = np.maximum(x.max(axis=0), -x.min(axis=0))
     if not extent.any():
         return np.zeros((len(x), 1))

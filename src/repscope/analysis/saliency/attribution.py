@@ -53,7 +53,7 @@ class Saliency:
         inside = inside[:, None] if inside.ndim == 3 else inside
         shape = self.observations.shape
         if inside.shape not in (shape, (shape[0], 1, *shape[2:])):
-            raise UserError(f"masks of shape {np.shape(masks)} do not fit pictures of {shape}.")
+            raise UserError(f"masks of shape {np.shape(masks)} do not fit images of {shape}.")
         by_pixel = np.abs(self.attributions).sum(axis=1, dtype=float)
         return float((by_pixel * inside).sum() / by_pixel.sum()) if by_pixel.any() else None
 
@@ -77,30 +77,26 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
     Args:
         encoder: Any module or function, in PyTorch, from a float tensor
             [batch, channels, height, width], on the scale 0 to 255, to latents.
-        observations: Pictures of that form. A few are enough.
-        baseline: Where the path to each picture starts: a number, or a picture. 0 is black.
+        observations: Images of that form. A few are enough.
+        baseline: Where the path to each image starts: a number, or an image. 0 is black.
         steps: Points along the path, at which the gradient is taken.
     """
     from captum.attr import IntegratedGradients
 
     if not isinstance(steps, Integral) or steps < 2:
         raise UserError(f"steps must be a whole number of at least 2, not {steps}.")
-    pictures = as_array(observations, "observations")
-    if pictures.ndim != 4 or not pictures.size:
+    images = as_array(observations, "observations")
+    if images.ndim != 4 or not images.size:
         raise UserError(
-            f"observations must be [batch, channels, height, width], not shape {pictures.shape}."
+            f"observations must be [batch, channels, height, width], not shape {images.shape}."
         )
     try:
-        starts = np.broadcast_to(
-            as_array(np.asarray(baseline)[None], "baseline")[0], pictures.shape
-        )
+        starts = np.broadcast_to(as_array(np.asarray(baseline)[None], "baseline")[0], images.shape)
     except ValueError as error:
-        raise UserError(f"baseline must be a number or a picture: {error}") from error
+        raise UserError(f"baseline must be a number or an image: {error}") from error
 
     with evaluating(encoder, "the encoder") as (call, like), torch.enable_grad():
-        inputs, baselines = (
-            torch.from_numpy(np.array(each)).to(like) for each in (pictures, starts)
-        )
+        inputs, baselines = (torch.from_numpy(np.array(each)).to(like) for each in (images, starts))
 
         def features(batch: Tensor) -> Tensor:
             latents: Tensor = call(batch).reshape(len(batch), -1)
@@ -112,7 +108,7 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
         pixels = _PIXELS_A_CHUNK.get(like.device.type, _PIXELS_A_CHUNK["cpu"])
         chunk = max(len(inputs), pixels // (inputs.shape[2] * inputs.shape[3]))
         method = IntegratedGradients(features)
-        attributions = np.empty((*changes.shape, *pictures.shape[1:]), np.float32)
+        attributions = np.empty((*changes.shape, *images.shape[1:]), np.float32)
         with progress("attributing", changes.shape[1], "features") as task:
             for feature in range(changes.shape[1]):
                 found = method.attribute(
@@ -120,7 +116,7 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
                 )
                 attributions[:, feature] = as_array(found, "the encoder's gradient")
                 task.advance()
-    return Saliency(observations=pictures, attributions=attributions, changes=changes.astype(float))
+    return Saliency(observations=images, attributions=attributions, changes=changes.astype(float))
 
 
 def _check_differentiable(encoder: Model, inputs: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""A picture of many attribution maps, each laid over the observation."""
+"""An image of many attribution maps, each laid over the observation."""
 
 import math
 import textwrap
@@ -32,7 +32,7 @@ def save_sheet(
     If `ranked`, maps go from the greatest total down, and those that are 0 are only counted.
     """
     if path.suffix.lower() != ".png":
-        raise UserError(f"a saliency picture must be a .png file, not {path}.")
+        raise UserError(f"a saliency image must be a .png file, not {path}.")
     coloured = frame_channels == 3 and len(observation) % 3 == 0
     newest = observation[-3:] if coloured else observation[[-1] * 3]
     frame = newest.transpose(1, 2, 0).clip(0, 255) / 255

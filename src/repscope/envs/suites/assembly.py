@@ -1,7 +1,7 @@
 """The assembly line of Garcin et al. (2025), section 4.1, in vectorised NumPy.
 
 A level fixes the number of parts, their specifications and a defect probability. Which parts are
-defective is drawn anew in each episode, so that a level is more than one picture.
+defective is drawn anew in each episode, so that a level is more than one image.
 """
 
 from collections.abc import Callable
@@ -14,11 +14,11 @@ from repscope.envs.actions import Discrete
 from repscope.envs.contract import (
     Environment,
     EnvSettings,
-    Pictures,
+    Images,
     Split,
     Step,
+    env_seeds,
     level_range,
-    member_seeds,
 )
 from repscope.envs.preset import ON_POLICY, Preset
 from repscope.registry import Rule
@@ -47,9 +47,7 @@ class AssemblySettings(EnvSettings):
     """Training levels, with ids from 0. All later ids are test levels."""
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        return AssemblyLine(
-            level_range(self.num_levels, split), member_seeds(seed, split, num_envs)
-        )
+        return AssemblyLine(level_range(self.num_levels, split), env_seeds(seed, split, num_envs))
 
 
 @final
@@ -63,20 +61,20 @@ class AssemblyLine(Environment):
     def __init__(self, levels: range, seeds: list[int]) -> None:
         self.num_envs, self.num_levels = len(seeds), len(levels)
         self._levels = levels
-        self._members = np.arange(self.num_envs)
+        self._env_ids = np.arange(self.num_envs)
         self._stream = np.array(seeds, np.uint64)
         self._level = np.zeros(self.num_envs, np.int64)
         self._position = np.zeros(self.num_envs, np.int64)
         self._cells = np.zeros((self.num_envs, 2, MAX_PARTS), np.int64)
-        self._begin(self._members)
+        self._begin(self._env_ids)
 
-    def reset(self) -> Pictures:
-        self._begin(self._members)
+    def reset(self) -> Images:
+        self._begin(self._env_ids)
         return self._draw()
 
     def step(self, actions: ArrayLike) -> Step:
         rejected = self.actions.executed(actions, self.num_envs) == REJECT
-        specification, part = self._cells[self._members, :, self._position].T
+        specification, part = self._cells[self._env_ids, :, self._position].T
         defective = specification != part
         self._position += 1
         parts = (self._cells[:, _PARTS] != _BLANK).sum(axis=1)
@@ -114,20 +112,20 @@ class AssemblyLine(Environment):
             "cells": self._cells,
         }
 
-    def _begin(self, members: NDArray[np.int64]) -> None:
-        """Start a new episode in these members."""
-        draws, self._stream[members] = _uniforms(self._stream[members], 1 + 2 * MAX_PARTS)
+    def _begin(self, env_ids: NDArray[np.int64]) -> None:
+        """Start a new episode in these envs."""
+        draws, self._stream[env_ids] = _uniforms(self._stream[env_ids], 1 + 2 * MAX_PARTS)
         level_draw, defect_draws, colour_draws = np.split(draws, [1, 1 + MAX_PARTS], axis=1)
         level = self._levels.start + (level_draw[:, 0] * len(self._levels)).astype(np.int64)
         parts, specifications, defect_probability = design(level)
         other_colour = (specifications + 1 + (colour_draws * (_COLOURS - 1)).astype(int)) % _COLOURS
         made = np.where(defect_draws < defect_probability[:, None], other_colour, specifications)
         present = np.arange(MAX_PARTS) < parts[:, None, None]
-        self._cells[members] = np.where(present, np.stack([specifications, made], axis=1), _BLANK)
-        self._level[members] = level
-        self._position[members] = 0
+        self._cells[env_ids] = np.where(present, np.stack([specifications, made], axis=1), _BLANK)
+        self._level[env_ids] = level
+        self._position[env_ids] = 0
 
-    def _draw(self) -> Pictures:
+    def _draw(self) -> Images:
         marker = np.where(np.arange(MAX_PARTS) == self._position[:, None, None], _WHITE, _BLANK)
         colours = _PALETTE[np.concatenate([self._cells, marker], axis=1)].transpose(0, 3, 1, 2)
         return np.asarray(colours.repeat(_CELL, axis=2).repeat(_CELL, axis=3))
@@ -143,17 +141,17 @@ def design(
     return parts, (draws[:, 2:] * _COLOURS).astype(np.int64), low + (high - low) * draws[:, 1]
 
 
-def right_action(pictures: ArrayLike) -> NDArray[np.int64]:
+def right_action(images: ArrayLike) -> NDArray[np.int64]:
     """The actor's optimal representation, which is also the optimal policy."""
-    cells = np.asarray(pictures)[:, :, ::_CELL, ::_CELL]
+    cells = np.asarray(images)[:, :, ::_CELL, ::_CELL]
     defective = (cells[:, :, _SPECIFICATIONS] != cells[:, :, _PARTS]).any(axis=1)
     marked = cells[:, :, _MARKER].any(axis=1)
     return np.where((defective & marked).any(axis=1), REJECT, ACCEPT)
 
 
-def parts_left(pictures: ArrayLike) -> NDArray[np.int64]:
+def parts_left(images: ArrayLike) -> NDArray[np.int64]:
     """The critic's optimal representation: the optimal value is a one-to-one function of it."""
-    lit = np.asarray(pictures)[:, :, ::_CELL, ::_CELL].max(axis=1) > 0
+    lit = np.asarray(images)[:, :, ::_CELL, ::_CELL].max(axis=1) > 0
     from_marker_on = lit[:, _MARKER].cumsum(axis=1) > 0
     return np.asarray((lit[:, _PARTS] & from_marker_on).sum(axis=1))
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from repscope.envs import control
 from repscope.envs.actions import Box
-from repscope.envs.contract import Environment, Pictures, Split
+from repscope.envs.contract import Environment, Images, Split
 from repscope.envs.preset import OFF_POLICY, ON_POLICY, Preset
 from repscope.envs.replayed import Outcome
-from repscope.envs.scenarios import ScenarioSettings, ScenarioSimulator, ScenarioWorld
+from repscope.envs.scenarios import ScenarioEnvironment, ScenarioSettings, ScenarioSimulator
 from repscope.registry import Rule
 from repscope.settings import Count
 
@@ -57,14 +57,14 @@ class Block(ScenarioSimulator):
 
 
 @final
-class Shortcut(ScenarioWorld[Block]):
+class Shortcut(ScenarioEnvironment[Block]):
     """White marks above and below the track show its middle."""
 
     frame_rate = 6
 
     def paint(
         self, variant: str, poses: NDArray[np.float64], colours: NDArray[np.float64]
-    ) -> tuple[Pictures, NDArray[np.bool_]]:
+    ) -> tuple[Images, NDArray[np.bool_]]:
         across, down = _HALF_SIDES[variant]
         cover = _cover(_PIXELS_A_UNIT * poses, across)[:, None] * _cover(np.zeros(1), down)[:, None]
         frames = _MARK + cover[:, None] * colours[:, :, None, None]
@@ -75,7 +75,7 @@ class Shortcut(ScenarioWorld[Block]):
 
 
 def _cover(centres: NDArray[np.float64], half_side: float) -> NDArray[np.float64]:
-    """The share of each pixel along one axis that a side covers. 0 is the picture's middle."""
+    """The share of each pixel along one axis that a side covers. 0 is the image's middle."""
     pixels = np.arange(SIZE) + 0.5 - SIZE / 2
     return (half_side + 0.5 - np.abs(pixels - centres)).clip(0, 1)
 

@@ -13,7 +13,7 @@ from repscope.rendering.raycast.vectors import (
 
 @inlined
 def ray(camera: Record, x: float, y: float) -> Vector:
-    """The direction through a point of the picture, so scaled that distance along it is depth."""
+    """The direction through a point of the image, so scaled that distance along it is depth."""
     pitch = 1 / camera.focal
     return to_world(camera, ((x - camera.middle) * pitch, (camera.middle - y) * pitch, -1.0))
 
@@ -27,7 +27,7 @@ def ray_steps(camera: Record) -> tuple[Vector, Vector]:
 
 @inlined
 def project(camera: Record, point: Vector) -> Vector:
-    """A point's x and y in the picture, and its depth."""
+    """A point's x and y in the image, and its depth."""
     right, up, back = to_local(camera, subtract(point, load(camera.position)))
     zoom = camera.focal / -back
     return camera.middle + right * zoom, camera.middle - up * zoom, -back

@@ -1,4 +1,4 @@
-"""The model's first plane, which fills much of a picture and so is drawn without searching."""
+"""The model's first plane, which fills much of an image and so is drawn without searching."""
 
 import math
 

@@ -26,7 +26,7 @@ SHAPE = np.dtype(
         ("specular", np.float64),
         ("shininess", np.float64),  # the highlight's exponent
         ("emission", np.float64),
-        ("painted", np.bool_),  # takes each picture's own colour
+        ("painted", np.bool_),  # takes each image's own colour
         ("moving", np.bool_),
         ("site", np.bool_),
         # In its own frame: the camera's position, and a pixel's ray as a function of (x, y, 1).
@@ -57,7 +57,7 @@ CAMERA = np.dtype(
     [
         *_FRAME,
         ("focal", np.float64),  # in pixels
-        ("middle", np.float64),  # the picture's, where pixels' centres are whole numbers
+        ("middle", np.float64),  # the image's, where pixels' centres are whole numbers
         ("near", np.float64),
         ("far", np.float64),
     ],

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from repscope.rendering.base import Frames, Renderer
-from repscope.rendering.raycast.picture import States, Workspace, draw_batch, new_workspace
+from repscope.rendering.raycast.image import States, Workspace, draw_batch, new_workspace
 from repscope.rendering.raycast.scene import Scene, read_scene
 
 

@@ -17,7 +17,7 @@ from repscope.report.data.pooling import pool
 from repscope.report.data.results import quantities
 from repscope.store.log import read_metrics
 from repscope.store.manifest import Manifest, RunName, read_manifest
-from repscope.store.status import Survey, survey
+from repscope.store.status import RunStatus, find_runs
 
 ROLES = ("actor", "critic")
 _NORMALISATIONS = ("range", "baseline")
@@ -49,7 +49,7 @@ class Contrast:
 
 
 class Curve(NamedTuple):
-    """A logged figure over training."""
+    """A logged metric over training."""
 
     steps: NDArray[np.int64]
     values: Sample
@@ -59,7 +59,7 @@ class Curve(NamedTuple):
 class Comparison:
     """Methods side by side. A seed counts across tasks only if it has a result on every one."""
 
-    def __init__(self, home: Path, manifest: Manifest, runs: list[Survey]) -> None:
+    def __init__(self, home: Path, manifest: Manifest, runs: list[RunStatus]) -> None:
         self.home, self.manifest, self.runs = home, manifest, runs
         self.scored = {run.name: run for run in runs if run.evaluation}
         self.methods = list(dict.fromkeys(name.method for name in self.scored))
@@ -110,10 +110,10 @@ class Comparison:
         """The encoder that plays the actor's or the critic's part in a method."""
         return role if role in self.encoders(method) else "shared"
 
-    def shift(self, method: str, task: str) -> int | None:
+    def correlation_shift(self, method: str, task: str) -> int | None:
         """The step at which a method's training moved to the test split, if it did."""
         runs = (run for name, run in self.scored.items() if name[:2] == (method, task))
-        return next((run.config.shift_step for run in runs if run.config), None)
+        return next((run.config.correlation_shift_step for run in runs if run.config), None)
 
     @cached_property
     def shifted(self) -> bool:
@@ -144,17 +144,17 @@ class Comparison:
         curve = self.curve(method, "score" if self.normalisation == "range" else "mean_return")
         return curve and Curve(curve.steps, curve.values / self._divisors("train"))
 
-    def curve(self, method: str, figure: str, task: str | None = None) -> Curve | None:
-        """A logged figure, at the steps at which every run has it."""
+    def curve(self, method: str, metric: str, task: str | None = None) -> Curve | None:
+        """A logged metric, at the steps at which every run has it."""
         logs = [
-            [{r["step"]: r[figure] for r in self._logs[name] if figure in r} for name in row]
+            [{r["step"]: r[metric] for r in self._logs[name] if metric in r} for name in row]
             for row in self._grid(method, task, "test_return")
         ]
         shared = [set(log) for row in logs for log in row]
         if not shared or not (steps := sorted(set.intersection(*shared))):
             return None
         kept = np.linspace(0, len(steps) - 1, _CURVE_POINTS).round().astype(int)
-        shift = self.shift(method, task or self.tasks[0])
+        shift = self.correlation_shift(method, task or self.tasks[0])
         kept = np.union1d(kept, np.flatnonzero(np.array(steps) == shift))
         values = [[[log[steps[i]] for log in row] for row in logs] for i in kept]
         return Curve(np.array(steps)[kept], np.array(values))
@@ -259,7 +259,7 @@ def compare(
     paths = [Path(folder) for folder in folders]
     runs, removed = [], []
     for path in paths:
-        found, gone = survey(path), (read_manifest(path) or Manifest("")).removed
+        found, gone = find_runs(path), (read_manifest(path) or Manifest("")).removed
         runs += [run for run in found if run.name.method not in gone]
         removed += [run.name.method for run in found if run.name.method in gone]
     runs = pool(runs)

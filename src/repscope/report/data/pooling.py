@@ -5,15 +5,15 @@ from repscope.config.schema import differences
 from repscope.dotted import Keys
 from repscope.errors import UserError
 from repscope.store.manifest import RunName
-from repscope.store.status import Survey
+from repscope.store.status import RunStatus
 
 _READING = "the reading of the environment (env.legacy)"
 
 
-def pool(runs: list[Survey]) -> list[Survey]:
+def pool(runs: list[RunStatus]) -> list[RunStatus]:
     """The runs, each once. One method's may differ only in seed, task and the task's defaults."""
-    pooled: dict[RunName, Survey] = {}
-    firsts: dict[object, Survey] = {}
+    pooled: dict[RunName, RunStatus] = {}
+    firsts: dict[object, RunStatus] = {}
     for run in runs:
         if run.evaluation and run.config:
             method, task, _ = run.name
@@ -33,12 +33,12 @@ def pool(runs: list[Survey]) -> list[Survey]:
     return list(pooled.values())
 
 
-def _keys(run: Survey) -> Keys:
+def _keys(run: RunStatus) -> Keys:
     reading = run.provenance.get("reading")
     return run.experiment_keys() | ({_READING: reading} if reading else {})
 
 
-def _check_alike(first: Survey, second: Survey, group: str, *, free: set[str]) -> None:
+def _check_alike(first: RunStatus, second: RunStatus, group: str, *, free: set[str]) -> None:
     """A key that only one of them has is a difference too."""
     keys = ({k: v for k, v in _keys(run).items() if k not in free} for run in (first, second))
     if changed := differences(*keys):

@@ -7,7 +7,7 @@ import pandas as pd
 from repscope.evaluation.measurement import generalisation
 from repscope.evaluation.returns import means
 from repscope.files import Json
-from repscope.store.status import Survey, survey
+from repscope.store.status import RunStatus, find_runs
 
 _COLUMNS = ["method", "task", "seed", "state", "step", "scale", "modified", "error", "path"]
 
@@ -17,12 +17,12 @@ def load_runs(path: str | Path) -> pd.DataFrame:
 
     Its columns are `method`, `task`, `seed`, `state`, `step`, `scale`, `modified`, `error` and
     `path`; then `SPLIT_return`, `SPLIT_score`, `gap`, `empirical_bound`, and `ENCODER_METRIC` in
-    nats, such as `actor_inverse`. Worlds with scenarios add `reversed_return`, `A_blue_return`,
+    nats, such as `actor_inverse`. Scenarios add `reversed_return`, `A_blue_return`,
     `critic_factor_colour` and the like. After a shift these are zero-shot, and `final_test_return`
     is at the end. A result that a run does not have is NaN.
     """
     rows = []
-    for run in survey(Path(path)):
+    for run in find_runs(Path(path)):
         modified = ", ".join(run.modified)
         about = (*run.name, run.state, run.step, run.scale, modified, run.error)
         described = dict(zip(_COLUMNS, (*about, str(run.folder.path)), strict=True))
@@ -30,7 +30,7 @@ def load_runs(path: str | Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def quantities(run: Survey) -> dict[str, float]:
+def quantities(run: RunStatus) -> dict[str, float]:
     """Every number that a run has. Each estimate's other fields follow its name and a slash."""
     found: Json = means(run.evaluation)
     found |= {f"final_{name}": value for name, value in means(run.after_shift).items()}

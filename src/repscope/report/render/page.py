@@ -15,7 +15,7 @@ from repscope.files import atomic, check_is_folder, write_text
 from repscope.report.data.comparison import Comparison, compare
 from repscope.report.render.exports import to_csv, to_latex
 from repscope.report.sections import correlation_shift_tables, tables
-from repscope.report.sections.correlation_shift_figures import SHIFT_FIGURES
+from repscope.report.sections.correlation_shift_figures import CORRELATION_SHIFT_FIGURES
 from repscope.report.sections.drawing import draw_all
 from repscope.report.sections.figures import FIGURES
 from repscope.report.sections.findings import caveats, findings
@@ -39,7 +39,7 @@ _TABLES = (
     correlation_shift_tables.factors_table,
     correlation_shift_tables.saliency_table,
 )
-_FIGURES = FIGURES | SHIFT_FIGURES
+_FIGURES = FIGURES | CORRELATION_SHIFT_FIGURES
 
 
 def write_report(
@@ -71,18 +71,18 @@ def write_page(comparison: Comparison, out: str | Path | None) -> Path:
 
     published = published_tables(comparison)
     made = {table.name: table for table in (*(make(comparison) for make in _TABLES), *published)}
-    pictures = draw_all(comparison, _FIGURES)
+    images = draw_all(comparison, _FIGURES)
     html = _template().render(
         comparison=comparison,
         findings=findings(comparison),
         caveats=caveats(comparison),
         tables=made,
         published=[table.name for table in published if table.rows],
-        pictures=pictures,
+        images=images,
         saliency=_saliency(comparison),
         meanings=MEANINGS,
         quantities=QUANTITIES,
-        worlds=_worlds(comparison),
+        environments=_environments(comparison),
         sheets=_sheets(comparison),
         rows=_rows(comparison),
         software=_software(comparison),
@@ -97,7 +97,7 @@ def write_page(comparison: Comparison, out: str | Path | None) -> Path:
             text = export(table, comparison.scale).encode() if table.rows else None
             _replace(files / f"{name}.{suffix}", text)
     for name in _FIGURES:
-        _replace(files / f"{name}.pdf", pictures[name].pdf if name in pictures else None)
+        _replace(files / f"{name}.pdf", images[name].pdf if name in images else None)
     write_text(page, html)
     return page
 
@@ -123,7 +123,7 @@ def _template() -> jinja2.Template:
     return environment.get_template("page.html")
 
 
-def _worlds(comparison: Comparison) -> list[str]:
+def _environments(comparison: Comparison) -> list[str]:
     presets = dict.fromkeys(run.config.preset for run in comparison.runs if run.config)
     return [find_preset(preset).description for preset in presets]
 
@@ -145,7 +145,7 @@ def _sheets(comparison: Comparison) -> dict[str, bytes | None]:
 
 def _saliency(comparison: Comparison) -> dict[str, bytes]:
     """For each method's first run that has one, a PNG of where its critic's encoder looks."""
-    pictures: dict[str, tuple[str, bytes]] = {}
+    images: dict[str, tuple[str, bytes]] = {}
     for name, run in comparison.scored.items():
         encoder = comparison.encoder(name.method, "critic")
         file = (
@@ -154,9 +154,9 @@ def _saliency(comparison: Comparison) -> dict[str, bytes]:
             / f"step-{run.saliency and run.saliency['step']}"
             / f"{encoder}.png"
         )
-        if name.method not in pictures and file.is_file():
-            pictures[name.method] = str(name), file.read_bytes()
-    return dict(pictures.values())
+        if name.method not in images and file.is_file():
+            images[name.method] = str(name), file.read_bytes()
+    return dict(images.values())
 
 
 def _rows(comparison: Comparison) -> dict[str, float]:

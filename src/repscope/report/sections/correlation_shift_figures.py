@@ -13,7 +13,7 @@ from repscope.report.sections.correlation_shift_tables import factors, scenarios
 from repscope.report.sections.drawing import (
     Drawing,
     Style,
-    mark_shift,
+    mark_correlation_shift,
     method_styles,
     new_figure,
     plot,
@@ -43,7 +43,7 @@ def _evaluation(comparison: Comparison) -> Figure | None:
         for method in groups[base]:
             if plot(axes, _across_shift(comparison, method, task), styles[method]):
                 drawn[method] = styles[method]
-        key |= mark_shift(axes, comparison, task)
+        key |= mark_correlation_shift(axes, comparison, task)
     return with_legend(figure, drawn and drawn | key)
 
 
@@ -52,7 +52,7 @@ def _across_shift(comparison: Comparison, method: str, task: str) -> Curve | Non
     train, test = (
         comparison.curve(method, f"evaluation/{s}_return", task) for s in ("train", "test")
     )
-    if not (train and test and (shift := comparison.shift(method, task))):
+    if not (train and test and (shift := comparison.correlation_shift(method, task))):
         return train
     before, after = train.steps <= shift, test.steps >= shift
     return Curve(
@@ -76,7 +76,7 @@ def _scenarios(comparison: Comparison) -> Figure | None:
             for method, style in styles.items():
                 if plot(axes, comparison.curve(method, logged, task), style):
                     drawn[method] = style
-            key |= mark_shift(axes, comparison, task)
+            key |= mark_correlation_shift(axes, comparison, task)
     return with_legend(figure, drawn and drawn | key)
 
 
@@ -101,7 +101,7 @@ def _features(comparison: Comparison) -> Figure | None:
     return with_legend(figure, drawn)
 
 
-SHIFT_FIGURES: dict[str, Drawing] = {
+CORRELATION_SHIFT_FIGURES: dict[str, Drawing] = {
     "evaluation": _evaluation,
     "scenarios": _scenarios,
     "features": _features,

@@ -62,7 +62,7 @@ def factors_table(comparison: Comparison) -> Table:
         "need not lower the whole. It is n/a where the latent shows no information."
     )
     header = ["factor", "method", "encoder", "whole latent", "best feature", "gathered"]
-    return Table("factors", "Information about the world's factors", header, rows, note)
+    return Table("factors", "Information about the environment's factors", header, rows, note)
 
 
 def saliency_table(comparison: Comparison) -> Table:

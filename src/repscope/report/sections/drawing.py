@@ -45,16 +45,16 @@ SEED_STYLE: Style = {"color": "black", "marker": "o", "markersize": 2.2, "linest
 
 
 @dataclass(frozen=True)
-class Picture:
+class Drawn:
     """A drawn figure."""
 
     svg: bytes
     pdf: bytes
 
 
-def draw_all(comparison: Comparison, figures: Mapping[str, Drawing]) -> dict[str, Picture]:
+def draw_all(comparison: Comparison, figures: Mapping[str, Drawing]) -> dict[str, Drawn]:
     """Those of the figures that these runs have data for, by name."""
-    pictures = {}
+    images = {}
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         for name, drawing in figures.items():
@@ -63,8 +63,8 @@ def draw_all(comparison: Comparison, figures: Mapping[str, Drawing]) -> dict[str
                 svg, pdf = io.BytesIO(), io.BytesIO()
                 figure.savefig(svg, format="svg", metadata={"Date": None})
                 figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-                pictures[name] = Picture(svg.getvalue(), pdf.getvalue())
-    return pictures
+                images[name] = Drawn(svg.getvalue(), pdf.getvalue())
+    return images
 
 
 def plot(axes: Axes, curve: Curve | None, style: Style, *, band: bool = True) -> bool:
@@ -134,9 +134,9 @@ def bars(
     return figure, all_axes
 
 
-def mark_shift(axes: Axes, comparison: Comparison, task: str) -> dict[str, Style]:
+def mark_correlation_shift(axes: Axes, comparison: Comparison, task: str) -> dict[str, Style]:
     """Draw a line at each step at which training moved to the test split, and give its entry."""
-    steps = {comparison.shift(method, task) for method in comparison.methods} - {None}
+    steps = {comparison.correlation_shift(method, task) for method in comparison.methods} - {None}
     style: Style = {"color": "#555555", "linestyle": ":", "linewidth": 1.2}
     for step in filter(None, steps):
         axes.axvline(step, **style)

@@ -20,7 +20,7 @@ from repscope.report.sections.drawing import (
     Drawing,
     Style,
     bars,
-    mark_shift,
+    mark_correlation_shift,
     method_styles,
     new_figure,
     plot,
@@ -33,7 +33,10 @@ from repscope.report.sections.tables import series
 
 def _learning(comparison: Comparison) -> Figure | None:
     """The mean over tasks. There is none where they shift at different steps."""
-    if any(len({comparison.shift(m, t) for t in comparison.tasks}) > 1 for m in comparison.methods):
+    if any(
+        len({comparison.correlation_shift(m, t) for t in comparison.tasks}) > 1
+        for m in comparison.methods
+    ):
         return None
     if len(comparison.methods) > len(LINE_COLOURS):
         return _learning_by_method(comparison)
@@ -42,7 +45,9 @@ def _learning(comparison: Comparison) -> Figure | None:
     axes = figure.subplots()
     drawn = {m: s for m, s in styles.items() if plot(axes, comparison.learning_curve(m), s)}
     axes.set(xlabel="environment steps", ylabel=f"training {SCORE_NAMES[comparison.normalisation]}")
-    return with_legend(figure, drawn and drawn | mark_shift(axes, comparison, comparison.tasks[0]))
+    return with_legend(
+        figure, drawn and drawn | mark_correlation_shift(axes, comparison, comparison.tasks[0])
+    )
 
 
 def _learning_by_method(comparison: Comparison) -> Figure | None:
@@ -83,7 +88,7 @@ def _learning_by_task(comparison: Comparison) -> Figure | None:
         for method, style in styles.items():
             if plot(axes, comparison.curve(method, "mean_return", task), style, band=few):
                 drawn[method] = style
-        key |= mark_shift(axes, comparison, task)
+        key |= mark_correlation_shift(axes, comparison, task)
     return with_legend(figure, drawn and drawn | key)
 
 
@@ -111,7 +116,7 @@ def _information(comparison: Comparison) -> Figure | None:
 
 
 def _observation(comparison: Comparison) -> Figure | None:
-    """What the raw pictures hold, under each method's policy."""
+    """What the raw images hold, under each method's policy."""
     measured = [m for m in comparison.methods if comparison.sample(m, "rows/drawn") is not None]
     if len(measured) < 2:
         return None

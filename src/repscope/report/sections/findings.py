@@ -119,12 +119,12 @@ def _returns(comparison: Comparison) -> Iterator[str]:
 
     ranked = sorted(scores, key=lambda method: -mean(scores[method]))
     shown = [m for i, m in enumerate(ranked) if i < _MOST_SPELT_OUT or m == baseline]
-    figures = _join(
+    numbers = _join(
         f"{mean_and_error(scores[method], 3).text} for {method}{_p(contrasts.get(method))}"
         for method in shown
     )
     rest = f", with {len(ranked) - len(shown)} more in the table" if shown != ranked else ""
-    yield f"The mean test {name} is {figures}{rest}."
+    yield f"The mean test {name} is {numbers}{rest}."
 
 
 def _roles(comparison: Comparison) -> Iterator[str]:

@@ -47,7 +47,7 @@ SCORE_MEANINGS = {
     "raw": "The return is the sum of an episode's rewards, not normalised.",
 }
 FLAGS = {
-    "no_information": ("~", "no information: within 3 deviations of shuffled data"),
+    "no_information": ("~", "no information: within 3 standard deviations of shuffled data"),
     "saturated": ("^", "saturated: at the most that these rows can show"),
     "mostly_repeats": ("=", "most rows are exact repeats, so all one-to-one encoders score alike"),
 }

@@ -1,4 +1,4 @@
-"""The papers' tables, with the measured figures beside the published ones.
+"""The papers' tables, with the measured numbers beside the published ones.
 
 Each file in `papers` holds the tables of the built-in study of its name.
 """
@@ -40,7 +40,7 @@ class PaperTable(Settings):
     """Each row is tested against the last of these methods that stands above it."""
     columns: list[Column]
     rows: dict[str, list[str]]
-    """By method: each figure as printed, or nothing where none is known."""
+    """By method: each number as printed, or nothing where none is known."""
 
 
 def published_tables(comparison: Comparison) -> list[Table]:
@@ -63,12 +63,12 @@ def _table(comparison: Comparison, paper: PaperTable) -> Table:
         tests = contrasts((m, samples[m], samples[base]) for m, base in _bases(paper).items())
         for row, method in zip(rows, methods, strict=True):
             printed = paper.rows[method][index]
-            figure = float(printed.split()[0].rstrip("%")) if printed else None
+            number = float(printed.split()[0].rstrip("%")) if printed else None
             measured = _measured(samples[method], tests.get(method), paper)
             value = (measured.numbers or {}).get("")
-            if comparable and figure is not None and isinstance(value, float):
-                printed += f" (ours {value - figure:+.1f})"
-            row += [measured, Cell(printed or MISSING, {"": figure})]
+            if comparable and number is not None and isinstance(value, float):
+                printed += f" (ours {value - number:+.1f})"
+            row += [measured, Cell(printed or MISSING, {"": number})]
 
     differing = [column for _, column in shown if column.differs]
     limits = obstacles + [
@@ -76,7 +76,7 @@ def _table(comparison: Comparison, paper: PaperTable) -> Table:
         for reason in dict.fromkeys(column.differs for column in differing)
     ]
     note = (
-        f"Each measured figure is followed by the published one. {'' if paper.change else ERRORS} "
+        f"Each measured number is followed by the published one. {'' if paper.change else ERRORS} "
     )
     note += f"Bold with * differs significantly from its base ({', '.join(paper.against)}). "
     note += f"† Not comparable: {'; '.join(limits)}." if limits else ""

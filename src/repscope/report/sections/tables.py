@@ -204,7 +204,7 @@ def unfinished_table(comparison: Comparison) -> Table:
         if run.state != "finished"
     ]
     header = ["method", "task", "seed", "state", "steps", "error"]
-    note = "No figure on this page stands in for their missing results."
+    note = "No number on this page stands in for their missing results."
     return Table("unfinished", "Runs that are not finished", header, rows, note)
 
 

@@ -42,7 +42,7 @@ def run_all(groups: list[Group], places: int, start: Callable[[Group, int], Work
                         free.append(place)
                         for job in group:
                             ended += 1
-                            found = job.survey()
+                            found = job.status()
                             state = f"failed: {found.error}" if found.error else found.state
                             say(f"[{ended}/{len(jobs)}] {job.name}: {state}")
                 task.update(sum(steps.values()))

@@ -77,7 +77,7 @@ def test_a_level_fixes_its_clip_which_advances_and_loops_and_stays_in_its_split(
     assert len({frame for _, frame in first_frames.values()}) > 1
 
 
-def test_a_level_fixes_the_first_picture_whatever_the_seed():
+def test_a_level_fixes_the_first_image_whatever_the_seed():
     with make(num_levels=1, seed=1) as one, make(num_levels=1, seed=2) as other:
         np.testing.assert_array_equal(one.reset(), other.reset())
 

@@ -9,7 +9,7 @@ from repscope.envs.actions import Box
 from tests.folders import EXAMPLES
 
 AIM = f"{EXAMPLES}/aim.py:Aim"
-WORLDS = '''
+ENVIRONMENTS = '''
 import os
 import gymnasium
 import numpy as np
@@ -57,9 +57,9 @@ gymnasium.register("Clock-v0", Clock)
 
 
 @pytest.fixture(scope="module")
-def worlds(tmp_path_factory):
-    file = tmp_path_factory.mktemp("code") / "worlds.py"
-    file.write_text(WORLDS)
+def environments(tmp_path_factory):
+    file = tmp_path_factory.mktemp("code") / "environments.py"
+    file.write_text(ENVIRONMENTS)
     return file
 
 
@@ -68,7 +68,7 @@ def make(task, **settings):
 
 
 @pytest.mark.filterwarnings("ignore:pkg_resources is deprecated")
-def test_a_rendered_world_gives_gymnasiums_rewards_and_frames():
+def test_a_rendered_environment_gives_gymnasiums_rewards_and_frames():
     with make("CartPole-v1", frame_stack=1) as env:
         env.reset()
         steps = [env.step([1]) for _ in range(12)]
@@ -85,8 +85,8 @@ def test_a_rendered_world_gives_gymnasiums_rewards_and_frames():
     assert terminated
 
 
-def test_stacking_repeat_and_the_time_limit(worlds):
-    with make(f"{worlds}:Clock", action_repeat=2, time_limit=7) as env:
+def test_stacking_repeat_and_the_time_limit(environments):
+    with make(f"{environments}:Clock", action_repeat=2, time_limit=7) as env:
         assert env.reset()[0, :, 0, 0].tolist() == [0, 0, 0]
         steps = [env.step([0]) for _ in range(4)]
     stacks = [step.last_observation[0, :, 0, 0].tolist() for step in steps]
@@ -106,17 +106,17 @@ def test_stacking_repeat_and_the_time_limit(worlds):
         ([9, 7, 6], False, 6),
     ],
 )
-def test_pictures_in_any_layout_are_resized(worlds, tmp_path, shape, floats, channels):
+def test_images_in_any_layout_are_resized(environments, tmp_path, shape, floats, channels):
     settings = {"kwargs": {"shape": shape, "floats": floats}, "size": 5, "frame_stack": 1}
-    with make(f"{worlds}:Clock", **settings) as env:
+    with make(f"{environments}:Clock", **settings) as env:
         env.reset()
         np.testing.assert_array_equal(env.step([0]).observation, np.ones((1, channels, 5, 5)))
-    keys = {"env": settings | {"task": f"{worlds}:Clock"}}
+    keys = {"env": settings | {"task": f"{environments}:Clock"}}
     assert repscope.preview("gymnasium", keys, out=tmp_path / "sheet.png").stat().st_size > 1000
 
 
-def test_a_module_may_register_its_id(worlds):
-    with make(f"{worlds}:Clock-v0") as env:
+def test_a_module_may_register_its_id(environments):
+    with make(f"{environments}:Clock-v0") as env:
         assert env.observation_shape == (3, 6, 6)
 
 
@@ -150,8 +150,10 @@ def test_test_kwargs_make_the_test_split():
             assert [env.step([[0]]).ended[0] for _ in range(3)] == [False, False, True]
 
 
-def test_a_world_that_does_not_replay_is_resumed_and_recorded_as_inexact(worlds, tmp_path, capsys):
-    settings = {"task": f"{worlds}:Unseeded", "size": 0, "time_limit": 10}
+def test_an_environment_that_does_not_replay_is_resumed_and_recorded_as_inexact(
+    environments, tmp_path, capsys
+):
+    settings = {"task": f"{environments}:Unseeded", "size": 0, "time_limit": 10}
     repscope.train(
         "gymnasium", {"env": settings}, "agent.encoder=small", out=tmp_path, scale="smoke"
     )
@@ -164,17 +166,17 @@ def test_a_world_that_does_not_replay_is_resumed_and_recorded_as_inexact(worlds,
     ("task", "settings", "message"),
     [
         ("CartPoll-v1", {}, "Did you mean: `CartPole`"),
-        ("{worlds}:Switches", {}, "must be all discrete"),
-        ("{worlds}:Blind", {}, "gives no images"),
-        ("{worlds}:not_an_env", {}, "must give a gymnasium.Env"),
-        ("{worlds}:always_the_same", {"num_envs": 2}, "a new environment at each call"),
-        ("{worlds}:Clok", {}, "Did you mean Clock?"),
-        ("{worlds}:Clock", {"kwargs": {"speed": 1}}, "unexpected keyword argument 'speed'"),
-        ("{worlds}:Clock", {"kwargs": {"shape": None}}, "must fit in TOML"),
+        ("{environments}:Switches", {}, "must be all discrete"),
+        ("{environments}:Blind", {}, "gives no images"),
+        ("{environments}:not_an_env", {}, "must give a gymnasium.Env"),
+        ("{environments}:always_the_same", {"num_envs": 2}, "a new environment at each call"),
+        ("{environments}:Clok", {}, "Did you mean Clock?"),
+        ("{environments}:Clock", {"kwargs": {"speed": 1}}, "unexpected keyword argument 'speed'"),
+        ("{environments}:Clock", {"kwargs": {"shape": None}}, "must fit in TOML"),
         ("CartPole-v1", {"pictures": "observation"}, "are not images"),
     ],
 )
-def test_an_unsuitable_world_is_refused(worlds, task, settings, message):
+def test_an_unsuitable_environment_is_refused(environments, task, settings, message):
     with pytest.raises(repscope.UserError) as error:
-        make(task.format(worlds=worlds), **settings)
+        make(task.format(environments=environments), **settings)
     assert message in str(error.value)

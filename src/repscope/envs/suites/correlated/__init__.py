@@ -14,7 +14,7 @@ from repscope.registry import Rule
 
 class _Settings(CorrelatedSettings):
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        require_extra("The correlated world", "control", "mujoco", "dm_control", "numba")
+        require_extra("The correlated environment", "control", "mujoco", "dm_control", "numba")
         from repscope.envs.suites.correlated.environment import Correlated
 
         return Correlated(self, split, seed, num_envs)

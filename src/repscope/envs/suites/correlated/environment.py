@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repscope.envs.actions import Box
-from repscope.envs.contract import Pictures, Split
+from repscope.envs.contract import Images, Split
 from repscope.envs.replayed import Outcome
-from repscope.envs.scenarios import ScenarioSimulator, ScenarioWorld
+from repscope.envs.scenarios import ScenarioEnvironment, ScenarioSimulator
 from repscope.envs.suites.correlated.settings import CorrelatedSettings
 from repscope.envs.suites.correlated.suite_models import suite_model
 from repscope.rendering.base import Renderer, make_drawable
@@ -53,7 +53,7 @@ class SuiteTask(ScenarioSimulator):
 
 
 @final
-class Correlated(ScenarioWorld[SuiteTask]):
+class Correlated(ScenarioEnvironment[SuiteTask]):
     """Each variant has a model, and so a renderer, of its own."""
 
     def __init__(
@@ -66,7 +66,7 @@ class Correlated(ScenarioWorld[SuiteTask]):
 
     def paint(
         self, variant: str, poses: NDArray[np.float64], colours: NDArray[np.float64]
-    ) -> tuple[Pictures, NDArray[np.bool_]]:
+    ) -> tuple[Images, NDArray[np.bool_]]:
         model = next(s.physics.model.ptr for s in self.simulators if s.scenario.variant == variant)
         if variant not in self._renderers:
             self._renderers[variant] = make_renderer(self._own.renderer, model, self._own.size)
@@ -87,7 +87,7 @@ class Correlated(ScenarioWorld[SuiteTask]):
 
 
 def _suite_environment(name: str, variant: str) -> Any:
-    """A member's own task and state. All share the model, which is large and slow to compile."""
+    """An env's own task and state. All share the model, which is large and slow to compile."""
     shared = _shared_environment(name, variant)
     physics, task = shared.physics.copy(share_model=True), copy.deepcopy(shared.task)
     return type(shared)(physics, task, control_timestep=shared.control_timestep())

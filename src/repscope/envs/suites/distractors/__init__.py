@@ -12,7 +12,7 @@ from repscope.registry import Rule
 
 class _Settings(DistractorSettings):
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        require_extra("The distractors world", "control", "mujoco", "gymnasium", "numba")
+        require_extra("The distractors environment", "control", "mujoco", "gymnasium", "numba")
         if self.physics == "brax":
             require_extra("env.physics=brax", "brax", "brax")
         from repscope.envs.suites.distractors.environment import Distractors
@@ -21,7 +21,7 @@ class _Settings(DistractorSettings):
 
 
 PRESET = Preset(
-    description="A simulated body learns to run from pictures with an unrelated video mixed "
+    description="A simulated body learns to run from images with an unrelated video mixed "
     "in. Its test levels have videos that it never saw.",
     env=_Settings,
     tasks=LOCOMOTION_TASKS,

@@ -71,7 +71,7 @@ class MujocoEngine(Engine):
 
 @final
 class BraxEngine(Engine):
-    """Brax's task, on its spring backend. One compilation serves every member of a process."""
+    """Brax's task, on its spring backend. One compilation serves every env of a process."""
 
     def __init__(self, task: str) -> None:
         self.name = f"brax {version('brax')} (spring)"

@@ -7,8 +7,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from repscope.envs.contract import Pictures, Split, member_seeds
-from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
+from repscope.envs.contract import Images, Split, env_seeds
+from repscope.envs.replayed import Outcome, ReplayedEnvironment, Simulator
 from repscope.envs.suites.distractors.engines import BraxEngine, Engine, MujocoEngine
 from repscope.envs.suites.distractors.settings import DistractorSettings
 from repscope.envs.suites.distractors.stage import stage_model
@@ -35,14 +35,14 @@ class Runner(Simulator):
         self.time += 1
         return self.engine.step(action)
 
-    def video_frame(self, clips: list[Pictures]) -> Pictures:
+    def video_frame(self, clips: list[Images]) -> Images:
         """The level fixes the clip and its first frame. It moves on a frame a step, and loops."""
         clip = clips[self.level % len(clips)]
         return np.asarray(clip[(derive_seed(self.level, "first frame") + self.time) % len(clip)])
 
 
 @final
-class Distractors(ReplayedWorld[Runner]):
+class Distractors(ReplayedEnvironment[Runner]):
     """The two splits share no level and no clip."""
 
     def __init__(
@@ -64,9 +64,9 @@ class Distractors(ReplayedWorld[Runner]):
         self._stage = stage_model(settings.task, settings.physics)
         self._renderer = make_renderer(settings.renderer, self._stage, settings.size)
         runners = [Runner(engine, levels, self._stage) for engine in engines]
-        super().__init__(runners, member_seeds(seed, split, num_envs), settings)
+        super().__init__(runners, env_seeds(seed, split, num_envs), settings)
 
-    def draw(self, simulators: list[Runner]) -> Pictures:
+    def draw(self, simulators: list[Runner]) -> Images:
         pixels, body = self._render(simulators)
         if self._own.video_mode == "none":
             return pixels

@@ -19,7 +19,7 @@ class _Settings(GymnasiumSettings):
 
 
 PRESET = Preset(
-    description="The world is a Gymnasium environment, seen through pictures. Its levels are "
+    description="The environment is a Gymnasium environment, seen through images. Its levels are "
     "its reset seeds.",
     env=_Settings,
     tasks=(),

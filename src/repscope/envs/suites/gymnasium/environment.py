@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from repscope import user_code
-from repscope.envs.contract import LARGEST_SIZE, Pictures, Split, level_range, member_seeds
-from repscope.envs.replayed import Outcome, ReplayedWorld, Simulator
+from repscope.envs.contract import LARGEST_SIZE, Images, Split, env_seeds, level_range
+from repscope.envs.replayed import Outcome, ReplayedEnvironment, Simulator
 from repscope.envs.suites.gymnasium import mujoco_contexts, observations
 from repscope.envs.suites.gymnasium.action_spaces import ActionMap
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
@@ -72,7 +72,7 @@ class Adapter(Simulator):
         reward, terminated, truncated = map(self._scalar, _RESULTS["step"][1:], outcome)
         return Outcome(float(reward), bool(terminated), bool(truncated))
 
-    def picture(self) -> Pictures:
+    def image(self) -> Images:
         """The current frame."""
         values, size = self._image(), self._settings.size
         with self._named():
@@ -164,7 +164,7 @@ class Adapter(Simulator):
 
 
 @final
-class Gymnasium(ReplayedWorld[Adapter]):
+class Gymnasium(ReplayedEnvironment[Adapter]):
     """A batch of them."""
 
     def __init__(self, settings: GymnasiumSettings, split: Split, seed: int, num_envs: int) -> None:
@@ -177,23 +177,23 @@ class Gymnasium(ReplayedWorld[Adapter]):
                 raise UserError(f"{settings.task} must make a new environment at each call.")
             self.num_levels, self._reading = len(adapters[0].levels), adapters[0].reading
             self._corrected = adapters[0].corrected()
-            super().__init__(adapters, member_seeds(seed, split, num_envs), settings)
+            super().__init__(adapters, env_seeds(seed, split, num_envs), settings)
             on_failure.pop_all()
         shape = " × ".join(map(str, self.observation_shape))
         old = " This is as repscope 0.1.0 read it (env.legacy)." if settings.legacy else ""
         say_once(f"{settings.task}: reading {self._reading}. The agent sees {shape}.{old}")
 
-    def draw(self, simulators: list[Adapter]) -> Pictures:
-        return np.stack([adapter.picture() for adapter in simulators])
+    def draw(self, simulators: list[Adapter]) -> Images:
+        return np.stack([adapter.image() for adapter in simulators])
 
     def factors(self) -> dict[str, NDArray[Any]]:
         """The entries of `info["factors"]`. One that a step leaves out keeps its last value."""
-        members = [adapter.factors for adapter in self.simulators]
-        if any(each.keys() != members[0].keys() for each in members):
+        by_env = [adapter.factors for adapter in self.simulators]
+        if any(each.keys() != by_env[0].keys() for each in by_env):
             raise UserError(
                 f'every reset of {self._settings.task} must give the same info["factors"].'
             )
-        return {name: np.array([each[name] for each in members]) for name in members[0]}
+        return {name: np.array([each[name] for each in by_env]) for name in by_env[0]}
 
     def provenance(self) -> dict[str, str]:
         """It has `reading` only where that sets a run apart from those of repscope 0.1.0."""

@@ -1,4 +1,4 @@
-"""The `env.*` keys of any Gymnasium environment that has pictures."""
+"""The `env.*` keys of any Gymnasium environment that has images."""
 
 from typing import Annotated, Any, Literal
 
@@ -19,7 +19,7 @@ class GymnasiumSettings(ReplayedSettings):
     num_levels: Count = 200
     """Training levels, with ids from 0. All later ids are test levels."""
     pictures: Literal["auto", "observation", "render"] = "auto"
-    """Where pictures come from. auto takes the observation if it is one, else renders."""
+    """Where images come from. auto takes the observation if it is one, else renders."""
     observation_key: str | int = ""
     """Which entry of a Dict or Tuple is the image, if there are several. Dots lead further in."""
     layout: Literal["auto", "channels_first", "channels_last"] = "auto"
@@ -27,7 +27,7 @@ class GymnasiumSettings(ReplayedSettings):
     pixel_range: list[float] = []  # noqa: RUF012 (pydantic copies defaults)
     """The values of black and white, such as [-1,1]. By default they follow from the space."""
     size: Annotated[Whole, Field(le=LARGEST_SIZE)] = 64
-    """Pictures are resized to this many pixels a side. 0 keeps their size."""
+    """Images are resized to this many pixels a side. 0 keeps their size."""
     rescale_actions: bool = True
     """Bounded actions run from -1 to 1, like a policy's mean. If false, over their own range."""
     time_limit: Count = 10_000

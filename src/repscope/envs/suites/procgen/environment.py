@@ -13,13 +13,13 @@ from repscope.envs.actions import Discrete
 from repscope.envs.contract import (
     Environment,
     EnvSettings,
-    Pictures,
+    Images,
     Restart,
     Spaces,
     Split,
     Step,
+    env_seeds,
     level_range,
-    member_seeds,
 )
 from repscope.envs.suites.procgen.loader import load_envpool
 from repscope.errors import UserError, unknown
@@ -68,9 +68,7 @@ class ProcgenSettings(EnvSettings):
         return task
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        return Procgen(
-            self, level_range(self.num_levels, split), member_seeds(seed, split, num_envs)
-        )
+        return Procgen(self, level_range(self.num_levels, split), env_seeds(seed, split, num_envs))
 
     def spaces(self) -> Spaces:
         """Known beforehand, so that loading a run needs no EnvPool."""
@@ -81,7 +79,7 @@ class ProcgenSettings(EnvSettings):
 class Procgen(Environment):
     """EnvPool, less its filler step, and with a state that can be saved.
 
-    EnvPool cannot save a game. But a member's level depends only on its seed and on how often it
+    EnvPool cannot save a game. But an env's level depends only on its seed and on how often it
     was reset, so that count and the current episode's actions bring the game back. One thing
     outlives a reset, the last move, by which dodgeball aims. It is made again before that reset.
     """
@@ -90,14 +88,14 @@ class Procgen(Environment):
     actions = Discrete(15)
     frame_rate = 15
     _histories: list[list[int]]
-    _observation: Pictures
+    _observation: Images
 
     def __init__(self, settings: ProcgenSettings, levels: range, seeds: list[int]) -> None:
         self.num_envs, self.num_levels = len(seeds), len(levels)
         self._settings, self._levels, self._seeds = settings, levels, seeds
         self._open()
 
-    def reset(self) -> Pictures:
+    def reset(self) -> Images:
         self._observation = self._begin(np.arange(self.num_envs))
         return self._observation
 
@@ -144,8 +142,8 @@ class Procgen(Environment):
         self._histories = [history.tolist() for history in state["histories"]]
         lengths = np.array([len(history) for history in self._histories])
         for time in range(lengths.max()):
-            members = np.flatnonzero(lengths > time)
-            self._replay(members, np.array([self._histories[member][time] for member in members]))
+            env_ids = np.flatnonzero(lengths > time)
+            self._replay(env_ids, np.array([self._histories[env_id][time] for env_id in env_ids]))
         if not (astray := self._astray(state)).any():
             return None
         self._observation[astray] = self._begin(np.flatnonzero(astray))
@@ -180,30 +178,30 @@ class Procgen(Environment):
         self._histories = [[] for _ in range(self.num_envs)]
         self._observation = np.zeros((self.num_envs, *self.observation_shape), np.uint8)
 
-    def _begin(self, members: NDArray[np.int64]) -> Pictures:
-        """Start a new episode in these members, which spares them the filler step."""
-        self._resets[members] += 1
-        self._carried_moves[members] = self._last_moves[members]
-        for member in members:
-            self._histories[member].clear()
-        observation: Pictures = self._pool.reset(members.astype(np.int32))[0]
+    def _begin(self, env_ids: NDArray[np.int64]) -> Images:
+        """Start a new episode in these envs, which spares them the filler step."""
+        self._resets[env_ids] += 1
+        self._carried_moves[env_ids] = self._last_moves[env_ids]
+        for env_id in env_ids:
+            self._histories[env_id].clear()
+        observation: Images = self._pool.reset(env_ids.astype(np.int32))[0]
         return observation
 
-    def _note_moves(self, members: NDArray[np.int64], actions: NDArray[np.int64]) -> None:
+    def _note_moves(self, env_ids: NDArray[np.int64], actions: NDArray[np.int64]) -> None:
         moved = (actions < _MOVES) & (actions != _STAY)
-        self._last_moves[members[moved]] = actions[moved]
+        self._last_moves[env_ids[moved]] = actions[moved]
 
-    def _replay(self, members: NDArray[np.int64], actions: NDArray[np.int64]) -> None:
-        if members.size:
-            step = self._pool.step(actions.astype(np.int32), members.astype(np.int32))
-            self._observation[members] = step[0]
-            self._note_moves(members, actions)
+    def _replay(self, env_ids: NDArray[np.int64], actions: NDArray[np.int64]) -> None:
+        if env_ids.size:
+            step = self._pool.step(actions.astype(np.int32), env_ids.astype(np.int32))
+            self._observation[env_ids] = step[0]
+            self._note_moves(env_ids, actions)
 
     def _checksums(self) -> NDArray[np.int64]:
         return np.array([zlib.crc32(frame.tobytes()) for frame in self._observation])
 
     def _astray(self, state: State) -> NDArray[np.bool_]:
-        """The members that are not known to be as they were saved."""
+        """The envs that are not known to be as they were saved."""
         if "checksums" in state:
             return np.asarray(self._checksums() != state["checksums"])
         differs = zlib.crc32(self._observation.tobytes()) != state["checksum"]

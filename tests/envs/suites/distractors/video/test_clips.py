@@ -17,18 +17,18 @@ def flat(colour, height=16, width=16):
 
 
 def write_video(
-    path, pictures, codec="ffv1", pixels="bgr0", rate=25, aspect=1, rotation=0, **options
+    path, images, codec="ffv1", pixels="bgr0", rate=25, aspect=1, rotation=0, **options
 ):
     av = pytest.importorskip("av")
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
         context = stream.codec_context
-        context.height, context.width = pictures[0].shape[:2]
+        context.height, context.width = images[0].shape[:2]
         context.pix_fmt, context.sample_aspect_ratio = pixels, Fraction(aspect)
         if rotation:
             stream.set_display_rotation(rotation)
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        for image in images:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())
 
 
@@ -70,8 +70,8 @@ def test_clips_are_split_in_natural_order_ignoring_case(tmp_path):
 def test_frames_of_any_size_sort_as_numbers_into_a_read_only_array(tmp_path):
     (tmp_path / "clip").mkdir()
     for number, suffix in [(10, "PNG"), (2, "bmp"), (1, "tiff")]:
-        picture = flat((number, 100, 200), height=3 * number, width=20)
-        Image.fromarray(picture).save(tmp_path / "clip" / f"frame{number}.{suffix}")
+        image = flat((number, 100, 200), height=3 * number, width=20)
+        Image.fromarray(image).save(tmp_path / "clip" / f"frame{number}.{suffix}")
     clip = only_clip(tmp_path)
     assert (clip.shape, clip.dtype) == ((3, 3, 8, 8), np.uint8)
     assert clip[:, :, 0, 0].tolist() == [[1, 100, 200], [2, 100, 200], [10, 100, 200]]
@@ -155,28 +155,28 @@ def test_grey_deep_and_palette_frames_become_rgb(tmp_path):
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)], ids=["wide", "tall"])
 def test_the_central_square_is_shrunk_with_antialiasing(tmp_path, axes):
-    picture = flat(255, 64, 129)
-    picture[:, 32:96] = 0
-    picture[:, 32:96:2] = 200
-    write_video(tmp_path / "a.mkv", [picture.transpose(axes).copy()])
+    image = flat(255, 64, 129)
+    image[:, 32:96] = 0
+    image[:, 32:96:2] = 200
+    write_video(tmp_path / "a.mkv", [image.transpose(axes).copy()])
     np.testing.assert_allclose(only_clip(tmp_path), np.full((1, 3, 8, 8), 100), atol=8)
 
 
 def test_a_video_with_wide_pixels_is_cropped_as_it_is_shown(tmp_path):
-    picture = flat(255, 32, 32)
-    picture[:, 8:24] = 50
-    write_video(tmp_path / "a.mov", [picture], "png", "rgb24", aspect=2)
+    image = flat(255, 32, 32)
+    image[:, 8:24] = 50
+    write_video(tmp_path / "a.mov", [image], "png", "rgb24", aspect=2)
     assert (only_clip(tmp_path) == 50).all()
 
 
 def test_footage_from_a_turned_camera_is_set_upright(tmp_path):
-    picture = flat(0, 8, 8)
-    picture[0, 0] = 255
-    write_video(tmp_path / "a.mov", [picture], "png", "rgb24", rotation=-90)
+    image = flat(0, 8, 8)
+    image[0, 0] = 255
+    write_video(tmp_path / "a.mov", [image], "png", "rgb24", rotation=-90)
     (tmp_path / "b").mkdir()
     exif = Image.Exif()
     exif[0x0112] = 6  # the orientation: a quarter turn clockwise
-    Image.fromarray(picture).save(tmp_path / "b/0.png", exif=exif)
+    Image.fromarray(image).save(tmp_path / "b/0.png", exif=exif)
     for clip in load(tmp_path, train_clips=2).frames:
         assert np.argwhere(clip[0, 0]).tolist() == [[0, 7]]
 

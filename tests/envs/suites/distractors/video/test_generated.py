@@ -43,7 +43,7 @@ def test_a_clip_is_textured_moves_smoothly_and_loops_without_a_jump(index):
     assert change[-1] < 1.1 * change[:-1].max()
 
 
-def test_clips_differ_in_their_pictures_and_their_palettes():
+def test_clips_differ_in_their_images_and_their_palettes():
     for first, second in combinations([generate_clip(index, 64) for index in range(8)], 2):
         assert np.abs(first.astype(np.int16) - second).mean() > 40
         assert np.abs(first.mean(axis=(0, 2, 3)) - second.mean(axis=(0, 2, 3))).max() > 5

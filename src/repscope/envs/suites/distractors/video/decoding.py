@@ -1,4 +1,4 @@
-"""Turn a video file or a folder of frames into small square pictures."""
+"""Turn a video file or a folder of frames into small square images."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -26,10 +26,10 @@ def read_clip(footage: Footage, size: int, max_frames: int) -> NDArray[np.uint8]
     key, stamp = (footage, size, max_frames), footage.stamp()
     if key not in _decoded or _decoded[key][0] != stamp:
         if footage.is_video:
-            pictures = _read_video(footage.path, size, max_frames)
+            images = _read_video(footage.path, size, max_frames)
         else:
-            pictures = [_read_frame(file, size) for file in footage.files[:max_frames]]
-        frames = np.ascontiguousarray(np.stack(pictures).transpose(0, 3, 1, 2))
+            images = [_read_frame(file, size) for file in footage.files[:max_frames]]
+        frames = np.ascontiguousarray(np.stack(images).transpose(0, 3, 1, 2))
         frames.flags.writeable = False
         _decoded[key] = stamp, frames
     return _decoded[key][1]
@@ -47,8 +47,8 @@ def _read_video(path: Path, size: int, max_frames: int) -> list[NDArray[np.uint8
         for frame in container.decode(stream):
             if frame.is_corrupt:
                 raise _unreadable("video", path, "a frame is damaged")
-            picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
-            yield np.rot90(_shrink(picture, size, pixel_aspect), round(frame.rotation / 90))
+            image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+            yield np.rot90(_shrink(image, size, pixel_aspect), round(frame.rotation / 90))
 
     # Before 19, which needs Python 3.12, PyAV refuses a title that is not UTF-8 unless told this.
     major = int(av.__version__.partition(".")[0])
@@ -58,38 +58,36 @@ def _read_video(path: Path, size: int, max_frames: int) -> list[NDArray[np.uint8
             path.open("rb") as file,
             av.open(file, "r", container_options=dict(_THIS_FILE_ONLY), **lenient) as container,
         ):
-            pictures = (
-                list(islice(decode(container), max_frames)) if container.streams.video else []
-            )
+            images = list(islice(decode(container), max_frames)) if container.streams.video else []
     except PermissionError as error:
         raise _unreadable("video", path, "permission is denied") from error
     except (av.FFmpegError, OSError) as error:
         raise _unreadable("video", path, "it is damaged or in an unknown format") from error
-    if not pictures:
-        raise _unreadable("video", path, "it holds no pictures")
-    return pictures
+    if not images:
+        raise _unreadable("video", path, "it holds no images")
+    return images
 
 
 def _read_frame(path: Path, size: int) -> NDArray[np.uint8]:
     try:
-        with Image.open(path) as image:
-            picture = ImageOps.exif_transpose(image)
+        with Image.open(path) as opened:
+            image = ImageOps.exif_transpose(opened)
     except PermissionError as error:
         raise _unreadable("frame", path, "permission is denied") from error
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise _unreadable("frame", path, "it is damaged or in an unknown format") from error
-    if picture.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    picture.info.pop("transparency", None)
-    return _shrink(picture.convert("RGB"), size)
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)
+    return _shrink(image.convert("RGB"), size)
 
 
-def _shrink(picture: Image.Image, size: int, pixel_aspect: float = 1) -> NDArray[np.uint8]:
+def _shrink(image: Image.Image, size: int, pixel_aspect: float = 1) -> NDArray[np.uint8]:
     """The central square, [size, size, 3]. `pixel_aspect` is a pixel's width over its height."""
-    width = max(1, min(picture.width, round(picture.height / pixel_aspect)))
-    height = max(1, min(picture.height, round(picture.width * pixel_aspect)))
-    left, top = (picture.width - width) // 2, (picture.height - height) // 2
-    square = picture.crop((left, top, left + width, top + height))
+    width = max(1, min(image.width, round(image.height / pixel_aspect)))
+    height = max(1, min(image.height, round(image.width * pixel_aspect)))
+    left, top = (image.width - width) // 2, (image.height - height) // 2
+    square = image.crop((left, top, left + width, top + height))
     return np.asarray(square.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
 
 

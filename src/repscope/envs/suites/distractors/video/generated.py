@@ -23,7 +23,7 @@ Field = NDArray[np.float32]
 def generate_clip(index: int, size: int) -> NDArray[np.uint8]:
     """Clip number `index`, [LENGTH, 3, size, size]. It depends on nothing else."""
     random = np.random.default_rng(derive_seed(index, "generated clip"))
-    side = 2 * _TEXELS_PER_PIXEL * max(size, 16)  # a texture is two pictures wide
+    side = 2 * _TEXELS_PER_PIXEL * max(size, 16)  # a texture is two images wide
     hue = index * _GOLDEN_RATIO  # keeps the hues of any number of clips apart
     features = (2.2, 5.5, 3.5)[index % 3] * random.uniform(0.8, 1.25)
     x, y = _camera(random, size)

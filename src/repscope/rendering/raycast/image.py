@@ -1,4 +1,4 @@
-"""A batch of pictures, one after another, on one thread."""
+"""A batch of images, one after another, on one thread."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -34,7 +34,7 @@ from repscope.rendering.raycast.vectors import (
 
 
 class States(NamedTuple):
-    """What differs between the pictures of a batch, which is each array's first axis."""
+    """What differs between the images of a batch, which is each array's first axis."""
 
     positions: Array
     """[batch, geoms + sites + cameras, 3]"""
@@ -63,7 +63,7 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(size: int) -> Workspace:
-    """Room for pictures of this size."""
+    """Room for images of this size."""
     return Workspace(
         sky=np.zeros((size, size, 3)),
         sky_rotation=np.full(9, np.nan),
@@ -87,9 +87,9 @@ def _place(frame: Record, positions: Array, rotations: Array) -> None:
 
 
 @compiled
-def _pose(camera: Record, shapes: Array, lights: Array, states: States, member: int) -> None:
+def _pose(camera: Record, shapes: Array, lights: Array, states: States, env_id: int) -> None:
     """Move the camera, the shapes and the lights to where one state has them."""
-    positions, rotations = states.positions[member], states.rotations[member]
+    positions, rotations = states.positions[env_id], states.rotations[env_id]
     _place(camera, positions, rotations)
     across, down = ray_steps(camera)
     for shape in shapes:
@@ -98,13 +98,13 @@ def _pose(camera: Record, shapes: Array, lights: Array, states: States, member: 
         for part, direction in enumerate((across, down, ray(camera, 0.0, 0.0))):
             store(shape.rays[part], to_local(shape, direction))
         if shape.painted and states.colours.size:
-            store(shape.colour, load(states.colours[member]))
+            store(shape.colour, load(states.colours[env_id]))
     for light in lights:
         if light.source < 0:
             store(light.direction, scale(load(camera.z_axis), -1.0))
         else:
-            store(light.position, load(states.beams[member, 0, light.source]))
-            store(light.direction, unit(load(states.beams[member, 1, light.source])))
+            store(light.position, load(states.beams[env_id, 0, light.source]))
+            store(light.direction, unit(load(states.beams[env_id, 1, light.source])))
 
 
 @compiled
@@ -176,12 +176,12 @@ def _batch_drawer(checksum: int) -> Callable[..., int]:
         body: Array,
     ) -> int:
         camera, floor = cameras[0], floors[0]
-        for member in range(len(pixels)):
-            _pose(camera, shapes, lights, states, member)
-            _refresh_sky(camera, states.rotations[member, camera.source], skybox, work)
+        for env_id in range(len(pixels)):
+            _pose(camera, shapes, lights, states, env_id)
+            _refresh_sky(camera, states.rotations[env_id, camera.source], skybox, work)
             aim_floor(floor, shapes[0], camera)
             cull(camera, floor, shapes, lights, work.outline, work.words)
-            _paint(camera, floor, shapes, lights, sums, work, pixels[member], body[member])
+            _paint(camera, floor, shapes, lights, sums, work, pixels[env_id], body[env_id])
         return checksum
 
     return draw_batch
