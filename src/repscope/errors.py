@@ -12,10 +12,9 @@ class UserError(ValueError):
 class MissingExtraError(UserError):
     """An optional dependency is not installed."""
 
-    def __init__(self, what: str, extra: str) -> None:
-        super().__init__(
-            f'{what} needs the {extra} extra. In repscope\'s folder, run: pip install ".[{extra}]"'
-        )
+    def __init__(self, what: str, extra: str, then: str = "") -> None:
+        command = " && ".join(filter(None, [f'pip install ".[{extra}]"', then]))
+        super().__init__(f"{what} needs the {extra} extra. In repscope's folder, run: {command}")
 
 
 class DivergedError(ArithmeticError):

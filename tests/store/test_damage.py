@@ -104,11 +104,11 @@ def test_a_damaged_result_is_computed_again(folder, smoke_run, capsys):
 def test_what_a_killed_process_was_writing_is_removed(folder):
     with subprocess.Popen(["true"]) as ended:
         names = [f".{name}.{ended.pid}.partial" for name in ("run.json", "evaluation.json")]
-    being_written = f".information.json.{os.getpid()}.partial"
-    for name in (*names, being_written):
+    in_use = {f".saliency.json.{writer}.partial" for writer in (os.getpid(), f"other-{ended.pid}")}
+    for name in (*names, *in_use):
         (folder / name).touch()
     repscope.train(folder)
-    assert [file.name for file in folder.glob(".*.partial")] == [being_written]
+    assert {file.name for file in folder.glob(".*.partial")} == in_use
 
 
 def test_sigterm_in_the_final_evaluation_leaves_the_run_stopped(tmp_path, monkeypatch):

@@ -1,9 +1,13 @@
 """Arguments that several commands take."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 import typer
 
+from repscope.files import to_json
+
+T = TypeVar("T")
 Overrides = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="Settings. `repscope list PRESET` shows them."),
@@ -17,3 +21,8 @@ ScaleName = Annotated[
         help="paper (the default); small, about an hour a run on a CPU; or smoke, seconds.",
     ),
 ]
+
+
+def show(result: T, table: Callable[[T], None], *, json: bool) -> None:
+    """Print a result as `--json` asks."""
+    print(to_json(result)) if json else table(result)

@@ -1,14 +1,17 @@
 """The commands that make or read one run."""
 
 import shlex
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from repscope.cli.options import Json, Overrides, ScaleName
-from repscope.files import to_json
+from repscope.cli.options import Json, Overrides, ScaleName, show
 from repscope.progress import say
+
+if TYPE_CHECKING:
+    from repscope.runs.run import Run
 
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 At = Annotated[
@@ -64,14 +67,9 @@ def evaluate(
 ) -> None:
     """A run's returns on training and on unseen levels."""
     from repscope.cli.tables import print_evaluation
-    from repscope.runs.run import load_run
 
-    loaded = load_run(run, at=at, device="auto", trust_code=trust_code)
-    result = loaded.evaluate(*overrides or (), again=again)
-    if json:
-        print(to_json(result))
-    else:
-        print_evaluation(result)
+    loaded = _open(run, at, trust_code)
+    show(loaded.evaluate(*overrides or (), again=again), print_evaluation, json=json)
     for path in loaded.record(*overrides or ()) if video else ():
         say(f"Video: {path}")
 
@@ -86,14 +84,9 @@ def measure(
 ) -> None:
     """What a run's encoders hold: the level, the value, the action and the next step."""
     from repscope.cli.tables import print_information
-    from repscope.runs.run import load_run
 
-    loaded = load_run(run, at=at, device="auto", trust_code=trust_code)
-    result = loaded.measure(*overrides or (), again=again)
-    if json:
-        print(to_json(result))
-    else:
-        print_information(result)
+    loaded = _open(run, at, trust_code)
+    show(loaded.measure(*overrides or (), again=again), print_information, json=json)
 
 
 def saliency(
@@ -106,11 +99,14 @@ def saliency(
 ) -> None:
     """Draw where each feature of a run's encoders looks, and its value and action."""
     from repscope.cli.tables import print_saliency
+
+    loaded = _open(run, at, trust_code)
+    show(
+        loaded.saliency(*overrides or (), again=again), partial(print_saliency, run=run), json=json
+    )
+
+
+def _open(run: Path, at: str | None, trust_code: bool) -> "Run":
     from repscope.runs.run import load_run
 
-    loaded = load_run(run, at=at, device="auto", trust_code=trust_code)
-    result = loaded.saliency(*overrides or (), again=again)
-    if json:
-        print(to_json(result))
-    else:
-        print_saliency(result, run)
+    return load_run(run, at=at, device="auto", trust_code=trust_code)

@@ -63,7 +63,8 @@ def _write_mp4(stream: IO[bytes], frames: list[Image.Image], rate: int) -> None:
 
     with av.open(stream, "w", format="mp4") as container:
         video = container.add_stream("h264", rate, options={"preset": "veryfast"})
-        (video.width, video.height), video.pix_fmt = frames[0].size, "yuv420p"
+        context = video.codec_context
+        (context.width, context.height), context.pix_fmt = frames[0].size, "yuv420p"
         for frame in frames:
             container.mux(video.encode(av.VideoFrame.from_ndarray(np.asarray(frame), "rgb24")))
         container.mux(video.encode())

@@ -1,20 +1,20 @@
 """Correlated DM Control. Its simulator is imported when one is built."""
 
+from importlib.util import find_spec
+
 from repscope.envs import control
 from repscope.envs.contract import Environment, Split
-from repscope.envs.contract import level_range as level_range
-from repscope.envs.preset import OFF_POLICY as OFF_POLICY
-from repscope.envs.preset import ON_POLICY as ON_POLICY
-from repscope.envs.preset import SMALL as SMALL
 from repscope.envs.preset import SMOKE, Preset
 from repscope.envs.suites.correlated.settings import ACTION_REPEATS, CorrelatedSettings
-from repscope.errors import require_extra
+from repscope.errors import MissingExtraError, require_extra
 from repscope.registry import Rule
 
 
 class _Settings(CorrelatedSettings):
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        require_extra("The correlated environment", "control", "mujoco", "dm_control", "numba")
+        require_extra("The correlated environment", "control", "mujoco", "numba")
+        if not find_spec("dm_control"):  # on Python 3.13, the extra cannot bring it
+            raise MissingExtraError("DM Control", "control", "pip install --no-deps dm_control")
         from repscope.envs.suites.correlated.environment import Correlated
 
         return Correlated(self, split, seed, num_envs)

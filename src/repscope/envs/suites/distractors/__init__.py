@@ -3,8 +3,6 @@
 from repscope.envs import control
 from repscope.envs.contract import Environment, Split, level_range
 from repscope.envs.preset import OFF_POLICY, SMOKE, Preset
-from repscope.envs.preset import ON_POLICY as ON_POLICY
-from repscope.envs.preset import SMALL as SMALL
 from repscope.envs.suites.distractors.settings import LOCOMOTION_TASKS, DistractorSettings
 from repscope.errors import require_extra
 from repscope.registry import Rule

@@ -2,9 +2,7 @@
 
 from repscope.envs import control
 from repscope.envs.contract import Environment, Split
-from repscope.envs.contract import level_range as level_range
 from repscope.envs.preset import OFF_POLICY, ON_POLICY, SMALL, Preset
-from repscope.envs.preset import SMOKE as SMOKE
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
 from repscope.errors import require_extra
 from repscope.registry import Rule

@@ -1,14 +1,7 @@
 """Procgen."""
 
-from repscope.envs import control as control
-from repscope.envs.contract import Environment as Environment
-from repscope.envs.contract import Split as Split
-from repscope.envs.contract import level_range as level_range
-from repscope.envs.preset import OFF_POLICY as OFF_POLICY
 from repscope.envs.preset import ON_POLICY, SMALL, Preset
-from repscope.envs.preset import SMOKE as SMOKE
 from repscope.envs.suites.procgen.environment import GAMES, ProcgenSettings
-from repscope.errors import require_extra as require_extra
 from repscope.registry import Rule
 
 PRESET = Preset(
