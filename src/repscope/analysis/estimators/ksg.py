@@ -4,7 +4,8 @@ of Frenzel and Pompe (2007), in one form that also holds for tied data.
     I(X; Y | W) = mean[ψ(c_XYW) + ψ(c_W) − ψ(c_XW) − ψ(c_YW)]
 
 Each c counts the points nearer to a row than its k-th neighbour in the joint space. With no W,
-c_W is n.
+c_W is n. With groups, the other rows of a row's own group are neither neighbours nor counted,
+in c_W too (Theiler, 1986).
 """
 
 from collections.abc import Iterator
@@ -28,7 +29,9 @@ class Average(NamedTuple):
     repeats: float
 
 
-def usable_rows(variables: list[Variable], k: int) -> tuple[Tensor, Tensor]:
+def usable_rows(
+    variables: list[Variable], k: int, groups: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """The rows that have a neighbour, and which neighbour sets each one's radius.
 
     A row's neighbours share its label, which is the combination of all the discrete variables.
@@ -42,24 +45,36 @@ def usable_rows(variables: list[Variable], k: int) -> tuple[Tensor, Tensor]:
         label = label * len(rows) + variable.index
     _, index, counts = label.unique(return_inverse=True, return_counts=True)  # type: ignore[no-untyped-call]
     others = counts[index] - 1
+    if groups is not None:
+        _, own, sizes = (index * len(rows) + groups).unique(return_inverse=True, return_counts=True)
+        others = counts[index] - sizes[own]
     return rows[others > 0], others[others > 0].clamp(max=k)
 
 
-def estimate(x: Variable, y: Variable, w: Variable | None, rows: Tensor, k: Tensor) -> Average:
+def estimate(
+    x: Variable,
+    y: Variable,
+    w: Variable | None,
+    rows: Tensor,
+    k: Tensor,
+    groups: Tensor | None = None,
+) -> Average:
     """I(X; Y | W) on `rows` alone, with the radius of `rows[i]` set by its `k[i]`-th neighbour."""
     # Filled in place. A small result kept from each block would lie between the freed tables of
     # distances, and stop the allocator from reusing them: memory would grow as n².
     found, done = torch.empty(5, len(rows), dtype=torch.float64, device=rows.device), 0
-    for group in _groups(w, rows):
-        first, given = x.take(rows[group]), None if w is None else w.take(rows[group])
-        for block in _counts(first, first if y is x else y.take(rows[group]), given, k[group]):
+    for part in _parts(w, rows):
+        first, given = x.take(rows[part]), None if w is None else w.take(rows[part])
+        second = first if y is x else y.take(rows[part])
+        own = None if groups is None else groups[rows[part]]
+        for block in _counts(first, second, given, k[part], own):
             found[:, done : done + block.shape[1]] = block
             done += block.shape[1]
     (xyw, alone, xw, yw), radii = found[:4].digamma(), found[4]
     return Average(float(((xyw + alone) - (xw + yw)).mean()), float((radii == 0).double().mean()))
 
 
-def _groups(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
+def _parts(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
     """Positions in `rows`, cut between labels of a discrete W, across which nothing is counted."""
     if not isinstance(w, Labels):
         yield torch.arange(len(rows), device=rows.device)
@@ -72,13 +87,17 @@ def _groups(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
             start = stop
 
 
-def _counts(x: Variable, y: Variable, w: Variable | None, k: Tensor) -> Iterator[Tensor]:
+def _counts(
+    x: Variable, y: Variable, w: Variable | None, k: Tensor, groups: Tensor | None
+) -> Iterator[Tensor]:
     """For one block of rows after another: c_XYW, c_W, c_XW and c_YW, and the squared radii."""
     most = int(k.max())
     height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(x))
     for start in range(0, len(x), height):
         rows = slice(start, start + height)
         alone = None if w is None else w.distances(rows)
+        if groups is not None:
+            alone = _given(_window(groups, rows), alone)
         xw = _given(x.distances(rows), alone)
         yw = xw if y is x else _given(y.distances(rows), alone)
         joint = xw if y is x else torch.maximum(xw, yw)
@@ -90,6 +109,13 @@ def _counts(x: Variable, y: Variable, w: Variable | None, k: Tensor) -> Iterator
         c_xw, c_yw = (c_xyw if y is x else _count(each, bound) for each in (xw, yw))
         c_w = torch.full_like(c_xyw, len(x)) if alone is None else _count(alone, bound)
         yield torch.stack([c_xyw, c_w, c_xw, c_yw, radii[:, 0]])
+
+
+def _window(groups: Tensor, rows: slice) -> Tensor:
+    """Distances that put the rest of each row's group out of reach, and leave all else at 0."""
+    own = groups[rows, None] == groups
+    own.diagonal(rows.start).fill_(False)
+    return torch.zeros_like(own, dtype=torch.float64).masked_fill_(own, torch.inf)
 
 
 def _given(distances: Tensor, condition: Tensor | None) -> Tensor:

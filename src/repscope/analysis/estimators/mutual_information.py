@@ -1,6 +1,7 @@
 """Mutual information between arrays, with what is needed to read it."""
 
 from dataclasses import asdict, dataclass
+from itertools import islice
 from numbers import Integral
 from typing import Any, cast
 
@@ -9,7 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from repscope.analysis.arrays import as_array
+from repscope.analysis.estimators.diagnostics import rows_repeat
 from repscope.analysis.estimators.ksg import estimate, usable_rows
+from repscope.analysis.estimators.shuffles import shuffled_rows
 from repscope.analysis.estimators.variables import Labels, Points, Variable
 from repscope.analysis.results import EstimateFields
 from repscope.errors import UserError
@@ -17,11 +20,11 @@ from repscope.progress import progress
 from repscope.settings import MOST_ROWS
 
 _STDS = 3
-_SATURATION = 0.95
+SATURATION = 0.95
 
 
 class TooFewRowsError(UserError):
-    """There are not enough rows for any to have its neighbours."""
+    """There are not enough rows, or groups of them, for an estimate."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +42,7 @@ class Estimate:
     rows: int
     """The rows used."""
     dropped: int
-    """The rows left out, as the only ones with their label."""
+    """The rows left out, as no other row, or no other group, has their label."""
     repeats: float
     """The share of rows whose k-th neighbour is an exact repeat."""
     no_information: bool | None
@@ -48,6 +51,12 @@ class Estimate:
     """At 95% of `ceiling` or more, so the true value may be higher."""
     mostly_repeats: bool
     """Most rows are exact repeats, so any one-to-one function of them would score the same."""
+    heavy_tails: bool = False
+    """Outliers set a variable's scale, which can hide information. Pass its ranks instead."""
+    repeated_rows: bool = False
+    """Many rows are copies, which pass for information. Drop them, or give each set a group."""
+    serial_rows: bool = False
+    """Rows follow on in time in both X and Y, which passes for information. Pass `groups`."""
 
 
 def mutual_information(
@@ -55,6 +64,7 @@ def mutual_information(
     y: Any,
     *,
     given: Any = None,
+    groups: Any = None,
     k: int = 3,
     discrete_x: bool = False,
     discrete_y: bool = False,
@@ -67,7 +77,9 @@ def mutual_information(
     Args:
         x, y: NumPy arrays or tensors, with samples on the first axis. If one is on a GPU, so is
             the work.
-        given: W, in the same form.
+        given: W, in the same form. If it is continuous, Y is shuffled among near neighbours in it.
+        groups: A label for each row, such as its episode. A row's own group is left out of its
+            neighbours, and shuffles move whole groups, whose rows should be in order of time.
         k: Which neighbour sets each row's radius.
         discrete_x, discrete_y, discrete_given: Whether that variable holds labels. Integers are
             not taken for labels unless this says so.
@@ -77,10 +89,7 @@ def mutual_information(
     if given is None and discrete_given:
         raise UserError("discrete_given is set, but nothing is given.")
     inputs = {"x": x, "y": y} | ({} if given is None else {"given": given})
-    arrays = {name: as_array(values, name) for name, values in inputs.items()}
-    if len({len(array) for array in arrays.values()}) > 1:
-        lengths = ", ".join(f"{name} has {len(array):,}" for name, array in arrays.items())
-        raise UserError(f"the arrays must have the same number of rows, but {lengths}.")
+    arrays = aligned_arrays(**inputs, **({} if groups is None else {"groups": groups}))
     check_settings(k=k, shuffles=shuffles, seed=seed)
     _check_enough(len(arrays["x"]), k)
     check_row_limit(len(arrays["x"]))
@@ -91,7 +100,26 @@ def mutual_information(
     within = w if isinstance(w, Labels) else None
     first = variable(arrays["x"], "x", discrete_x, device, within)
     second = variable(arrays["y"], "y", discrete_y, device, within)
-    return information(first, second, w, k=k, shuffles=shuffles, seed=seed)
+    return information(
+        first, second, w, k=k, shuffles=shuffles, seed=seed, groups=arrays.get("groups")
+    )
+
+
+def aligned_arrays(**inputs: Any) -> dict[str, NDArray[Any]]:
+    """Users' arrays or tensors, by name, as finite NumPy arrays of one length."""
+    arrays = {name: as_array(values, name) for name, values in inputs.items()}
+    if len({len(array) for array in arrays.values()}) > 1:
+        lengths = ", ".join(f"{name} has {len(array):,}" for name, array in arrays.items())
+        raise UserError(f"the arrays must have the same number of rows, but {lengths}.")
+    return arrays
+
+
+def check_values(values: NDArray[Any], name: str, discrete: bool) -> None:
+    """Refuse an empty array, and text that is not marked as labels."""
+    if values.size == 0:
+        raise UserError(f"{name} has shape {values.shape}, which holds no values.")
+    if not discrete and values.dtype.kind in "US":
+        raise UserError(f"{name} holds text. If those are labels, mark it as discrete.")
 
 
 def variable(
@@ -102,34 +130,46 @@ def variable(
     within: Labels | None = None,
 ) -> Variable:
     """An array, ready for `information`. `within` is the discrete W that it will be given."""
-    if values.size == 0:
-        raise UserError(f"{name} has shape {values.shape}, which holds no values.")
-    if discrete:
-        return Labels(values, device)
-    if values.dtype.kind in "US":
-        raise UserError(f"{name} holds text. If those are labels, mark it as discrete.")
-    return Points(values, device, within)
+    check_values(values, name, discrete)
+    return Labels(values, device) if discrete else Points(values, device, within)
 
 
 def information(
-    x: Variable, y: Variable, w: Variable | None = None, *, k: int, shuffles: int, seed: int
+    x: Variable,
+    y: Variable,
+    w: Variable | None = None,
+    *,
+    k: int,
+    shuffles: int,
+    seed: int,
+    groups: NDArray[Any] | None = None,
+    exclude_groups: bool = True,
+    order: NDArray[Any] | None = None,
 ) -> Estimate:
-    """`mutual_information` for prepared variables, whose distances can serve many estimates."""
+    """`mutual_information` for prepared variables, whose distances can serve many estimates.
+
+    Without `exclude_groups`, the groups change the shuffles alone. `order` is each row's time
+    within its group, if the rows do not come in that order.
+    """
+    numbers = None if groups is None else _number_groups(groups, x.index.device)
+    window = numbers if exclude_groups else None
+    if window is not None and not window.any():
+        raise TooFewRowsError("all rows lie in one group, so none has a neighbour in another.")
     conditions = [] if w is None else [w]
-    rows, ranks = usable_rows([x, y, *conditions], k)
-    _check_enough(len(rows), k, dropped=len(x) - len(rows))
-    nats, repeats = estimate(x, y, w, rows, ranks)
+    rows, ranks = usable_rows([x, y, *conditions], k, window)
+    _check_enough(len(rows), k, dropped=len(x) - len(rows), grouped=window is not None)
+    nats, repeats = estimate(x, y, w, rows, ranks, window)
 
     ceiling = None
     if not isinstance(w, Points):
-        ceiling = min(estimate(each, each, w, rows, ranks).nats for each in (x, y))
+        ceiling = min(estimate(each, each, w, rows, ranks, window).nats for each in (x, y))
 
     generator, null = np.random.default_rng(seed), []
     with progress("shuffling", shuffles, "shuffles") as task:
-        for _ in range(shuffles):
-            other = y.take(_shuffle(y, w, generator))
-            kept, kept_ranks = usable_rows([x, other, *conditions], k)
-            null.append(estimate(x, other, w, kept, kept_ranks).nats if len(kept) else 0.0)
+        for moved in islice(shuffled_rows(y, w, numbers, order, generator), shuffles):
+            other = y.take(torch.from_numpy(moved).to(y.index.device))
+            kept, kept_ranks = usable_rows([x, other, *conditions], k, window)
+            null.append(estimate(x, other, w, kept, kept_ranks, window).nats if len(kept) else 0.0)
             task.advance()
     shuffled = float(np.mean(null)) if null else None
     std = float(np.std(null, ddof=1)) if len(null) > 1 else None
@@ -146,8 +186,11 @@ def information(
         dropped=len(x) - len(rows),
         repeats=repeats,
         no_information=no_information,
-        saturated=ceiling is not None and ceiling > 0 and nats >= _SATURATION * ceiling,
+        saturated=ceiling is not None and ceiling > 0 and nats >= SATURATION * ceiling,
         mostly_repeats=repeats > 0.5 and bool(ranks.any()),
+        heavy_tails=any(each.heavy_tails for each in (x, y, *conditions)),
+        repeated_rows=groups is None and _rows_repeat([x, y, *conditions]),
+        serial_rows=groups is None and x.serial and y.serial,
     )
 
 
@@ -171,15 +214,25 @@ def check_row_limit(rows: int) -> None:
         )
 
 
-def _shuffle(y: Variable, w: Variable | None, generator: np.random.Generator) -> torch.Tensor:
-    """A random order of the rows, which moves none out of its label of a discrete W."""
-    labels = w.index.cpu().numpy() if isinstance(w, Labels) else np.zeros(len(y))
-    order = np.empty(len(y), np.int64)
-    order[np.argsort(labels, kind="stable")] = np.lexsort((generator.random(len(y)), labels))
-    return torch.from_numpy(order).to(y.index.device)
+def _number_groups(groups: NDArray[Any], device: torch.device) -> torch.Tensor:
+    check_values(groups, "groups", discrete=True)
+    return Labels(groups, device).index
 
 
-def _check_enough(rows: int, k: int, dropped: int = 0) -> None:
+def _rows_repeat(variables: list[Variable]) -> bool:
+    continuous, discrete = (
+        [each.values().cpu().numpy() for each in variables if isinstance(each, kind)]
+        for kind in (Points, Labels)
+    )
+    return rows_repeat(continuous, discrete)
+
+
+def _check_enough(rows: int, k: int, dropped: int = 0, grouped: bool = False) -> None:
     if rows <= k:
-        cause = f" {dropped:,} more are each the only one with their label." if dropped else ""
+        why = (
+            "have a label that no other group has"
+            if grouped
+            else "are each the only one with their label"
+        )
+        cause = f" {dropped:,} more {why}." if dropped else ""
         raise TooFewRowsError(f"k = {k} needs more than {k} usable rows, not {rows}.{cause}")

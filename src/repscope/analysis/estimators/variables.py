@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.analysis.arrays import distinct_rows
+from repscope.analysis.estimators.diagnostics import labels_persist, tails_and_memory
 
 TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21
@@ -22,6 +23,9 @@ class Variable(ABC):
     """n samples, each given by its `index` among the variable's distinct values."""
 
     index: Tensor
+    serial: bool
+    """Each row is much like the one before."""
+    heavy_tails = False
 
     def __len__(self) -> int:
         return len(self.index)
@@ -31,6 +35,10 @@ class Variable(ABC):
         taken = copy(self)
         taken.index = self.index[rows]
         return taken
+
+    def values(self) -> Tensor:
+        """A number for each sample, which is the same just where the samples are."""
+        return self.index
 
     @abstractmethod
     def distances(self, rows: slice) -> Tensor:
@@ -44,6 +52,7 @@ class Labels(Variable):
     def __init__(self, values: NDArray[Any], device: torch.device) -> None:
         _, index = np.unique(values.reshape(len(values), -1), axis=0, return_inverse=True)
         self.index = torch.from_numpy(index.reshape(-1)).to(device)
+        self.serial = labels_persist(index.reshape(-1))
 
     def distances(self, rows: slice) -> Tensor:
         different = self.index[rows, None] != self.index
@@ -64,9 +73,12 @@ class Points(Variable):
     ) -> None:
         flat, self._table = values.reshape(len(values), -1), None
         labels = None if within is None else within.index.cpu().numpy()
+        self.heavy_tails, self.serial = tails_and_memory(flat)
+        self._first_equal: Tensor | None = None
         if flat.shape[1] > _WIDEST and len(flat) ** 2 <= TABLE_ENTRIES:
             self.index = self._in_order = torch.arange(len(flat), device=device)
             self._table = _by_columns(flat, labels, device)
+            self._first_equal = self._table.argmin(dim=1)
             return
         points, self.index = _distinct(_standardise(flat, labels), device)
         self._points, self._in_order = points, torch.arange(len(points), device=device)
@@ -74,6 +86,9 @@ class Points(Variable):
         few_compared = labels is not None and _FEW * np.bincount(labels).max() < len(points)
         if len(points) ** 2 <= TABLE_ENTRIES and points.shape[1] > 1 and not few_compared:
             self._table = _tabulate(points)
+
+    def values(self) -> Tensor:
+        return self.index if self._first_equal is None else self._first_equal[self.index]
 
     def distances(self, rows: slice) -> Tensor:
         sources, whole = self.index[rows], torch.equal(self.index, self._in_order)

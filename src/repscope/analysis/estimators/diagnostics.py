@@ -1,0 +1,60 @@
+"""Signs of data on which the neighbour estimate is wrong. Each looks at a few columns at most."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_COLUMNS = 64
+_HEAVY_RATIO, _HEAVY_SHARE = 1.5, 0.1
+_SERIAL = 0.5
+_REPEATED_SHARE, _FEWEST_VALUES = 0.02, 32
+
+Index = NDArray[np.int64]
+
+
+def tails_and_memory(flat: NDArray[Any]) -> tuple[bool, bool]:
+    """Whether a continuous variable has heavy tails, and whether its rows follow on in time.
+
+    A column is heavy if its std, by which it is scaled, is well beyond nine in ten of its
+    deviations from the median. Deviations of 0 do not count, so a sparse unit is not heavy.
+    """
+    varying = np.flatnonzero(flat.max(axis=0) > flat.min(axis=0))
+    if not len(varying):
+        return False, False
+    chosen = np.random.default_rng(0).permutation(varying)[:_COLUMNS]
+    x = np.ascontiguousarray(flat.take(chosen, axis=1).T, dtype=np.float64)
+    x -= np.quantile(x, 0.5, axis=1, keepdims=True, method="lower")
+    x /= np.abs(x).max(axis=1, keepdims=True).clip(min=np.finfo(np.float64).tiny)
+    deviations, rows = np.sort(np.abs(x)), x.shape[1]
+    bulk = deviations[np.arange(len(x)), rows - 1 - (deviations > 0).sum(axis=1) // 10]
+    heavy = (x.std(axis=1) > _HEAVY_RATIO * bulk).mean() >= _HEAVY_SHARE
+    x = x.clip(-bulk[:, None], bulk[:, None])
+    steps = np.square(np.diff(x)).mean(axis=1) / (2 * x.var(axis=1)).clip(min=1e-300)
+    return bool(heavy), _is_serial(1 - steps.mean(), rows)
+
+
+def labels_persist(labels: Index) -> bool:
+    """Whether consecutive rows share their label far more often than any two rows do."""
+    by_chance = 1 - np.square(np.bincount(labels) / len(labels)).sum()
+    return bool(by_chance > 0) and _is_serial(
+        1 - (labels[1:] != labels[:-1]).mean() / by_chance, len(labels)
+    )
+
+
+def rows_repeat(continuous: list[Index], discrete: list[Index]) -> bool:
+    """Whether many rows are copied whole. Each variable comes as the numbers of its values.
+
+    Values that coincide because there are few of them are not copies: some continuous variable must
+    have many, and its repeats must nearly all be repeats of the whole row.
+    """
+    if not continuous:
+        return False
+    counts = np.unique(np.stack(continuous + discrete), axis=1, return_counts=True)[1]
+    rows, values = counts.sum(), max(len(np.unique(each)) for each in continuous)
+    many = values >= max(_FEWEST_VALUES, rows / 10, 0.95 * len(counts))
+    return bool(many and (counts > 1).sum() >= max(3, _REPEATED_SHARE * rows))
+
+
+def _is_serial(autocorrelation: float, rows: int) -> bool:
+    return bool(autocorrelation > max(_SERIAL, 3 / rows**0.5))

@@ -1,0 +1,112 @@
+"""Shuffles of Y that break its tie to X, and keep what else the estimate depends on."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from repscope.analysis.estimators.variables import Labels, Points, Variable
+
+_NEAR = 5
+_SIZE_CLASSES, _FEWEST_IN_CLASS = 4, 8
+_BLOCK_ROWS = 128
+
+Index = NDArray[np.int64]
+Shuffle = Callable[[], Index]
+"""Each call gives, for every row, the row whose Y it takes."""
+
+
+def shuffled_rows(
+    y: Variable,
+    w: Variable | None,
+    groups: torch.Tensor | None,
+    order: NDArray[Any] | None,
+    generator: np.random.Generator,
+) -> Iterator[Index]:
+    """Shuffles of rows or of whole groups, within labels of W or among near neighbours in it."""
+    shuffle = _choose(y, w, None if groups is None else groups.cpu().numpy(), order, generator)
+    while True:
+        yield shuffle()
+
+
+def _choose(
+    y: Variable,
+    w: Variable | None,
+    groups: Index | None,
+    order: NDArray[Any] | None,
+    generator: np.random.Generator,
+) -> Shuffle:
+    labels = w.index.cpu().numpy() if isinstance(w, Labels) else np.zeros(len(y), np.int64)
+    if groups is not None:
+        _, first, parts = np.unique(
+            labels * len(y) + groups, return_index=True, return_inverse=True
+        )
+        values = y.values().cpu().numpy()
+        if (values[first][parts] == values).all():  # one row can stand for its group
+            stand_ins = None if w is None else w.take(torch.from_numpy(first).to(w.index.device))
+            move = _rows(stand_ins, labels[first], generator)
+            return lambda: first[move()][parts]
+        if not isinstance(w, Points):
+            return _whole_groups(parts, labels[first], order, generator)
+    return _rows(w, labels, generator)
+
+
+def _rows(w: Variable | None, labels: Index, generator: np.random.Generator) -> Shuffle:
+    if isinstance(w, Points):
+        return _among_neighbours(w, generator)
+    return lambda: _within(labels, generator)
+
+
+def _within(labels: Index, generator: np.random.Generator) -> Index:
+    """A random order, which moves nothing out of its label."""
+    order = np.empty(len(labels), np.int64)
+    order[np.argsort(labels, kind="stable")] = np.lexsort((generator.random(len(labels)), labels))
+    return order
+
+
+def _whole_groups(
+    groups: Index, labels: Index, order: NDArray[Any] | None, generator: np.random.Generator
+) -> Shuffle:
+    """Each group reads another's rows in order of time, from a random start and in a circle.
+
+    Without the random start, a Y that depends on time would keep its tie to X. A longer group reads
+    some rows twice, so groups swap with others of about their size. `labels` has one for each.
+    """
+    sizes = np.bincount(groups)
+    starts = sizes.cumsum() - sizes
+    in_time = np.lexsort((np.arange(len(groups)) if order is None else order, groups))
+    position = np.argsort(in_time) - starts[groups]
+    peers = np.bincount(labels)
+    classes = np.clip(peers // _FEWEST_IN_CLASS, 1, _SIZE_CLASSES)[labels]
+
+    def shuffle() -> Index:
+        by_size = np.lexsort((generator.random(len(sizes)), sizes, labels))
+        rank = np.argsort(by_size) - (peers.cumsum() - peers)[labels]
+        donors = _within(labels * _SIZE_CLASSES + rank * classes // peers[labels], generator)
+        shifts, donor = generator.integers(sizes[donors]), donors[groups]
+        return np.asarray(in_time[starts[donor] + (position + shifts[groups]) % sizes[donor]])
+
+    return shuffle
+
+
+def _among_neighbours(w: Points, generator: np.random.Generator) -> Shuffle:
+    """Runge (2018): each row takes one of its nearest in W, if possible one not yet taken."""
+    near = np.empty((len(w), min(_NEAR, len(w))), np.int64)
+    for start in range(0, len(w), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        distances = w.distances(rows).cpu()
+        jitter = torch.from_numpy(generator.random(distances.shape))  # breaks ties
+        near[rows] = distances.add(jitter, alpha=1e-12).topk(near.shape[1], largest=False).indices
+
+    def shuffle() -> Index:
+        options = generator.permuted(near, axis=1).tolist()
+        order, taken = np.empty(len(near), np.int64), set[int]()
+        for row in generator.permutation(len(near)).tolist():
+            choice = next((each for each in options[row] if each not in taken), options[row][0])
+            order[row] = choice
+            taken.add(choice)
+        return order
+
+    return shuffle
