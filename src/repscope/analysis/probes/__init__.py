@@ -1,0 +1,1 @@
+"""Information from how well held-out rows are predicted. Nothing here knows of RL."""

@@ -1,0 +1,78 @@
+"""Cross-validation by whole groups, and intervals from resampling them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from repscope.analysis.estimators.mutual_information import TooFewRowsError
+
+FOLDS = 5
+_FEWEST_ROWS = 20
+_RESAMPLES = 400
+
+Index = NDArray[np.int64]
+
+
+class Fold(NamedTuple):
+    """Three sets of rows, each in random order, that share no group."""
+
+    fit: Index
+    validation: Index
+    test: Index
+
+    @property
+    def train(self) -> Index:
+        return np.concatenate([self.fit, self.validation])
+
+
+def number_groups(groups: NDArray[Any] | None, rows: int) -> Index:
+    """Each row's group, counted from 0. Without groups, each row is its own."""
+    if rows < _FEWEST_ROWS:
+        raise TooFewRowsError(f"a probe needs at least {_FEWEST_ROWS} rows, not {rows}.")
+    if groups is None:
+        return np.arange(rows)
+    names, index = np.unique(groups.reshape(rows, -1), axis=0, return_inverse=True)
+    if len(names) < FOLDS:
+        raise TooFewRowsError(
+            f"a probe needs at least {FOLDS} groups, one for each fold, not {len(names)}."
+        )
+    return index.reshape(-1)
+
+
+def make_folds(
+    groups: Index, generator: np.random.Generator, labels: Index | None = None
+) -> list[Fold]:
+    """Deal the groups to the folds, and a fifth of each fold's training groups to validation.
+
+    Labels that are constant within groups are spread evenly, so that one with two groups is always
+    in training when it is tested. Validation does not take a label's last group if it can help it.
+    """
+    strata = np.zeros(groups.max() + 1, np.int64)
+    if labels is not None:
+        strata[groups] = labels
+        if (strata[groups] != labels).any():
+            strata[:] = 0
+    strata = generator.permutation(strata.max() + 1)[strata]
+    order = np.lexsort((generator.random(len(strata)), strata))
+    rows, folds = generator.permutation(len(groups)), []
+    for number in range(FOLDS):
+        test = order[number::FOLDS]
+        train = generator.permutation(np.setdiff1d(order, test))
+        spare = np.delete(train, np.unique(strata[train], return_index=True)[1])
+        validation = generator.permutation(spare if len(spare) else train)[: -(-len(train) // 5)]
+        parts = np.setdiff1d(train, validation), validation, test
+        folds.append(Fold(*(rows[np.isin(groups[rows], part)] for part in parts)))
+    return folds
+
+
+def margin(scores: NDArray[np.float64], groups: Index, generator: np.random.Generator) -> float:
+    """Half the 95% interval of the rows' mean score: the std of that mean over resampled groups,
+    times Student's t, without which few groups would give too narrow an interval.
+    """
+    sums, sizes = np.bincount(groups, scores), np.bincount(groups)
+    count = len(sizes)
+    draws = (generator.integers(count, size=count) for _ in range(_RESAMPLES))
+    std = np.std([sums[draw].sum() / sizes[draw].sum() for draw in draws])
+    return float(stats.t.ppf(0.975, count - 1) * std * np.sqrt(count / (count - 1)))

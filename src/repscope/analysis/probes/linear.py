@@ -1,0 +1,123 @@
+"""Linear models in closed form. Each gives logits for log q(y | x) − log q(y), up to a scale."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from repscope.analysis.probes.scoring import Calibration, Choices, climb
+
+_COMPONENTS = 64
+_MOST_CORRELATION = 0.999
+
+
+class Linear(NamedTuple):
+    """logits = features @ weights + bias"""
+
+    weights: Tensor
+    bias: Tensor
+
+    def __call__(self, features: Tensor) -> Tensor:
+        return torch.addmm(self.bias, features, self.weights)
+
+
+class Moments(NamedTuple):
+    """All that a linear model needs of its rows. Those of two sets of rows add up."""
+
+    gram: Tensor
+    sums: Tensor
+    """Of the features, for each label or bin."""
+    counts: Tensor
+
+    @classmethod
+    def of(cls, features: Tensor, answers: Tensor, choices: int) -> "Moments":
+        sums = features.new_zeros(choices, features.shape[1]).index_add_(0, answers, features)
+        counts = answers.bincount(minlength=choices)
+        return cls((features.T @ features).double(), sums.double(), counts.double())
+
+    def plus(self, other: "Moments") -> "Moments":
+        return Moments(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+
+def discriminant(moments: Moments, penalty: Tensor) -> Linear:
+    """Linear discriminant analysis, with `penalty` added to the variances within labels."""
+    gram, sums, counts = moments
+    means = sums / counts.clamp(min=1)[:, None]
+    weights = _solve((gram - means.T @ sums) / counts.sum(), penalty, means.T)
+    return Linear(weights.float(), (-0.5 * (means.T * weights).sum(dim=0)).float())
+
+
+def ridge(moments: Moments, penalty: Tensor, scores: Tensor) -> Tensor:
+    """The weights of a ridge regression on the bins' `scores`."""
+    gram, sums, counts = moments
+    rows, scores = counts.sum(), scores.double()
+    mean = sums.sum(dim=0) / rows
+    with_scores = sums.T @ (scores - counts @ scores / rows) / rows
+    return _solve(gram / rows - mean.outer(mean), penalty, with_scores[:, None])[:, 0].float()
+
+
+def gaussian_bins(weights: Tensor, scores: Tensor, predicted: Tensor, true: Tensor) -> Linear:
+    """Logits of bins, if the regression's output is Gaussian about a line in the true score.
+
+    The line is fitted to held-out `predicted` and `true` scores.
+    """
+    centred = true - true.mean()
+    slope = (predicted @ centred / (centred @ centred).clamp(min=1e-6)).clamp(min=0)
+    means = slope * (scores - true.mean())
+    return Linear(weights.outer(means), -means * (predicted.mean() + means / 2))
+
+
+def canonical_critic(
+    fit: tuple[Tensor, Tensor], validation: tuple[Tensor, Tensor]
+) -> Callable[[float], tuple[Linear, Linear, Tensor]]:
+    """For a penalty: maps u and v onto canonical variates, and their held-out correlations."""
+    first, second = (each - each.mean(dim=0) for each in fit)
+    pairs = (first, first), (second, second), (first, second)
+    own, other, cross = ((a.T @ b).double() / len(a) for a, b in pairs)
+
+    def solve(penalty: float) -> tuple[Linear, Linear, Tensor]:
+        left, right = (
+            _cholesky(each, each.new_full((len(each),), penalty)) for each in (own, other)
+        )
+        whitened = torch.linalg.solve_triangular(left, cross, upper=False)
+        whitened = torch.linalg.solve_triangular(right, whitened.T, upper=False)
+        directions = torch.linalg.eigh(whitened.T @ whitened).eigenvectors[:, -_COMPONENTS:]
+        maps = []
+        for root, axes, rows in zip(
+            (left, right), (directions, whitened @ directions), validation, strict=True
+        ):
+            weights = torch.linalg.solve_triangular(root.T, axes, upper=True).float()
+            std, mean = torch.std_mean(rows @ weights, dim=0, correction=0)
+            std = std.clamp(min=1e-6)
+            maps.append(Linear(weights / std, -mean / std))
+        u, v = maps
+        correlations = (u(validation[0]) * v(validation[1])).mean(dim=0)
+        beyond_chance = correlations > 2 / len(validation[0]) ** 0.5
+        return u, v, correlations.clamp(max=_MOST_CORRELATION) * beyond_chance
+
+    return solve
+
+
+def best_penalty(
+    logits: Callable[[float], Tensor], validation: Choices
+) -> tuple[float, float, Calibration]:
+    """The power of ten, from 10⁻⁴ to 100, that validates best, with its nats and calibration."""
+
+    @cache
+    def calibrated(power: float) -> tuple[float, Calibration]:
+        return validation.calibrate(logits(10**power))
+
+    power = climb(lambda power: calibrated(power)[0], start=-1, step=1, limit=3)
+    return 10**power, *calibrated(power)
+
+
+def _solve(covariance: Tensor, penalty: Tensor, right: Tensor) -> Tensor:
+    return torch.cholesky_solve(right, _cholesky(covariance, penalty))
+
+
+def _cholesky(covariance: Tensor, penalty: Tensor) -> Tensor:
+    """With more of a penalty, if rounding has left the sum short of positive definite."""
+    root, failed = torch.linalg.cholesky_ex(covariance + penalty.diag())
+    return _cholesky(covariance, 10 * penalty) if failed else torch.as_tensor(root)
