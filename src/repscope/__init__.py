@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from repscope import toolkit
     from repscope.analysis.estimators.mutual_information import Estimate, mutual_information
     from repscope.analysis.metrics import measure
+    from repscope.analysis.probes.probe import Probe, probe
     from repscope.analysis.saliency.attribution import Saliency, saliency
     from repscope.analysis.transitions import Transitions, collect
     from repscope.envs.contract import Environment, Step
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from repscope.objectives.interface import Batch, Host, Objective
     from repscope.report.data.results import load_runs
     from repscope.report.render.page import write_report
+    from repscope.runs.comparing import compare
     from repscope.runs.environments import make_env, preview
     from repscope.runs.run import Run, load_run
     from repscope.runs.training import train
@@ -32,18 +34,21 @@ __all__ = [
     "Estimate",
     "Host",
     "Objective",
+    "Probe",
     "Run",
     "Saliency",
     "Step",
     "Transitions",
     "UserError",
     "collect",
+    "compare",
     "load_run",
     "load_runs",
     "make_env",
     "measure",
     "mutual_information",
     "preview",
+    "probe",
     "run_study",
     "saliency",
     "toolkit",
@@ -56,11 +61,13 @@ _HOMES = {
     "analysis.metrics": ("measure",),
     "analysis.saliency.attribution": ("Saliency", "saliency"),
     "analysis.transitions": ("Transitions", "collect"),
+    "analysis.probes.probe": ("Probe", "probe"),
     "envs.contract": ("Environment", "Step"),
     "errors": ("DivergedError", "UserError"),
     "objectives.interface": ("Batch", "Host", "Objective"),
     "report.data.results": ("load_runs",),
     "report.render.page": ("write_report",),
+    "runs.comparing": ("compare",),
     "runs.environments": ("make_env", "preview"),
     "runs.run": ("Run", "load_run"),
     "runs.training": ("train",),

@@ -73,6 +73,13 @@ def check_is_folder(path: Path) -> None:
         raise UserError(f"{nearest} is a file, where a folder is needed. Choose another --out.")
 
 
+def check_image_path(path: Path) -> None:
+    """Refuse a path that a PNG file cannot be written to."""
+    if path.suffix.lower() != ".png" or path.is_dir():
+        raise UserError(f"--out must name a .png file, not {path}.")
+    check_is_folder(path.parent)
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8, atomically."""
     with atomic(path) as stream:

@@ -6,8 +6,9 @@ import torch
 from scipy import stats
 
 from repscope import Transitions, UserError, measure, mutual_information
-from repscope.analysis.metrics import compression, generalisation_bound, normal_scores
-from repscope.analysis.transitions import draw_rows
+from repscope.analysis.metrics import compression, generalisation_bound
+from repscope.analysis.neighbour_metrics import normal_scores
+from repscope.analysis.rows import draw_rows
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repscope import Transitions, UserError, collect
-from repscope.analysis.transitions import draw_rows
+from repscope.analysis.rows import draw_rows
 from tests.counting import TIME, Counting, read
 
 

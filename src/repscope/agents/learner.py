@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from repscope.agents.collector import Collector
 from repscope.agents.model import AgentModel
@@ -30,6 +31,10 @@ class Learner(ABC):
 
         `on_progress` is told now and then how far it has come, in environment steps.
         """
+
+    @abstractmethod
+    def observations(self, count: int) -> Tensor:
+        """Up to so many, evenly spaced over what the last advance trained on. It draws nothing."""
 
     @abstractmethod
     def parts(self) -> dict[str, Stateful]:

@@ -21,9 +21,12 @@ from repscope.analysis.estimators.mutual_information import (
 )
 from repscope.analysis.estimators.variables import Points
 from repscope.analysis.latents import encode_all, varying_units
+from repscope.analysis.layers import narrowed
 from repscope.analysis.models import Model
+from repscope.analysis.probing import Prober
 from repscope.analysis.results import FactorEntry
-from repscope.analysis.transitions import Rows, Scenes, Transitions, start_times
+from repscope.analysis.rows import Rows, episode_ids, start_times
+from repscope.analysis.transitions import Scenes, Transitions
 from repscope.progress import progress
 
 _FEATURE_ROWS = 1024  # plenty for one dimension
@@ -36,6 +39,7 @@ class _Sample(NamedTuple):
     factor: str
     values: NDArray[Any]
     latents: dict[str, NDArray[Any]]
+    episode_ids: NDArray[np.int64]
     changed: dict[str, NDArray[Any]] | None = None
     """The latents of the same rows with only this factor changed."""
 
@@ -46,9 +50,10 @@ def measure_factors(
     encoders: Mapping[str, Model],
     device: torch.device,
     note: Callable[[str], None],
+    prober: Prober | None,
     **settings: int,
 ) -> dict[str, dict[str, FactorEntry]]:
-    """By factor and encoder: an `Estimate`'s fields, `features`, `gathered` and any `moves`."""
+    """By factor and encoder: an `Estimate`'s fields, `features`, `gathered`, `moves`, `probe`."""
     generator = np.random.default_rng(settings["seed"])
     samples = list(_recorded(transitions, rows, encoders, generator))
     if transitions._scenes:
@@ -59,6 +64,9 @@ def measure_factors(
             try:
                 for name in encoders:
                     entry = _entry(sample, name, device, settings)
+                    if prober:
+                        data = narrowed(sample.latents[name]), sample.values, sample.episode_ids
+                        entry["probe"] = prober.probe(sample.factor, *data)
                     result.setdefault(sample.factor, {})[name] = entry
                     task.advance()
             except TooFewRowsError as error:
@@ -73,19 +81,19 @@ def _recorded(
     generator: np.random.Generator,
 ) -> Iterator[_Sample]:
     """The environment's own. One that no level, or no episode, changes is taken once in each."""
-    starts = start_times(transitions.ended)
-    episodes = starts * starts.shape[1] + np.arange(starts.shape[1])
-    order = generator.permutation(starts.size)
+    episodes = episode_ids(transitions.ended)
+    order = generator.permutation(episodes.size)
     for factor, values in transitions.factors.items():
         at: Any = rows.times, rows.env_ids
-        shuffled = values.reshape(starts.size, -1)[order]
+        shuffled = values.reshape(episodes.size, -1)[order]
         for groups in (each for each in (episodes, transitions.levels) if each is not None):
             _, firsts, own = np.unique(
                 groups.ravel()[order], return_index=True, return_inverse=True
             )
             if (shuffled == shuffled[firsts][own]).all():
-                at = np.unravel_index(order[np.sort(firsts)][: len(rows)], starts.shape)
-        yield _Sample(factor, values[at], encode_all(encoders, transitions.observations[at]))
+                at = np.unravel_index(order[np.sort(firsts)][: len(rows)], episodes.shape)
+        latents = encode_all(encoders, transitions.observations[at])
+        yield _Sample(factor, values[at], latents, episodes[at])
 
 
 def _repainted(
@@ -110,7 +118,10 @@ def _repainted(
         )
         for each in (colours, 1 - colours)
     )
-    return [_Sample("colour", colours, drawn, recoloured), _Sample("variant", variants, drawn)]
+    return [
+        _Sample("colour", colours, drawn, rows.episode_ids, recoloured),
+        _Sample("variant", variants, drawn, rows.episode_ids),
+    ]
 
 
 def _entry(
@@ -119,7 +130,8 @@ def _entry(
     z = sample.latents[name].reshape(len(sample.values), -1).astype(np.float64)
     varying = varying_units(z, np.abs(z).max())
     factor = variable(sample.values, sample.factor, sample.values.dtype.kind != "f", device)
-    whole = as_fields(information(Points(z[:, varying], device), factor, None, **settings))
+    null: dict[str, Any] = {"groups": sample.episode_ids, "exclude_groups": False, **settings}
+    whole = as_fields(information(Points(z[:, varying], device), factor, **null))
 
     few, features = factor.take(torch.arange(min(len(z), _FEATURE_ROWS))), np.zeros(z.shape[1])
     for unit in np.flatnonzero(varying):

@@ -1,28 +1,29 @@
-"""The four metrics of Garcin et al. (2025), and what is derived from them."""
+"""What encoders hold: the four metrics of Garcin et al. (2025), targets, layers and geometry."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, cast
+from collections.abc import Mapping
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import special, stats
 
 from repscope.analysis.estimators.mutual_information import (
     TooFewRowsError,
-    as_fields,
     check_row_limit,
     check_settings,
-    information,
-    variable,
 )
-from repscope.analysis.estimators.variables import Labels, Points, Variable
 from repscope.analysis.factors import measure_factors
-from repscope.analysis.latents import encode_all, varying_units
+from repscope.analysis.geometry import cka, dormant_share, effective_rank, principal_plane
+from repscope.analysis.latents import encode_all
+from repscope.analysis.layers import Layers, activations, find_layers, narrowed
 from repscope.analysis.models import Model
-from repscope.analysis.results import Derived, EstimateFields, Measurement
-from repscope.analysis.transitions import Rows, Transitions, draw_rows
+from repscope.analysis.neighbour_metrics import Neighbours
+from repscope.analysis.probing import Prober
+from repscope.analysis.results import Derived, EstimateFields, Measurement, MetricEntry
+from repscope.analysis.rows import Rows, draw_rows
+from repscope.analysis.transitions import Transitions
 from repscope.errors import UserError
 from repscope.progress import progress, say
 from repscope.seeding import random_states_kept
@@ -31,6 +32,7 @@ QUANTITIES = {"level": "I(Z;L)", "value": "I(Z;V)", "inverse": "I((Z,Z′);A)", 
 METRICS = tuple(QUANTITIES)
 OBSERVATION = "observation"
 _FEW_EPISODES = 8
+_MAP_ROWS = 512
 
 
 @random_states_kept()
@@ -46,14 +48,15 @@ def measure(
     observation: bool = True,
     factors: bool = True,
     device: str | torch.device = "cpu",
+    probes: bool = True,
+    layers: Layers = False,
 ) -> Measurement:
     """Measure what each encoder's latent Z holds, on one set of rows.
 
-    `result["encoders"][name][metric]` has the fields of an `Estimate`, and `compression`. The
-    metrics are `level`, I(Z; L); `value`, I(Z; V); `inverse`, I((Z, Z′); A); and `forward`,
-    I(Z; Z′). `result["derived"][name]` has `markov`, `bound`, `value_given_level` and
-    `forward_given_level`. `result["factors"][factor][name]` is an estimate of I(Z; factor), with
-    each single feature's in `features`.
+    `result["encoders"][name][metric]["probe"]` has the fields of a `Probe`, and the entry around it
+    those of an `Estimate`, from neighbours. The metrics are `level`, I(Z; L); `value`, I(Z; V);
+    `inverse`, I((Z, Z′); A); and `forward`, I(Z; Z′). The docs on metrics list the other entries:
+    `derived`, `factors`, `targets`, `layers`, `geometry`, `cka` and `map`.
 
     Args:
         transitions: From `collect`, or made from your own arrays.
@@ -62,78 +65,168 @@ def measure(
         discount: The agent's γ, for V.
         rows: How many rows to draw. Estimates compare only at equal `rows` and `k`.
         k, shuffles: As for `mutual_information`.
-        seed: The seed of the draw and of the shuffles.
+        seed: The seed of the draw, the folds and the shuffles.
         observation: Also measure the raw image, which compression is relative to.
         factors: Also measure the environment's factors, such as colour, if it has any.
         device: Where distances are computed. Each encoder runs where its weights are.
+        probes: If false, give only the estimates from neighbours, which is quicker.
+        layers: Also probe inside the encoders: `True` for the stages of built-in ones; or the names
+            of submodules, as a list or as a dictionary of lists by encoder.
     """
-    check_settings(rows=rows, k=k, shuffles=shuffles, seed=seed)
-    check_row_limit(rows)
+    check_request(encoders, discount, rows=rows, k=k, shuffles=shuffles, seed=seed)
+    drawn, settings = draw_rows(transitions, rows, discount, seed), Settings(k, shuffles, seed)
+    measurer = Measurer(drawn, rows, settings, torch.device(device), probes=probes)
+    num_levels = transitions.num_levels
+    if num_levels is None and transitions.levels is not None:
+        num_levels = len(np.unique(transitions.levels))
+    result = measurer.measure(encoders, num_levels, observation=observation, layers=layers)
+    if by_factor := factors and measure_factors(
+        transitions,
+        drawn,
+        encoders,
+        measurer.device,
+        measurer.note,
+        measurer.prober,
+        **settings._asdict(),
+    ):
+        result["factors"] = by_factor
+    return result
+
+
+def check_request(encoders: object, discount: float, **settings: int) -> None:
+    """Refuse what `measure` cannot take."""
+    check_settings(**settings)
+    check_row_limit(settings["rows"])
     if not isinstance(encoders, Mapping):
         raise UserError('encoders must be a dictionary, such as {"actor": encoder}.')
     if OBSERVATION in encoders:
         raise UserError(f"the name {OBSERVATION} is kept for the raw image. Choose another.")
     if not 0 <= discount <= 1:
         raise UserError(f"discount must lie between 0 and 1, not {discount}.")
-    drawn = draw_rows(transitions, rows, discount, seed)
-    if len(drawn) <= k:
-        raise TooFewRowsError(
-            f"the finished episodes hold {len(drawn)} rows, and k = {k} needs more. Collect more."
-        )
-    settings = {"k": k, "shuffles": shuffles, "seed": seed}
-    estimator = _Estimator(drawn, torch.device(device), **settings)
-    if len(drawn) < rows:
-        estimator.note(
-            f"Only {len(drawn):,} of the {rows:,} rows asked for lie in finished episodes."
-        )
 
-    if drawn.episodes < _FEW_EPISODES:
-        estimator.note(f"The rows come from few episodes ({drawn.episodes}). Collect more steps.")
 
-    images = np.concatenate([drawn.observations, drawn.next_observations])
-    pairs = {name: np.split(each, 2) for name, each in encode_all(encoders, images).items()}
-    if observation:
-        pairs[OBSERVATION] = [drawn.observations, drawn.next_observations]
-    estimates = (3 if drawn.levels is None else 6) * len(pairs)
-    with progress("measuring", estimates, "estimates") as task:
-        measured = {name: estimator.measure(z, z2, task.advance) for name, (z, z2) in pairs.items()}
+class Settings(NamedTuple):
+    k: int
+    shuffles: int
+    seed: int
 
-    by_factor = {}
-    if factors:
-        by_factor = measure_factors(
-            transitions, drawn, encoders, torch.device(device), estimator.note, **settings
-        )
 
-    num_levels = transitions.num_levels
-    if num_levels is None and transitions.levels is not None:
-        num_levels = len(np.unique(transitions.levels))
-    raw = measured.get(OBSERVATION, {})
-    result: Measurement = {
-        "rows": len(drawn),
-        "rows_per_episode": len(drawn) / drawn.episodes,
-        "largest_return": drawn.largest_return,
-        "encoders": {
-            name: {
-                metric: {**entry, "compression": compression(entry, raw.get(metric))}
-                for metric in METRICS
-                if (entry := entries.get(metric))
-            }
-            for name, entries in measured.items()
-        },
-        "derived": {
-            name: _derived(entries, drawn.largest_return, num_levels)
-            for name, entries in measured.items()
-        },
-        "notes": estimator.notes,
+class Measurer:
+    """Measures encoders on some rows, and keeps the notes that a reader of the result needs."""
+
+    def __init__(
+        self, rows: Rows, asked: int, settings: Settings, device: torch.device, *, probes: bool
+    ) -> None:
+        if len(rows) <= settings.k:
+            raise TooFewRowsError(
+                f"the finished episodes hold {len(rows)} rows, and k = {settings.k} needs more. "
+                "Collect more."
+            )
+        self._rows, self.device, self._notes = rows, device, list[str]()
+        self._neighbours = Neighbours(rows, device, self.note, **settings._asdict())
+        if len(rows) < asked:
+            self.note(
+                f"Only {len(rows):,} of the {asked:,} rows asked for lie in finished episodes."
+            )
+        if rows.episodes < _FEW_EPISODES:
+            self.note(f"The rows come from few episodes ({rows.episodes}). Collect more steps.")
+        self.prober = Prober(rows, settings.seed, self.note) if probes else None
+
+    def note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.append(text)
+            say(f"note: {text}")
+
+    def measure(
+        self,
+        encoders: Mapping[str, Model],
+        num_levels: int | None,
+        *,
+        observation: bool,
+        layers: Layers,
+    ) -> Measurement:
+        rows, prober, inside = self._rows, self.prober, find_layers(encoders, layers)
+        if inside and not prober:
+            raise UserError("layers are measured by probes, so probes cannot be false.")
+        images = prober.images if prober else [rows.observations, rows.next_observations]
+        parts = {
+            k: np.split(v, 2) for k, v in encode_all(encoders, np.concatenate(images[:2])).items()
+        }
+        for more in images[2:]:  # apart, so that they change no bit of the others
+            parts = {k: [*parts[k], v] for k, v in encode_all(encoders, more).items()}
+        latents = {name: each[0] for name, each in parts.items()}
+        parts |= {OBSERVATION: images} if observation else {}
+        result: Measurement = {
+            "rows": len(rows),
+            "rows_per_episode": len(rows) / rows.episodes,
+            "largest_return": rows.largest_return,
+            "encoders": {},
+            "derived": {},
+            "notes": self._notes,
+        }
+        with progress("measuring", len(parts) + len(inside), "encoders") as task:
+            for name, own in parts.items():
+                self._add_metrics(result, name, own, num_levels)
+                task.advance()
+            for name, modules in inside.items():
+                assert prober
+                found = activations(encoders[name], modules, np.concatenate(images))
+                by_layer = {layer: prober.split(each) for layer, each in found.items()}
+                result.setdefault("layers", {})[name] = {
+                    layer: prober.metrics(each, mlp=False)
+                    for layer, each in (by_layer | {"latent": parts[name]}).items()
+                }
+                task.advance()
+        for entries in result["encoders"].values():
+            for metric, entry in entries.items():
+                raw = result["encoders"].get(OBSERVATION, {}).get(metric)
+                entry["compression"] = compression(entry, raw)
+        if prober:
+            if rows.targets:
+                result["targets"] = prober.targets(latents)
+            _add_geometry(result, {name: narrowed(each) for name, each in latents.items()}, rows)
+        return result
+
+    def _add_metrics(
+        self, result: Measurement, name: str, parts: list[NDArray[Any]], num_levels: int | None
+    ) -> None:
+        entries, across = self._neighbours.measure(*parts[:2], across_episodes=bool(self.prober))
+        probes = self.prober.metrics(parts) if self.prober else {}
+        result["derived"][name] = _derived(entries, self._rows.largest_return, num_levels)
+        own = result["encoders"][name] = {}
+        for metric in filter(entries.__contains__, METRICS):
+            own[metric] = entry = cast(MetricEntry, {**entries[metric], "compression": None})
+            if self.prober:
+                entry["across_episodes"], entry["probe"] = across.get(metric), probes.get(metric)
+
+
+def _add_geometry(result: Measurement, latents: dict[str, NDArray[Any]], rows: Rows) -> None:
+    result["geometry"] = {
+        name: {"effective_rank": effective_rank(each), "dormant_share": dormant_share(each)}
+        for name, each in latents.items()
     }
-    if by_factor:
-        result["factors"] = by_factor
-    return result
+    result["cka"] = {name: {} for name in latents}
+    for first, second in combinations_with_replacement(latents, 2):
+        result["cka"][first][second] = result["cka"][second][first] = cka(
+            latents[first], latents[second]
+        )
+    planes = {name: principal_plane(each) for name, each in latents.items()}
+    shown, actions = slice(_MAP_ROWS), rows.actions.reshape(len(rows), -1)
+    if discrete := actions.dtype.kind != "f":
+        actions = np.unique(actions, axis=0, return_inverse=True)[1].reshape(-1, 1)
+    result["map"] = {
+        "points": {name: _rounded(plane[shown].T) for name, (plane, _) in planes.items()},
+        "variance": {name: share for name, (_, share) in planes.items()},
+        "level": None if rows.levels is None else rows.levels[shown].tolist(),
+        "value": _rounded(rows.values[shown]),
+        "action": _rounded(actions[shown, 0]),
+        "discrete_action": discrete,
+    }
 
 
-def normal_scores(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Φ⁻¹((rank − ½) / n), ties sharing their mean rank, so that no outlier sets the scale."""
-    return np.asarray(special.ndtri((stats.rankdata(values) - 0.5) / len(values)))
+def _rounded(values: NDArray[Any]) -> Any:
+    """To four digits, which is enough to draw them."""
+    return np.char.mod("%.4g", values).astype(float).tolist()
 
 
 def compression(latent: EstimateFields, raw: EstimateFields | None) -> float | None:
@@ -146,65 +239,6 @@ def compression(latent: EstimateFields, raw: EstimateFields | None) -> float | N
 def generalisation_bound(level_nats: float, largest_return: float, num_levels: int) -> float:
     """√(2D²·I(Z; L) / |L|), Theorem 3.1, with D twice the largest absolute return seen."""
     return math.sqrt(2 * (2 * largest_return) ** 2 * max(level_nats, 0) / num_levels)
-
-
-class _Estimator:
-    """The variables that every encoder is measured against, prepared once."""
-
-    def __init__(self, rows: Rows, device: torch.device, **settings: int) -> None:
-        self.notes: list[str] = []
-        self._device, self._settings = device, settings
-        scores = normal_scores(rows.values)
-        self._value = Points(scores, device)
-        self._action = variable(rows.actions, "actions", rows.actions.dtype.kind != "f", device)
-        self._level = None if rows.levels is None else Labels(rows.levels, device)
-        if self._level is not None:
-            self._value_in_level = Points(scores, device, self._level)
-
-    def note(self, text: str) -> None:
-        if text not in self.notes:
-            self.notes.append(text)
-            say(f"note: {text}")
-
-    def measure(
-        self, latents: NDArray[Any], next_latents: NDArray[Any], tick: Callable[[], None]
-    ) -> dict[str, EstimateFields]:
-        """Every estimate for one encoder."""
-        entries = {}
-
-        def add(metric: str, x: Variable, y: Variable, w: Variable | None = None) -> None:
-            try:
-                entries[metric] = as_fields(information(x, y, w, **self._settings))
-            except TooFewRowsError as error:
-                self.note(f"{metric} was not measured: {error}")
-            tick()
-
-        z, z_next, pair = without_flat_units(latents, next_latents)
-        device, level = self._device, self._level
-        add("inverse", Points(pair, device), self._action)
-        points = Points(z, device)
-        add("value", points, self._value)
-        add("forward", points, Points(z_next, device))
-        if level is not None:
-            add("level", points, level)
-            points = Points(z, device, level)
-            add("value_given_level", points, self._value_in_level, level)
-            add("forward_given_level", points, Points(z_next, device, level), level)
-        return entries
-
-
-def without_flat_units(latents: NDArray[Any], next_latents: NDArray[Any]) -> list[NDArray[Any]]:
-    """Z, Z′, and Z beside Z′ − Z, each with only the units that really vary.
-
-    Z′ − Z holds the same information beside Z as Z′ does, but lets neighbours see a small step.
-    """
-    z, z_next = (each.reshape(len(each), -1) for each in (latents, next_latents))
-    if z.dtype == np.uint8:  # raw images, which are large and have no rounding
-        return [z, z_next, np.concatenate([z, np.subtract(z_next, z, dtype=np.int16)], axis=1)]
-    z, z_next = z.astype(np.float64), z_next.astype(np.float64)
-    largest = max(np.abs(z).max(), np.abs(z_next).max())
-    parts = z, z_next, np.concatenate([z, z_next - z], axis=1)
-    return [part.compress(varying_units(part, largest), axis=1) for part in parts]
 
 
 def _derived(

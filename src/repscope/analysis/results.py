@@ -1,4 +1,7 @@
-"""What `measure` gives. The docs on metrics say what each field means."""
+"""What `measure` gives. The docs on metrics say what each field means.
+
+Results of repscope 0.1.0 have nothing of probes or geometry, so those fields are not required.
+"""
 
 from typing import NotRequired, TypedDict
 
@@ -16,16 +19,61 @@ class EstimateFields(TypedDict):
     no_information: bool | None
     saturated: bool
     mostly_repeats: bool
+    heavy_tails: NotRequired[bool]
+    repeated_rows: NotRequired[bool]
+    serial_rows: NotRequired[bool]
+
+
+class ProbeFields(TypedDict):
+    """Those of a `Probe`."""
+
+    nats: float
+    low: float
+    high: float
+    linear: float
+    ceiling: float
+    accuracy: float | None
+    chance: float | None
+    r2: float | None
+    rows: int
+    groups: int
+    model: str
+    no_information: bool
+    saturated: bool
+
+
+Probes = dict[str, ProbeFields]
 
 
 class MetricEntry(EstimateFields):
     compression: float | None
+    across_episodes: NotRequired[float | None]
+    probe: NotRequired[ProbeFields | None]
 
 
 class FactorEntry(EstimateFields):
     features: list[float]
     gathered: float | None
     moves: NotRequired[list[float]]
+    probe: NotRequired[ProbeFields | None]
+
+
+class Geometry(TypedDict):
+    effective_rank: float
+    dormant_share: float
+
+
+class LatentMap(TypedDict):
+    """Some rows, on each encoder's first two principal components."""
+
+    points: dict[str, list[list[float]]]
+    """By encoder: the first coordinates, and the second."""
+    variance: dict[str, float]
+    level: list[int] | None
+    value: list[float]
+    action: list[float]
+    """Its number if it is discrete, else its first entry."""
+    discrete_action: bool
 
 
 class Derived(TypedDict, total=False):
@@ -47,4 +95,11 @@ class Measurement(TypedDict):
     derived: dict[str, Derived]
     factors: NotRequired[dict[str, dict[str, FactorEntry]]]
     """By factor and encoder."""
+    targets: NotRequired[dict[str, Probes]]
+    """By target and encoder."""
+    layers: NotRequired[dict[str, dict[str, Probes]]]
+    """By encoder, layer and metric."""
+    geometry: NotRequired[dict[str, Geometry]]
+    cka: NotRequired[dict[str, dict[str, float | None]]]
+    map: NotRequired[LatentMap]
     notes: list[str]

@@ -1,7 +1,7 @@
-"""Recorded steps of a policy, and the rows of them that the metrics use."""
+"""Recorded steps of a policy."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import heapq
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,22 @@ from numpy.typing import NDArray
 from repscope.analysis.arrays import as_array
 from repscope.analysis.estimators.mutual_information import check_settings
 from repscope.analysis.models import Model, inference
-from repscope.envs.contract import Environment, Repaint
+from repscope.envs.contract import Environment, Images, Repaint, Step
 from repscope.envs.episodes import EpisodeTally
 from repscope.errors import UserError
 from repscope.progress import progress
 
 _LONGEST_EPISODE = 10_000
+EPISODES_A_LEVEL = 5
+_LONGER_PLAY = 8  # times `steps`, at most, in search of those episodes
+
+
+class LevelRows(NamedTuple):
+    """Observations in random order, each with its level and its episode."""
+
+    observations: NDArray[Any]
+    levels: NDArray[Any]
+    episode_ids: NDArray[np.int64]
 
 
 class Scenes(NamedTuple):
@@ -41,6 +51,7 @@ class Transitions:
         num_levels: How many levels there are to train on. By default, those seen.
         factors: By name, anything else that is known of each image, such as its colour.
             Floats are continuous, and all else labels.
+        targets: By name, anything that a probe should try to read from each image, likewise.
     """
 
     def __init__(
@@ -53,6 +64,7 @@ class Transitions:
         levels: Any = None,
         num_levels: int | None = None,
         factors: Mapping[str, Any] | None = None,
+        targets: Mapping[str, Any] | None = None,
     ) -> None:
         shape = as_array(rewards, "rewards").shape
         if len(shape) > 2:
@@ -71,7 +83,9 @@ class Transitions:
         self.levels = None if levels is None else checked(levels, "levels", scalar=True)
         self.num_levels = num_levels
         self.factors = {k: checked(v, f"the factor {k}") for k, v in (factors or {}).items()}
+        self.targets = {k: checked(v, f"the target {k}") for k, v in (targets or {}).items()}
         self._scenes: Scenes | None = None
+        self._level_rows: LevelRows | None = None
         if self.observations.ndim != 5:
             raise UserError(
                 "each observation must be [channels, height, width], "
@@ -87,7 +101,13 @@ class Transitions:
 
 
 def collect(
-    env: Environment, policy: Model, *, steps: int = 2**16, min_rows: int = 0
+    env: Environment,
+    policy: Model,
+    *,
+    steps: int = 2**16,
+    min_rows: int = 0,
+    level_rows: int = 0,
+    info: Sequence[str] = (),
 ) -> Transitions:
     """Reset an environment from `make_env`, and record a policy in it.
 
@@ -98,6 +118,10 @@ def collect(
         steps: Agent steps over all envs, rounded up to whole steps of the batch.
         min_rows: Go on past `steps` until the finished episodes hold this many rows for
             `measure`, but by no more than 10,000 steps an env.
+        level_rows: If there are fewer than five episodes for each level, play on until there are,
+            up to eight times `steps`. Only this many observations of that play are kept, for the
+            probe of `level`.
+        info: Entries of a Gymnasium environment's `info` to record as targets.
     """
     if not isinstance(env, Environment):
         raise UserError(
@@ -108,83 +132,65 @@ def collect(
     length = -(-steps // env.num_envs)
     observation, tally, rows = env.reset(), EpisodeTally(env.num_envs), 0
     record: list[tuple[NDArray[Any], ...]] = []
-    factors, poses = [], []
-    with inference(policy, "the policy") as act, progress("collecting", steps, "steps") as task:
-        while len(record) < length + (_LONGEST_EPISODE if rows < min_rows else 0):
-            actions = env.actions.executed(act(observation), env.num_envs)
-            factors.append(env.factors())
-            poses.append(env.poses())
-            step = env.step(actions)
-            record.append((observation, actions, step.reward, step.ended, step.level))
-            observation = step.observation
-            rows += sum(episode.length // 2 for episode in tally.add(step))
-            task.advance(env.num_envs)
+    factors, targets, poses = [], [], []
+    reservoir = _Reservoir(level_rows, env.num_envs)
+    with inference(policy, "the policy") as act:
+        with progress("collecting", steps, "steps") as task:
+            while len(record) < length + (_LONGEST_EPISODE if rows < min_rows else 0):
+                actions = env.actions.executed(act(observation), env.num_envs)
+                factors.append(env.factors())
+                targets.append(env.targets([info] if isinstance(info, str) else info))
+                poses.append(env.poses())
+                step = env.step(actions)
+                record.append((observation, actions, step.reward, step.ended, step.level))
+                reservoir.add(observation, step)
+                observation = step.observation
+                rows += sum(episode.length // 2 for episode in tally.add(step))
+                task.advance(env.num_envs)
+        if played_on := tally.count < (wanted := EPISODES_A_LEVEL * env.num_levels) <= level_rows:
+            with progress("collecting more of each level", wanted, "episodes") as task:
+                while tally.count < wanted and reservoir.steps < _LONGER_PLAY * length:
+                    reservoir.add(observation, step := env.step(act(observation)))
+                    observation = step.observation
+                    tally.add(step)
+                    task.update(tally.count)
     names = ("observations", "actions", "rewards", "ended", "levels")
     columns = dict(zip(names, map(np.stack, zip(*record, strict=True)), strict=True))
-    if any(each.keys() != factors[0].keys() for each in factors):
-        raise UserError("the environment must name the same factors at every step.")
-    by_name = {name: np.stack([each[name] for each in factors]) for name in factors[0]}
-    transitions = Transitions(**columns, num_levels=env.num_levels, factors=by_name)
+    transitions = Transitions(
+        **columns,
+        num_levels=env.num_levels,
+        factors=_stacked(factors, "factors"),
+        targets=_stacked(targets, "targets"),
+    )
+    transitions._level_rows = reservoir.rows() if played_on else None
     if env.repaint:
         transitions._scenes = Scenes(np.array(poses), env.repaint, env.frame_channels)
     return transitions
 
 
-@dataclass(frozen=True)
-class Rows:
-    """Pairs of consecutive steps, each within one finished episode of one env."""
+class _Reservoir:
+    """A uniform sample of all the observations that are added: those with the highest draws."""
 
-    observations: NDArray[Any]
-    next_observations: NDArray[Any]
-    actions: NDArray[Any]
-    values: NDArray[np.float64]
-    """The discounted sum of raw rewards from this step to the episode's end."""
-    levels: NDArray[Any] | None
-    times: NDArray[np.int64]
-    env_ids: NDArray[np.int64]
-    episodes: int
-    """How many episodes the rows come from."""
-    largest_return: float
-    """The largest absolute, undiscounted return of any finished episode."""
+    def __init__(self, size: int, num_envs: int) -> None:
+        self.steps, self._size, self._episodes = 0, size, np.arange(num_envs)
+        self._generator = np.random.default_rng(0)
+        self._heap: list[tuple[float, int, int, NDArray[Any]]] = []
 
-    def __len__(self) -> int:
-        return len(self.values)
+    def add(self, observation: Images, step: Step) -> None:
+        draws, heap = self._generator.random(len(observation)), self._heap
+        least = (heap[0][0] if len(heap) == self._size else 0) if self._size else 1
+        for i in np.flatnonzero(draws > least):
+            row = draws[i], self._episodes[i], step.level[i], observation[i].copy()
+            (heapq.heappushpop if len(heap) == self._size else heapq.heappush)(heap, row)
+        self._episodes = self._episodes + len(observation) * step.ended
+        self.steps += 1
 
-
-def draw_rows(transitions: Transitions, count: int, discount: float, seed: int) -> Rows:
-    """Up to `count` of the steps 0, 2, 4, … of finished episodes, but never an episode's last."""
-    ended = transitions.ended
-    time = np.arange(len(ended))[:, None]
-    start_time = start_times(ended)
-    starts = time == start_time
-    finishes = np.logical_or.accumulate(ended[::-1], axis=0)[::-1]
-
-    usable = np.argwhere(finishes & ~ended & ((time - start_time) % 2 == 0))
-    times, env_ids = np.random.default_rng(seed).permutation(usable)[:count].T
-    returns = _sums_to_end(transitions.rewards, ended, 1.0)[starts & finishes]
-    return Rows(
-        observations=transitions.observations[times, env_ids],
-        next_observations=transitions.observations[times + 1, env_ids],
-        actions=transitions.actions[times, env_ids],
-        values=_sums_to_end(transitions.rewards, ended, discount)[times, env_ids],
-        levels=None if transitions.levels is None else transitions.levels[times, env_ids],
-        times=times,
-        env_ids=env_ids,
-        episodes=len(set(zip(start_time[times, env_ids], env_ids, strict=True))),
-        largest_return=float(np.abs(returns).max(initial=0)),
-    )
+    def rows(self) -> LevelRows:
+        _, episodes, levels, observations = map(np.array, zip(*sorted(self._heap), strict=True))
+        return LevelRows(observations, levels, episodes)
 
 
-def start_times(ended: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """For each step, [steps, envs], the step at which its episode began."""
-    starts = np.concatenate([np.ones_like(ended[:1]), ended[:-1]])
-    return np.maximum.accumulate(np.where(starts, np.arange(len(ended))[:, None], 0), axis=0)
-
-
-def _sums_to_end(
-    rewards: NDArray[np.float64], ended: NDArray[np.bool_], discount: float
-) -> NDArray[np.float64]:
-    sums = rewards.copy()
-    for time in reversed(range(len(sums) - 1)):
-        sums[time] += np.where(ended[time], 0, discount * sums[time + 1])
-    return sums
+def _stacked(steps: list[dict[str, NDArray[Any]]], kind: str) -> dict[str, NDArray[Any]]:
+    if any(each.keys() != steps[0].keys() for each in steps):
+        raise UserError(f"the environment must name the same {kind} at every step.")
+    return {name: np.stack([each[name] for each in steps]) for name in steps[0]}

@@ -12,7 +12,7 @@ from repscope.analysis.arrays import as_array
 from repscope.errors import UserError, unknown
 
 
-def read_arrays(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
+def read_arrays(path: Path, names: list[str | None]) -> list[NDArray[Any] | None]:
     """The named arrays. Pickled ones are refused, since loading them could run code."""
     if not path.is_file():
         raise UserError(f"{path} is not a file.")
@@ -20,9 +20,9 @@ def read_arrays(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
         raise UserError(
             f"{path} is not an .npz file. Write one with numpy.savez(path, x=..., y=...)."
         )
-    arrays = {}
+    arrays: dict[str | None, NDArray[Any]] = {}
     with np.load(path, allow_pickle=False) as archive:
-        for name in names:
+        for name in (each for each in names if each is not None):
             if name not in archive:
                 raise unknown("array", name, archive.files)
             try:
@@ -30,4 +30,4 @@ def read_arrays(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
             except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
                 raise UserError(f"cannot read the array {name} in {path}: {error}") from error
             arrays[name] = as_array(array, f"the array {name}")
-    return arrays
+    return [arrays.get(name) for name in names]

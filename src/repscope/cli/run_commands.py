@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from repscope.cli.options import Json, Overrides, ScaleName, show
+from repscope.errors import UserError
 from repscope.progress import say
 
 if TYPE_CHECKING:
@@ -24,6 +25,10 @@ TrustCode = Annotated[
     bool, typer.Option("--trust-code", help="Run the user's code that the run folder names.")
 ]
 Again = Annotated[bool, typer.Option("--again", help="Compute it even if the result is saved.")]
+
+LayersFlag = Annotated[
+    bool, typer.Option("--layers", help="Also probe each stage of the encoders.")
+]
 
 
 def train(
@@ -80,13 +85,16 @@ def measure(
     at: At = None,
     again: Again = False,
     trust_code: TrustCode = False,
+    layers: LayersFlag = False,
     json: Json = False,
 ) -> None:
     """What a run's encoders hold: the level, the value, the action and the next step."""
-    from repscope.cli.tables import print_information
+    from repscope.cli.information_tables import print_information
 
     loaded = _open(run, at, trust_code)
-    show(loaded.measure(*overrides or (), again=again), print_information, json=json)
+    keys = [*["measurement.layers=true"] * layers, *(overrides or ())]
+    show(loaded.measure(*keys, again=again), print_information, json=json)
+    say(f"For its pictures, run: repscope report {shlex.quote(str(run))}")
 
 
 def saliency(
@@ -104,6 +112,45 @@ def saliency(
     show(
         loaded.saliency(*overrides or (), again=again), partial(print_saliency, run=run), json=json
     )
+
+
+def compare(
+    arguments: Annotated[
+        list[str], typer.Argument(metavar="RUN RUN... [KEY=VALUE]...", help="Runs, or one study.")
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.png", help="The picture. By default compare.png.")
+    ] = None,
+    at: At = None,
+    layers: LayersFlag = False,
+    seed: Annotated[int, typer.Option(help="The seed of the play and the folds.")] = 0,
+    trust_code: TrustCode = False,
+    json: Json = False,
+) -> None:
+    """Measure every encoder of some runs on the same observations.
+
+    Given a study, it compares its methods for each task and seed, and adds that to its report.
+    """
+    from repscope.cli.information_tables import print_comparison
+    from repscope.runs import comparing
+    from repscope.store.manifest import read_manifest
+
+    keys = [each for each in arguments if "=" in each and not Path(each).is_dir()]
+    folders = [Path(each) for each in arguments if each not in keys]
+    if len(folders) == 1 and read_manifest(folders[0]):
+        if out or at or layers or seed:
+            raise UserError("--out, --at, --layers and --seed are for runs, not for a study.")
+        from repscope.report.render.page import write_report
+        from repscope.studies.same_data import compare_study
+
+        files = compare_study(folders[0], keys, trust_code=trust_code)
+        written = {"comparisons": list(map(str, files)), "report": str(write_report(folders[0]))}
+        show(written, lambda each: print(f"Report: {each['report']}"), json=json)
+        return
+    runs, out = [_open(each, at, trust_code) for each in folders], out or Path("compare.png")
+    result = comparing.compare(*runs, settings=keys, layers=layers, seed=seed, out=out)
+    show(result, print_comparison, json=json)
+    say(f"Picture: {out}")
 
 
 def _open(run: Path, at: str | None, trust_code: bool) -> "Run":

@@ -67,9 +67,13 @@ def print_failures(plan: "Plan") -> bool:
 def print_summary(comparison: "Comparison") -> None:
     """The report's two main tables, and its finding."""
     from repscope.report.sections.findings import caveats, findings
+    from repscope.report.sections.probe_tables import probes_table
     from repscope.report.sections.tables import information_table, returns_table
 
-    for table in (returns_table(comparison), information_table(comparison, brief=True)):
+    held = (
+        probes_table(comparison) if comparison.lead else information_table(comparison, brief=True)
+    )
+    for table in (returns_table(comparison), held):
         if table.rows:
             print(f"\n{table.title}; {comparison.scale}\n")
             rows = [[cell.text for cell in row[: table.brief]] for row in table.rows]

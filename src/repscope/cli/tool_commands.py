@@ -6,20 +6,49 @@ from typing import Annotated
 
 import typer
 
-from repscope.cli.options import Json, Overrides
+from repscope.cli.options import Json, Overrides, show
 from repscope.errors import UserError
-from repscope.files import to_json
+
+File = Annotated[Path, typer.Argument(metavar="FILE.npz", help="Arrays from numpy.savez.")]
+X = Annotated[str, typer.Option("--x", metavar="NAME", help="The first array.")]
+Y = Annotated[str, typer.Option("--y", metavar="NAME", help="The second array.")]
+Groups = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Each row's group, such as its episode.")
+]
+Discrete = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="An array of labels. Repeat it, or use commas."),
+]
+
+
+def probe(
+    file: File,
+    x: X,
+    y: Y,
+    groups: Groups = None,
+    discrete: Discrete = None,
+    seed: Annotated[int, typer.Option(help="The seed of the folds.")] = 0,
+    json: Json = False,
+) -> None:
+    """How much one saved array tells about another on held-out rows, in nats."""
+    from repscope.analysis.probes import probe as probes
+    from repscope.cli.archive import read_arrays
+    from repscope.cli.information_tables import print_probe
+
+    if x in (labels := _labels(discrete, [x, y, groups])) and x != y:
+        raise UserError(f"a probe reads from numbers, so only --y can be --discrete, not {x}.")
+    first, second, grouped = read_arrays(file, [x, y, groups])
+    found = probes.probe(first, second, groups=grouped, discrete_y=y in labels, seed=seed)
+    show(asdict(found), lambda _: print_probe(f"I({x}; {y})", found), json=json)
 
 
 def mi(
-    file: Annotated[Path, typer.Argument(metavar="FILE.npz", help="Arrays from numpy.savez.")],
-    x: Annotated[str, typer.Option("--x", metavar="NAME", help="The first array.")],
-    y: Annotated[str, typer.Option("--y", metavar="NAME", help="The second array.")],
+    file: File,
+    x: X,
+    y: Y,
     given: Annotated[str | None, typer.Option(metavar="NAME", help="Condition on this.")] = None,
-    discrete: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="An array of labels. Repeat it, or use commas."),
-    ] = None,
+    groups: Groups = None,
+    discrete: Discrete = None,
     k: Annotated[int, typer.Option("--k", help="Which neighbour sets the radius.")] = 3,
     shuffles: Annotated[int, typer.Option(help="Shuffles for the no-information level.")] = 20,
     seed: Annotated[int, typer.Option(help="The seed of the shuffles.")] = 0,
@@ -28,17 +57,15 @@ def mi(
     """The mutual information between saved arrays, in nats. Samples are on the first axis."""
     from repscope.analysis.estimators.mutual_information import mutual_information
     from repscope.cli.archive import read_arrays
-    from repscope.cli.tables import print_estimate
+    from repscope.cli.information_tables import print_estimate
 
-    names = [x, y] if given is None else [x, y, given]
-    labels = {part.strip() for each in discrete or () for part in each.split(",")}
-    if stray := sorted(labels - set(names)):
-        raise UserError(f"--discrete {stray[0]} is none of the arrays in use: {', '.join(names)}.")
-    arrays = read_arrays(file, names)
+    labels = _labels(discrete, [x, y, given, groups])
+    first, second, condition, grouped = read_arrays(file, [x, y, given, groups])
     estimate = mutual_information(
-        arrays[x],
-        arrays[y],
-        given=None if given is None else arrays[given],
+        first,
+        second,
+        given=condition,
+        groups=grouped,
         k=k,
         discrete_x=x in labels,
         discrete_y=y in labels,
@@ -46,10 +73,8 @@ def mi(
         shuffles=shuffles,
         seed=seed,
     )
-    if json:
-        print(to_json(asdict(estimate)))
-    else:
-        print_estimate(f"I({x}; {y})" if given is None else f"I({x}; {y} | {given})", estimate)
+    name = f"I({x}; {y})" if given is None else f"I({x}; {y} | {given})"
+    show(asdict(estimate), lambda _: print_estimate(name, estimate), json=json)
 
 
 def preview(
@@ -84,3 +109,11 @@ def doctor() -> None:
 
     if not print_checks():
         raise typer.Exit(1)
+
+
+def _labels(discrete: list[str] | None, names: list[str | None]) -> set[str]:
+    labels = {part.strip() for each in discrete or () for part in each.split(",")}
+    if stray := sorted(labels - set(names)):
+        in_use = ", ".join(filter(None, names))
+        raise UserError(f"--discrete {stray[0]} is none of the arrays in use: {in_use}.")
+    return labels

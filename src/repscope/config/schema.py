@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, get_args
 
 import tomli_w
-from pydantic import Field, SerializeAsAny, ValidationError
+from pydantic import Field, SerializeAsAny, ValidationError, field_validator
 
 from repscope.agents.learner import Family, Learner
 from repscope.agents.model import AgentModel
@@ -19,6 +19,10 @@ from repscope.networks.chunks import default_chunk_size
 from repscope.registry import registered
 from repscope.settings import MOST_ROWS, Count, Few, NumEnvs, Settings, Whole, explain, show_value
 
+ASIDE = ("runtime.", "env.legacy", "measurement.layers", "measurement.targets")
+"""The start of keys that change no result, though the last two add some. Where `env.legacy` makes
+a difference, the results have `reading`.
+"""
 _OPEN_TABLES = (".objectives", "kwargs")
 """Keys whose own keys are not known beforehand."""
 _FAMILIES: dict[str, Family] = {
@@ -64,6 +68,15 @@ class MeasurementSettings(Settings):
     """Shuffles behind each estimate's no-information level."""
     interval: Whole = 0
     """Also measure, and keep the weights, every so many steps of training. 0 never does."""
+    layers: bool | str = False
+    """Also probe each stage of a built-in encoder; or these submodules, with commas between."""
+    targets: str = ""
+    """Entries of a Gymnasium environment's info to probe for, with commas between."""
+
+    @field_validator("layers", "targets", mode="before")
+    @classmethod
+    def _joined(cls, names: object) -> object:
+        return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
 
 
 class SaliencySettings(Settings):
@@ -177,10 +190,9 @@ class Config(Settings):
         return {key: value for key, value in keys.items() if key not in unused and value != {}}
 
     def experiment_keys(self) -> Keys:
-        """The keys that decide the results: all but `runtime.*`, with `steps` as trained."""
+        """The keys that decide the results: all but `ASIDE`, with `steps` as trained."""
         keys = self.flat() | {"steps": self.total_steps}
-        keys.pop("env.legacy", None)  # where it makes a difference, the results have `reading`
-        return {key: value for key, value in keys.items() if not key.startswith("runtime.")}
+        return {key: value for key, value in keys.items() if not key.startswith(ASIDE)}
 
     def to_toml(self) -> str:
         """The text of `config.toml`."""

@@ -1,7 +1,7 @@
 """The one step contract that every environment keeps."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Self
 
@@ -119,6 +119,15 @@ class Environment(ABC):
 
     def factors(self) -> dict[str, NDArray[Any]]:
         """What the environment tells of each env's current image, such as its colour, by name."""
+        return {}
+
+    def targets(self, info: Sequence[str] = ()) -> dict[str, NDArray[Any]]:
+        """Each env's true state, and those entries of its `info`, by name, for probes to read."""
+        if info:
+            raise UserError(f"only a Gymnasium environment has an info to take {info[0]} from.")
+        return self._true_state()
+
+    def _true_state(self) -> dict[str, NDArray[Any]]:
         return {}
 
     def poses(self) -> NDArray[np.float64] | None:

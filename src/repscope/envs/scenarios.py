@@ -172,6 +172,9 @@ class ScenarioEnvironment(ReplayedEnvironment[S]):
     def level_name(self, level: int) -> str:
         return SCENARIOS[level]
 
+    def _true_state(self) -> dict[str, NDArray[Any]]:
+        return {"joint_positions": self.poses()}
+
     def _painted(self, simulators: list[S]) -> tuple[Images, NDArray[np.bool_]]:
         variants, parts = [each.scenario.variant for each in simulators], []
         for variant in sorted(set(variants)):

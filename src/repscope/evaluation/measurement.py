@@ -1,16 +1,16 @@
 """Measuring a run's encoders."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import cast
 
 from repscope.agents.model import AgentModel, Policy
+from repscope.analysis.layers import Layers, find_layers
 from repscope.analysis.metrics import generalisation_bound, measure
 from repscope.analysis.models import Model
 from repscope.analysis.results import Measurement
-from repscope.analysis.transitions import collect
+from repscope.analysis.transitions import Transitions, collect
 from repscope.config.footprint import check_fits
-from repscope.config.schema import Config
+from repscope.config.schema import Config, MeasurementSettings
 from repscope.seeding import derive_seed
 from repscope.store.results import Evaluation, Generalisation, RunMeasurement
 
@@ -20,19 +20,23 @@ def measure_model(model: AgentModel, config: Config) -> RunMeasurement:
     check_fits(config, training=False, measuring=True)
     untrained = next(iter(config.make_model().encoders().values()))
     config.runtime.prepare(untrained)
-    measure_on_rows, optimal = _collected(model, config)
+    find_layers(
+        model.encoders(), layers := chosen_layers(config.measurement)
+    )  # to refuse it before the work
+    measure_on_rows, optimal = _collected(model, config, probes=True)
     encoders = model.encoders() | {"untrained": untrained}
-    measured = measure_on_rows(encoders, shuffles=config.measurement.shuffles)
+    measured = measure_on_rows(encoders, shuffles=config.measurement.shuffles, layers=layers)
     with config.env.build("train", 0, 1) as env:
         result = cast(RunMeasurement, {**measured, "world": env.provenance()})
     if optimal:
+        measure_on_rows.args[0].targets = {}
         result["optimal"] = measure_on_rows(optimal, shuffles=0, observation=False)["encoders"]
     return result
 
 
 def measure_in_training(model: AgentModel, config: Config) -> dict[str, float]:
-    """The four metrics of the model's own encoders, without shuffles, as metrics to log."""
-    measure_on_rows, _ = _collected(model, config)
+    """The neighbours' four estimates for the model's own encoders, without shuffles, to log."""
+    measure_on_rows, _ = _collected(model, config, probes=False)
     result = measure_on_rows(model.encoders(), shuffles=0, observation=False, factors=False)
     return {
         f"information/{name}/{metric}": entry["nats"]
@@ -55,15 +59,32 @@ def generalisation(
     return {"gap": gap, "empirical_bound": bound, "largest_return": largest}
 
 
+def chosen_layers(settings: MeasurementSettings) -> Layers:
+    return listed(settings.layers) if isinstance(settings.layers, str) else settings.layers
+
+
+def play(
+    model: AgentModel, config: Config, seed: int, *, probes: bool = True
+) -> tuple[Transitions, dict[str, Model]]:
+    """The steps to measure on, from the training levels; and any optimal encoders."""
+    settings, policy = config.measurement, Policy(model, derive_seed(seed, "actions"))
+    with config.env.build("train", seed, settings.num_envs) as env:
+        return collect(
+            env,
+            policy,
+            steps=settings.steps,
+            min_rows=settings.rows,
+            level_rows=settings.rows * probes,
+            info=listed(settings.targets),
+        ), env.optimal_encoders()
+
+
 def _collected(
-    model: AgentModel, config: Config
-) -> tuple[Callable[..., Measurement], dict[str, Model]]:
+    model: AgentModel, config: Config, *, probes: bool
+) -> tuple[partial[Measurement], dict[str, Model]]:
     """`measure`, fixed to one set of the policy's rows; and the environment's optimal encoders."""
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")
-    policy = Policy(model, derive_seed(seed, "actions"))
-    with config.env.build("train", seed, settings.num_envs) as env:
-        transitions = collect(env, policy, steps=settings.steps, min_rows=settings.rows)
-        optimal = env.optimal_encoders()
+    transitions, optimal = play(model, config, seed, probes=probes)
     return partial(
         measure,
         transitions,
@@ -72,4 +93,10 @@ def _collected(
         k=settings.neighbours,
         seed=derive_seed(seed, "rows"),
         device=model.device,
+        probes=probes,
     ), optimal
+
+
+def listed(names: str) -> list[str]:
+    """The names between the commas."""
+    return [name.strip() for name in names.split(",") if name.strip()]

@@ -38,6 +38,12 @@ class ConvolutionStack(nn.Sequential):
             with torch._dynamo.config.patch(recompile_limit=_MOST_SHAPES):
                 return _compiled()(self, x).to(x.dtype)
 
+    def stages(self) -> dict[str, nn.Module]:
+        """The last layer of each stage, which runs from one plain convolution to the next."""
+        starts = [index for index, layer in enumerate(self) if isinstance(layer, nn.Conv2d)]
+        ends = [*starts[1:], len(self)]
+        return {f"stage {number}": self[end - 1] for number, end in enumerate(ends, 1)}
+
 
 def accelerate(model: nn.Module, *, bf16: bool, compiled: bool) -> None:
     """Set how a model's convolutions run, and those of copies that are made of it afterwards."""

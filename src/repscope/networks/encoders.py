@@ -38,6 +38,9 @@ class ConvolutionalEncoder(nn.Module):
         latent: Tensor = self.linear(features).relu_()
         return latent
 
+    def probed_layers(self) -> dict[str, nn.Module]:
+        return self.convolutions.stages()
+
 
 @final
 class ResidualBlock(nn.Module):

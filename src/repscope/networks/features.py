@@ -71,6 +71,9 @@ class FeatureEncoder(nn.Module):
         """What the heads take, from images."""
         return self.project(self.trunk_output(images))
 
+    def probed_layers(self) -> dict[str, nn.Module]:
+        return self.trunk.layers.stages() if isinstance(self.trunk, Convolutions) else {}
+
     def newest(self, features: Tensor) -> Tensor:
         """Z, out of what the heads take."""
         return features[:, -self.latent_size :]

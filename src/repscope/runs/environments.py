@@ -7,8 +7,7 @@ from repscope.config.experiment import layered, read_source
 from repscope.config.keys import Override, read_overrides
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.envs.contract import Environment, Split
-from repscope.errors import UserError
-from repscope.files import atomic, check_is_folder
+from repscope.files import atomic, check_image_path
 
 
 def make_env(
@@ -38,9 +37,7 @@ def preview(preset: str | Path, *overrides: Override, out: str | Path) -> Path:
         out: The file.
     """
     config, path = layered(read_source(preset), "paper", read_overrides(overrides)), Path(out)
-    if path.suffix.lower() != ".png" or path.is_dir():
-        raise UserError(f"--out must name a .png file, not {path}.")
-    check_is_folder(path.parent)
+    check_image_path(path)
     sheet = contact_sheet(config.env, config.seed)
     with atomic(path) as stream:
         sheet.save(stream, "PNG")

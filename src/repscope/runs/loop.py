@@ -10,17 +10,16 @@ from repscope.config.schema import Config
 from repscope.errors import DivergedError, UserError
 from repscope.evaluation.measurement import measure_in_training
 from repscope.evaluation.returns import evaluate_in_training
-from repscope.progress import Task, progress, say
+from repscope.progress import Task, progress
+from repscope.runs.health import CollapseWatch, geometry
 from repscope.runs.stopping import Abandoned, Stop
 from repscope.state import State
 from repscope.store.checkpoints import copied, save_checkpoint
 from repscope.store.folder import RunFolder
-from repscope.store.log import Means, TrainingLog
+from repscope.store.log import Means, TrainingLog, read_metrics
 from repscope.store.weights import save_weights
 
 _SECONDS_BETWEEN_COPIES = 1.0
-_COLLAPSED = 0.03
-"""A std of the features, which lie in ±1, below which the encoder is all but constant."""
 
 
 class TrainingLoop:
@@ -28,7 +27,7 @@ class TrainingLoop:
 
     def __init__(self, config: Config, checkpoint: State | None) -> None:
         self._config, self._means = config, Means()
-        self._seconds, self._log_position, self._collapsed = 0.0, 0, False
+        self._seconds, self._log_position = 0.0, 0
         self._shifted = bool(checkpoint and checkpoint["shifted"])
         self._unreported: int | None = checkpoint.get("unreported") if checkpoint else -1
         """Where the last advance began, until its checks are made and its row is written.
@@ -50,6 +49,9 @@ class TrainingLoop:
     def run(self, folder: RunFolder, until: int, stop: Stop) -> None:
         """Train up to a step, or until asked to stop, and leave a checkpoint and the weights."""
         learner, config = self.learner, self._config
+        advice = " ".join(kind.collapse_advice for _, kind, _ in loadable(config.flat()))
+        history = read_metrics(folder.metrics_file, self._log_position)
+        self._watch = CollapseWatch(config.agent.encoder_names, history, advice)
         with (
             TrainingLog(folder, config, self._log_position, learner.step) as log,
             progress("training", config.total_steps, "steps", done=learner.step) as task,
@@ -99,11 +101,17 @@ class TrainingLoop:
         seconds = time.monotonic() - started
         self._seconds += seconds
         self._means.add(terms | {"seconds_a_step": seconds / (learner.step - before)})
+        if self._row_is_due(before):
+            self._means.add(geometry(learner))
         self._unreported = before
+
+    def _row_is_due(self, before: int) -> bool:
+        last = self.learner.step == self._config.total_steps
+        return last or self._passed(self._config.log_interval, before)
 
     def _report(self, folder: RunFolder, log: TrainingLog, task: Task, stop: Stop) -> None:
         """Make the checks that are due, and write the row. If a stop cuts in, the resume does."""
-        config, step, note = self._config, self.learner.step, None
+        step, note = self.learner.step, None
         if (before := self._unreported) is None:
             return
         try:
@@ -114,7 +122,7 @@ class TrainingLoop:
         if step == 0:
             if checks:
                 log.write(0, checks)
-        elif checks or step == config.total_steps or self._passed(config.log_interval, before):
+        elif checks or self._row_is_due(before):
             log.write(step, metrics := self._metrics() | checks)
             note = f"return {metrics['mean_return']:.2f}" if "mean_return" in metrics else ""
         self._unreported = None
@@ -147,15 +155,7 @@ class TrainingLoop:
         """A row of the log, with each term's mean since the last row."""
         metrics = self.learner.collector.metrics() | self._means.take() | {"seconds": self._seconds}
         metrics["steps_per_second"] = 1 / metrics.pop("seconds_a_step")
-        collapsed = metrics.get("feature_deviation", 1) < _COLLAPSED
-        if collapsed and not self._collapsed:
-            advice = [kind.collapse_advice for _, kind, _ in loadable(self._config.flat())]
-            say(
-                f"warning: at step {self.learner.step:,} the features' std is "
-                f"{metrics['feature_deviation']:.3f}. If it stays so low, the encoder has "
-                f"collapsed. {' '.join(advice)}".rstrip()
-            )
-        self._collapsed = collapsed
+        self._watch.add(self.learner.step, metrics)
         return metrics
 
     def _correlation_shift(self) -> None:

@@ -1,8 +1,10 @@
 """Finding what would stop a run before anything is written, not hours in."""
 
+from repscope.analysis.layers import find_layers
 from repscope.config import code
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config, build_config
+from repscope.evaluation.measurement import chosen_layers, listed
 from repscope.progress import say
 from repscope.seeding import seeded_torch
 
@@ -12,6 +14,9 @@ def preflight(config: Config, *, measuring: bool) -> None:
     check_fits(config, measuring=measuring)
     with config.env.build("test", 0, 1) as env:
         env.reset()
+        env.targets(listed(config.measurement.targets))
+    if config.measurement.layers:
+        find_layers(config.make_model().encoders(), chosen_layers(config.measurement))
     if references := code.references(config.flat()):
         objective = any(key.endswith(".class") for key in references)
         keys = config.agent.rehearsal(config.env.num_envs, real_minibatch=objective)

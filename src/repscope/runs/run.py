@@ -14,7 +14,7 @@ from repscope.config.experiment import Experiment, describe_scale, override
 from repscope.config.keys import Override, read_overrides
 from repscope.config.runtime import RuntimeSettings, check_device
 from repscope.config.schema import Config
-from repscope.dotted import Keys
+from repscope.dotted import Keys, flatten
 from repscope.envs.contract import Environment, Split
 from repscope.errors import UserError
 from repscope.evaluation.measurement import generalisation, measure_model
@@ -191,7 +191,7 @@ class Run:
         }
         own, keys = self._config.flat(), config.flat()
         elsewhere = {k: v for k, v in keys.items() if k.startswith("env.") and own.get(k) != v}
-        if not (again or elsewhere) and {**stamp}.items() <= (saved := self._saved(name)).items():
+        if not (again or elsewhere) and _answers(saved := self._saved(name), stamp):
             return saved
         with self._working(config) as model:
             result = {**stamp, **compute(model, config)}
@@ -261,3 +261,10 @@ class Run:
         """The step of the shift, if the newest weights have reached it."""
         shift, final = self._config.correlation_shift_step, self._folder.weights_file
         return shift if shift and final.exists() and weights_step(final) >= shift else None
+
+
+def _answers(saved: Json, stamp: Stamp) -> bool:
+    """Whether a saved result is the one asked for. It may have layers or targets besides."""
+    asked, held = flatten(stamp), flatten(saved)
+    extras = ("settings.layers", "settings.targets")
+    return all(k in held and held[k] == v for k, v in asked.items() if v or k not in extras)

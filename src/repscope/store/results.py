@@ -89,3 +89,9 @@ class InformationFile(Stamp, RunMeasurement):
 
 class SaliencyFile(Stamp, RunSaliency):
     pass
+
+
+class ComparisonResult(Measurement):
+    steps: dict[str, int]
+    """Of each run's weights."""
+    settings: Keys

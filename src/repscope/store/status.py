@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from repscope.analysis.results import FactorEntry
-from repscope.config.schema import Config
+from repscope.config.schema import ASIDE, Config
 from repscope.dotted import Keys, flatten
 from repscope.errors import UserError
 from repscope.files import read_json
@@ -69,6 +69,7 @@ class RunStatus:
     def experiment_keys(self) -> Keys:
         """The run's keys, with the settings that its results were in fact made with."""
         settings = flatten({name: result["settings"] for name, result in self._results.items()})
+        settings = {key: value for key, value in settings.items() if not key.startswith(ASIDE)}
         return (self.config.experiment_keys() if self.config else {}) | settings
 
     @property

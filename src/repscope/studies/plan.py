@@ -40,7 +40,15 @@ class Job:
         if not is_complete(self.folder, as_begun(self.experiment, self.folder).config):
             return False
         as_asked = found.config and found.experiment_keys() == found.config.experiment_keys()
-        return found.state == "finished" and bool(as_asked)
+        return found.state == "finished" and bool(as_asked) and self._has_all(found)
+
+    def _has_all(self, found: RunStatus) -> bool:
+        """Whether its measurement has the probes, and any layers and targets that are asked for."""
+        asked, saved = self.experiment.config.measurement, found.information
+        extras = {"layers": asked.layers, "targets": asked.targets}
+        return bool(saved and "geometry" in saved) and all(
+            saved and saved["settings"].get(key) == value for key, value in extras.items() if value
+        )
 
 
 Group = list[Job]

@@ -37,7 +37,8 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
     with folder.locked():
         run = Run(folder, runtime=experiment.config.runtime)
         run.evaluate()
-        run.measure()
+        extras = experiment.config.measurement.model_dump(include={"layers", "targets"})
+        run.measure({"measurement": extras})
         if not keep_checkpoints:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)
 

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import final
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from repscope.agents.collector import Collector
 from repscope.agents.learner import Learner
@@ -55,6 +57,12 @@ class OffPolicyLearner(Learner):
         record, sample = TermRecord(), Sample(self.buffer, self._agent, number, self.generator)
         record.add(self.trainer.update(sample, self.generator))
         return record.means()
+
+    def observations(self, count: int) -> Tensor:
+        oldest, stop = self.buffer.oldest, self.buffer.count
+        return self.buffer.observations(
+            np.linspace(oldest, stop - 1, min(count, stop - oldest), dtype=int)
+        )
 
     def parts(self) -> dict[str, Stateful]:
         own: dict[str, Stateful] = {

@@ -62,6 +62,7 @@ class OnPolicyLearner(Learner):
             self._buffer = AuxiliaryBuffer(agent.auxiliary_rollouts, agent.auxiliary_period, device)
 
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
+        self._newest = torch.empty(0)  # so that two rollouts are not held at once
         agent, env, position = self._agent, self.collector.env, float(self.step)
         passes = 1 + 3 * sum(trainer.settings.epochs for trainer in self.trainers.values())
 
@@ -71,6 +72,7 @@ class OnPolicyLearner(Learner):
             on_progress(position)
 
         rollout = self.with_targets(self.collector.collect(self.model, self._chunk_size, tick))
+        self._newest = rollout.observations
         loss, record = partial(policy_phase_terms, agent), TermRecord()
         for trainer in self.trainers.values():
             for rows in self._minibatches(trainer, rollout):
@@ -93,6 +95,10 @@ class OnPolicyLearner(Learner):
             own = self._advantages_and_returns(acting, rollout)[1] if self._frozen else returns
             columns["actor_returns"] = own
         return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
+
+    def observations(self, count: int) -> Tensor:
+        rows = len(self._newest)
+        return self._newest[torch.linspace(0, rows - 1, min(count, rows)).long()]
 
     def parts(self) -> dict[str, Stateful]:
         parts: dict[str, Stateful] = {

@@ -104,6 +104,11 @@ class AssemblyLine(Environment):
     def optimal_encoders(self) -> dict[str, Callable[[Any], Any]]:
         return {"actor": right_action, "critic": parts_left}
 
+    def _true_state(self) -> dict[str, NDArray[Any]]:
+        specification, part = self._cells[self._env_ids, :, self._position].T
+        parts = (self._cells[:, _PARTS] != _BLANK).sum(axis=1)
+        return {"defective": specification != part, "parts_left": parts - self._position}
+
     def _state(self) -> dict[str, NDArray[Any]]:
         return {
             "stream": self._stream,

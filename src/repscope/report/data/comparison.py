@@ -15,11 +15,13 @@ from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
 from repscope.report.data.pooling import pool
 from repscope.report.data.results import quantities
+from repscope.store.comparisons import read_comparison
 from repscope.store.log import read_metrics
 from repscope.store.manifest import Manifest, RunName, read_manifest
 from repscope.store.status import RunStatus, find_runs
 
 ROLES = ("actor", "critic")
+PROBE = "_probe"
 _NORMALISATIONS = ("range", "baseline")
 _CURVE_POINTS = 150
 _ARCHITECTURE = tuple(
@@ -44,6 +46,11 @@ class Contrast:
         return self.p is not None and self.p < SIGNIFICANCE
 
     @property
+    def verdict(self) -> int:
+        """1 if significantly higher, −1 if significantly lower, and else 0."""
+        return self.significant * (1 if self.higher else -1)
+
+    @property
     def higher(self) -> bool:
         return bool(mean(self.sample) > mean(self.other))
 
@@ -65,7 +72,15 @@ class Comparison:
         self.methods = list(dict.fromkeys(name.method for name in self.scored))
         self.tasks = list(dict.fromkeys(name.task for name in self.scored))
         self.baseline = manifest.baseline or runs[0].name.method
-        self._numbers = {name: quantities(run) for name, run in self.scored.items()}
+        self.same_data = {
+            group: found
+            for group in dict.fromkeys(name[1:] for name in self.scored)
+            if (found := read_comparison(home, [r for r in runs if r.name[1:] == group]))
+        }
+        """By task and seed, where `repscope compare` has measured the methods on the same rows."""
+        self._numbers = {
+            name: quantities(run, self.same_data.get(name[1:])) for name, run in self.scored.items()
+        }
         self._seeds = sorted({name.seed for name in self.scored})
         self.normalisation = self._choose_normalisation()
 
@@ -100,6 +115,14 @@ class Comparison:
         """What the methods are tested against, in words."""
         several = set(self.baselines.values()) - {self.baseline}
         return "the baseline at the same correlation" if several else self.baseline
+
+    @cached_property
+    def lead(self) -> str:
+        """What follows a metric's name in the quantity that findings rest on: the probe's, unless
+        some run was measured without probes.
+        """
+        measured = [run.information for run in self.scored.values() if run.information]
+        return PROBE if measured and all("geometry" in each for each in measured) else ""
 
     def encoders(self, method: str) -> Sequence[str]:
         """The names of a method's own encoders."""

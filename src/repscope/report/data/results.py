@@ -1,9 +1,12 @@
 """Each run's results as named numbers."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from repscope.analysis.results import Measurement
 from repscope.evaluation.measurement import generalisation
 from repscope.evaluation.returns import means
 from repscope.files import Json
@@ -16,10 +19,11 @@ def load_runs(path: str | Path) -> pd.DataFrame:
     """A table of the runs under a folder, one row a run, whether finished or not.
 
     Its columns are `method`, `task`, `seed`, `state`, `step`, `scale`, `modified`, `error` and
-    `path`; then `SPLIT_return`, `SPLIT_score`, `gap`, `empirical_bound`, and `ENCODER_METRIC` in
-    nats, such as `actor_inverse`. Scenarios add `reversed_return`, `A_blue_return`,
-    `critic_factor_colour` and the like. After a shift these are zero-shot, and `final_test_return`
-    is at the end. A result that a run does not have is NaN.
+    `path`; then `SPLIT_return`, `SPLIT_score`, `gap` and `empirical_bound`. In nats, it has
+    `ENCODER_METRIC_probe`, such as `actor_inverse_probe`; `ENCODER_METRIC`, from neighbours; and
+    `ENCODER_target_NAME`. Then come `ENCODER_effective_rank` and `ENCODER_dormant_share`. Scenarios
+    add `reversed_return`, `A_blue_return`, `critic_factor_colour` and the like. After a shift these
+    are zero-shot, and `final_test_return` is at the end. A result that a run does not have is NaN.
     """
     rows = []
     for run in find_runs(Path(path)):
@@ -30,7 +34,7 @@ def load_runs(path: str | Path) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def quantities(run: RunStatus) -> dict[str, float]:
+def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str, float]:
     """Every number that a run has. Each estimate's other fields follow its name and a slash."""
     found: Json = means(run.evaluation)
     found |= {f"final_{name}": value for name, value in means(run.after_shift).items()}
@@ -42,9 +46,17 @@ def quantities(run: RunStatus) -> dict[str, float]:
     if (information := run.information) and run.evaluation and run.config:
         for factor, by_encoder in information.get("factors", {}).items():
             for encoder, each in by_encoder.items():
-                found[name := f"{encoder}_factor_{factor}"] = each["nats"]
-                found |= {f"{name}/{k}": v for k, v in each.items() if not isinstance(v, list)}
+                found |= _named(name := f"{encoder}_factor_{factor}", each)
                 found[f"{name}/best"] = max(each["features"])
+        for target, probes in information.get("targets", {}).items():
+            for encoder, probe in probes.items():
+                found |= _named(f"{encoder}_target_{target}", probe)
+        for encoder, geometry in information.get("geometry", {}).items():
+            found |= {f"{encoder}_{key}": value for key, value in geometry.items()}
+            found |= {f"cka/{encoder}/{k}": v for k, v in information["cka"][encoder].items()}
+        for encoder, layers in information.get("layers", {}).items():
+            for layer, probes in layers.items():
+                found |= {f"layers/{encoder}/{layer}/{k}": v["nats"] for k, v in probes.items()}
         current = generalisation(information, run.evaluation, run.config)
         found |= {"gap": current["gap"], "empirical_bound": current["empirical_bound"]}
         found["rows/per_episode"] = information["rows_per_episode"]
@@ -55,6 +67,15 @@ def quantities(run: RunStatus) -> dict[str, float]:
             found[f"{encoder}_markov"] = derived.get("markov")
             for metric, entry in {**entries, **derived}.items():
                 if isinstance(entry, dict):
-                    found[f"{encoder}_{metric}"] = entry["nats"]
-                    found |= {f"{encoder}_{metric}/{key}": value for key, value in entry.items()}
-    return {name: float(value) for name, value in found.items() if value is not None}
+                    found |= _named(f"{encoder}_{metric}", entry)
+    if same_data:
+        for name, entries in same_data["encoders"].items():
+            method, _, encoder = name.rpartition("/")
+            for metric, own in entries.items() if method == run.name.method else ():
+                found |= _named(f"{encoder}_{metric}_same_data", own.get("probe") or {})
+    return {name: float(value) for name, value in found.items() if isinstance(value, int | float)}
+
+
+def _named(name: str, entry: Mapping[str, Any]) -> Json:
+    probe = _named(f"{name}_probe", entry["probe"]) if entry.get("probe") else {}
+    return {name: entry.get("nats")} | {f"{name}/{k}": v for k, v in entry.items()} | probe

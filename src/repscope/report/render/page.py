@@ -2,6 +2,8 @@
 
 import base64
 import io
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import jinja2
@@ -12,21 +14,28 @@ from repscope.config.presets import find_preset
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.errors import UserError
 from repscope.files import atomic, check_is_folder, write_text
-from repscope.report.data.comparison import Comparison, compare
+from repscope.report.data.comparison import PROBE, Comparison, compare
 from repscope.report.render.exports import to_csv, to_latex
-from repscope.report.sections import correlation_shift_tables, tables
+from repscope.report.sections import correlation_shift_tables, probe_tables, tables
+from repscope.report.sections.cells import Table
 from repscope.report.sections.correlation_shift_figures import CORRELATION_SHIFT_FIGURES
 from repscope.report.sections.drawing import draw_all
 from repscope.report.sections.figures import FIGURES
 from repscope.report.sections.findings import caveats, findings
 from repscope.report.sections.glossary import MEANINGS
+from repscope.report.sections.probe_figures import PROBE_FIGURES
 from repscope.report.sections.published import published_tables
 from repscope.store.manifest import REPORT
 from repscope.version import VERSION
 
-_TABLES = (
+_TABLES: tuple[Callable[[Comparison], Table], ...] = (
     tables.returns_table,
     tables.changes_table,
+    partial(tables.changes_table, kind=PROBE),
+    probe_tables.probes_table,
+    probe_tables.same_data_table,
+    probe_tables.targets_table,
+    probe_tables.geometry_table,
     tables.information_table,
     tables.compression_table,
     tables.derived_table,
@@ -39,7 +48,7 @@ _TABLES = (
     correlation_shift_tables.factors_table,
     correlation_shift_tables.saliency_table,
 )
-_FIGURES = FIGURES | CORRELATION_SHIFT_FIGURES
+_FIGURES = FIGURES | PROBE_FIGURES | CORRELATION_SHIFT_FIGURES
 
 
 def write_report(

@@ -1,7 +1,7 @@
 """The report's tables of the correlation shift, of factors and of saliency."""
 
 from repscope.envs.scenarios import SCENARIOS
-from repscope.report.data.comparison import Comparison
+from repscope.report.data.comparison import PROBE, Comparison
 from repscope.report.sections.cells import Cell, Table, mean_and_error
 from repscope.report.sections.tables import ERRORS, series
 
@@ -51,17 +51,18 @@ def factors_table(comparison: Comparison) -> Table:
         [Cell(factor), Cell(comparison.label(method, encoder)), Cell(encoder)]
         + [
             mean_and_error(comparison.sample(method, f"{encoder}_factor_{factor}{part}"))
-            for part in ("", "/best", "/gathered")
+            for part in (PROBE, "", "/best", "/gathered")
         ]
         for factor in factors(comparison)
         for method, encoder in series(comparison, ("untrained",))
     ]
     note = (
-        f"In nats, where 0.69 settles a choice of two. {ERRORS} Gathered is the share of all "
+        f"In nats, where 0.69 settles a choice of two. {ERRORS} All but the probe are "
+        "from neighbours. Gathered is the share of all "
         "single features' information that the best three hold: disentangling should raise it, and "
         "need not lower the whole. It is n/a where the latent shows no information."
     )
-    header = ["factor", "method", "encoder", "whole latent", "best feature", "gathered"]
+    header = ["factor", "method", "encoder", "probe", "whole latent", "best feature", "gathered"]
     return Table("factors", "Information about the environment's factors", header, rows, note)
 
 

@@ -107,11 +107,11 @@ def _returns(comparison: Comparison) -> Figure | None:
 def _information(comparison: Comparison) -> Figure | None:
     if not (pairs := list(series(comparison, ("untrained", "observation")))):
         return None
-    figure, panels = _encoder_bars(comparison, pairs, METRICS)
+    figure, panels = encoder_bars(comparison, pairs, METRICS)
     key = {"one seed": SEED_STYLE}
     for axes, metric in zip(panels, METRICS, strict=True):
-        key |= _optimal_lines(comparison, metric, axes.axvline)
-        _title(axes, metric)
+        key |= optimal_lines(comparison, metric, axes.axvline)
+        title_metric(axes, metric)
     return with_legend(figure, key)
 
 
@@ -121,21 +121,21 @@ def _observation(comparison: Comparison) -> Figure | None:
     if len(measured) < 2:
         return None
     pairs = [(method, "observation") for method in measured]
-    figure, panels = _encoder_bars(comparison, pairs, METRICS, list(map(short, measured)))
+    figure, panels = encoder_bars(comparison, pairs, METRICS, list(map(short, measured)))
     for axes, metric in zip(panels, METRICS, strict=True):
-        _title(axes, metric, QUANTITIES[metric].replace("Z", "O"))
+        title_metric(axes, metric, QUANTITIES[metric].replace("Z", "O"))
     return with_legend(figure, {"one seed": SEED_STYLE})
 
 
 def _markov(comparison: Comparison) -> Figure | None:
     if not (pairs := list(series(comparison, ()))):
         return None
-    figure, (axes,) = _encoder_bars(comparison, pairs, ["markov"])
+    figure, (axes,) = encoder_bars(comparison, pairs, ["markov"])
     axes.set_title(f"Markov score: {QUANTITIES['inverse']} + {QUANTITIES['forward']}")
     return with_legend(figure, {"one seed": SEED_STYLE})
 
 
-def _encoder_bars(
+def encoder_bars(
     comparison: Comparison,
     pairs: list[tuple[str, str]],
     metrics: Sequence[str],
@@ -176,14 +176,14 @@ def _information_in_training(comparison: Comparison) -> Figure | None:
             for method, encoder, name, style in own:
                 if plot(axes, comparison.curve(method, f"information/{encoder}/{metric}"), style):
                     drawn[name] = style
-            key |= _optimal_lines(comparison, metric, axes.axhline)
+            key |= optimal_lines(comparison, metric, axes.axhline)
     for top, bottom, metric in zip(panels[0], panels[-1], METRICS, strict=True):
-        _title(top, metric)
+        title_metric(top, metric)
         bottom.set(xlabel="environment steps")
     return with_legend(figure, drawn | key if drawn else {})
 
 
-def _optimal_lines(
+def optimal_lines(
     comparison: Comparison, metric: str, line: Callable[..., Artist]
 ) -> dict[str, Style]:
     """Draw the optimal representations' values, where known, and give their legend entries."""
@@ -197,7 +197,7 @@ def _optimal_lines(
     return key
 
 
-def _title(axes: Axes, metric: str, quantity: str = "") -> None:
+def title_metric(axes: Axes, metric: str, quantity: str = "") -> None:
     axes.set_title(f"{metric}: {quantity or QUANTITIES[metric]}\n{MEANINGS[metric].subject}")
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from repscope.analysis.metrics import METRICS
 from repscope.analysis.statistics import Sample, mean
 from repscope.config.code import references
-from repscope.report.data.comparison import Comparison, Contrast
+from repscope.report.data.comparison import PROBE, Comparison, Contrast
 from repscope.report.sections.cells import MISSING, mean_and_error, p_value
 from repscope.report.sections.glossary import MEANINGS, SCORE_NAMES
 from repscope.report.sections.tables import change_cell, compared_roles
 
 _MOST_SPELT_OUT = 3
+_VERDICTS = {1: "more", -1: "less", 0: "no significant difference"}
 
 
 def findings(comparison: Comparison) -> list[str]:
@@ -21,10 +22,12 @@ def findings(comparison: Comparison) -> list[str]:
     returns, roles = list(_returns(comparison)), list(_roles(comparison))
     returns_differ = any(c.significant for c in comparison.score_contrasts("test").values())
     roles_differ = any(
-        c.significant for m in METRICS for c in comparison.role_contrasts(m).values()
+        c.significant
+        for m in METRICS
+        for c in comparison.role_contrasts(m + comparison.lead).values()
     )
     ordered = [*roles, *returns] if roles_differ and not returns_differ else [*returns, *roles]
-    return [*ordered, *_changes(comparison)]
+    return [*ordered, *_changes(comparison), *_disagreements(comparison)]
 
 
 def caveats(comparison: Comparison) -> list[str]:
@@ -73,6 +76,14 @@ def caveats(comparison: Comparison) -> list[str]:
     ):
         notes.append(f"No auxiliary phase, and so no objective, was reached in {_join(short)}.")
     measured = [run.information for run in comparison.runs if run.information]
+    if measured and not comparison.lead:
+        notes.append(
+            "Some runs were measured without probes, so these findings rest on neighbours alone. "
+            "Run the study again, or `repscope measure` on each, to add them."
+        )
+    notes += dict.fromkeys(n for each in measured for n in each["notes"] if "was not probed" in n)
+    if any("probe of level reads low" in note for each in measured for note in each["notes"]):
+        notes.append("Some levels have only one episode among the rows, so their probe reads low.")
     if len({(each["rows"], each["settings"]["neighbours"]) for each in measured}) > 1:
         notes.append("Runs were measured with different n or k, so their nats do not compare.")
     if len({(run.name.task, str(run.provenance)) for run in runs}) > len(comparison.tasks):
@@ -129,7 +140,7 @@ def _returns(comparison: Comparison) -> Iterator[str]:
 
 def _roles(comparison: Comparison) -> Iterator[str]:
     """How actor and critic differ, with the methods that differ alike in one sentence."""
-    contrasts = {metric: comparison.role_contrasts(metric) for metric in METRICS}
+    contrasts = {metric: comparison.role_contrasts(metric + comparison.lead) for metric in METRICS}
     alike: dict[str, list[str]] = {}
     for method in comparison.methods:
         own = {metric: each[method] for metric, each in contrasts.items() if method in each}
@@ -181,10 +192,12 @@ def _changes(comparison: Comparison) -> Iterator[str]:
     for method, role, label in compared_roles(comparison):
         parts = []
         for metric in METRICS:
-            contrast = comparison.metric_contrasts(role, metric).get(method)
+            contrast = comparison.metric_contrasts(role, quantity := metric + comparison.lead).get(
+                method
+            )
             tested |= contrast is not None and contrast.p is not None
             if contrast and contrast.significant:
-                change = change_cell(comparison, contrast, method, role, metric).text.split()[0]
+                change = change_cell(comparison, contrast, method, role, quantity).text.split()[0]
                 size = "" if change == MISSING else f" ({change})"
                 word = "more" if contrast.higher else "less"
                 parts.append(f"{word} about {MEANINGS[metric].subject}{size}")
@@ -201,6 +214,31 @@ def _changes(comparison: Comparison) -> Iterator[str]:
         yield from sentences
     elif tested:
         yield f"No encoder differs significantly from that of {comparison.against} in any metric."
+
+
+def _disagreements(comparison: Comparison) -> Iterator[str]:
+    """The contrasts on which the probes and the paper's estimate give different verdicts."""
+    found = []
+    for metric in METRICS if comparison.lead else ():
+        pairs: dict[str, list[Contrast | None]] = {}
+        for quantity in (metric + PROBE, metric):
+            for method in comparison.methods:
+                own = comparison.role_contrasts(quantity).get(method)
+                pairs.setdefault(f"the actor of {method} against its critic", []).append(own)
+            for method, role, label in compared_roles(comparison):
+                own = comparison.metric_contrasts(role, quantity).get(method)
+                what = f"the {label} encoder of {method} against {comparison.baselines[method]}"
+                pairs.setdefault(what, []).append(own)
+        for what, (probe, paper) in pairs.items():
+            if probe and paper and probe.verdict != paper.verdict:
+                found.append(
+                    f"about {MEANINGS[metric].subject}, for {what}, probes find "
+                    f"{_VERDICTS[probe.verdict]} and neighbours {_VERDICTS[paper.verdict]}"
+                )
+    if found:
+        shown, rest = found[: 2 * _MOST_SPELT_OUT], len(found) - 2 * _MOST_SPELT_OUT
+        more = f" They disagree on {rest} more: compare the tables." if rest > 0 else ""
+        yield f"The probes and the paper's estimate disagree: {'; '.join(shown)}.{more}"
 
 
 def _p(contrast: Contrast | None) -> str:

@@ -50,4 +50,13 @@ FLAGS = {
     "no_information": ("~", "no information: within 3 standard deviations of shuffled data"),
     "saturated": ("^", "saturated: at the most that these rows can show"),
     "mostly_repeats": ("=", "most rows are exact repeats, so all one-to-one encoders score alike"),
+    "heavy_tails": (
+        "!",
+        "heavy tails: outliers set a variable's scale, which can hide information",
+    ),
+    "repeated_rows": ("r", "repeated rows: copies pass for information, unless they share a group"),
+    "serial_rows": (
+        "t",
+        "serial rows: following on in time passes for information, without groups",
+    ),
 }

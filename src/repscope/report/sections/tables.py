@@ -57,24 +57,28 @@ def returns_table(comparison: Comparison) -> Table:
     return Table("returns", "Returns", header, rows, note, brief=4)
 
 
-def changes_table(comparison: Comparison) -> Table:
-    """Each metric's change against the baseline, in percent."""
-    contrasts = {(r, m): comparison.metric_contrasts(r, m) for r in ROLES for m in METRICS}
-    rows = []
-    for method, role, label in compared_roles(comparison):
-        cells = [
-            change_cell(comparison, contrasts[role, metric].get(method), method, role, metric)
-            for metric in METRICS
+def changes_table(comparison: Comparison, kind: str = "") -> Table:
+    """Each metric's change against the baseline, in percent: by neighbours, or by the `PROBE`."""
+    quantities = [metric + kind for metric in METRICS]
+    contrasts = {(r, q): comparison.metric_contrasts(r, q) for r in ROLES for q in quantities}
+    rows = [
+        [Cell(method), Cell(label)]
+        + [
+            change_cell(comparison, contrasts[role, q].get(method), method, role, q)
+            for q in quantities
         ]
-        if any(method in contrasts[role, metric] for metric in METRICS):
-            rows.append([Cell(method), Cell(label), *cells])
+        for method, role, label in compared_roles(comparison)
+        if any(method in contrasts[role, each] for each in quantities)
+    ]
     note = (
         "Level, value, inverse and forward are what an encoder holds about the level, the return "
         "to come, the action taken and the next step. Each is given as a change from "
         f"{comparison.against}, with its 95% interval. Bold with * is significant. "
         "It is n/a where the baseline shows no information."
     )
-    return Table("changes", "Change in information", ["method", "encoder", *METRICS], rows, note)
+    name, source = ("probe-changes", "probes") if kind else ("changes", "neighbours")
+    header = ["method", "encoder", *METRICS]
+    return Table(name, f"Change in information, by {source}", header, rows, note)
 
 
 def compared_roles(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
@@ -117,10 +121,16 @@ def information_table(comparison: Comparison, *, brief: bool = False) -> Table:
         marks = "".join(FLAGS[flag][0] for flag in flags)
         return Cell(f"{plain.text} [{marks}]", (plain.numbers or {}) | {"flags": " ".join(flags)})
 
-    rows = _encoder_rows(comparison, METRICS, cell)
+    rows = encoder_rows(comparison, METRICS, cell)
     key = [f"[{mark}] {meaning}." for flag, (mark, meaning) in FLAGS.items() if flag in seen]
     note = " ".join([ERRORS, "A mark holds for most runs." if key else "", *key])
-    return Table("information", "Information in nats", ["method", "encoder", *METRICS], rows, note)
+    return Table(
+        "information",
+        "Information in nats, by neighbours",
+        ["method", "encoder", *METRICS],
+        rows,
+        note,
+    )
 
 
 def compression_table(comparison: Comparison) -> Table:
@@ -133,11 +143,11 @@ def compression_table(comparison: Comparison) -> Table:
         return mean_and_error(kept if whole else None)
 
     note = (
-        f"I(Z; ·) / I(O; ·), held between 0 and 1. {ERRORS} It is n/a where the observation O "
-        "shows no information in some run. The estimator sees less in raw pixels than is there, "
-        "so a compact latent can reach 1."
+        f"By neighbours: I(Z; ·) / I(O; ·), held between 0 and 1. {ERRORS} It is n/a where the "
+        "observation O shows no information in some run. The estimator sees less in raw pixels "
+        "than is there, so a compact latent can reach 1."
     )
-    rows = _encoder_rows(comparison, METRICS, cell, references=("untrained",))
+    rows = encoder_rows(comparison, METRICS, cell, references=("untrained",))
     return Table(
         "compression", "Compression efficiency", ["method", "encoder", *METRICS], rows, note
     )
@@ -147,7 +157,7 @@ def derived_table(comparison: Comparison) -> Table:
     """The Markov score, and the parts of two metrics that do not depend on the level."""
     columns = {"markov": "Markov", "value_given_level": "value within a level"}
     columns["forward_given_level"] = "forward within a level"
-    rows = _encoder_rows(
+    rows = encoder_rows(
         comparison,
         tuple(columns),
         lambda method, encoder, name: mean_and_error(
@@ -156,9 +166,9 @@ def derived_table(comparison: Comparison) -> Table:
         references=("untrained", "observation"),
     )
     note = (
-        f"In nats. {ERRORS} The Markov score is inverse + forward. The other two are I(Z; V | L) "
-        "and I(Z; Z′ | L), what remains once the level is known. They read low when a level has "
-        "few rows."
+        f"By neighbours, in nats. {ERRORS} The Markov score is inverse + forward. The other two "
+        "are I(Z; V | L) and I(Z; Z′ | L), what remains once the level is known. They read low "
+        "when a level has few rows."
     )
     return Table("derived", "Derived metrics", ["method", "encoder", *columns.values()], rows, note)
 
@@ -193,7 +203,13 @@ def task_information_table(comparison: Comparison) -> Table:
         if comparison.sample(method, "rows/drawn", task) is not None
     ]
     header = ["task", "method", "encoder", *METRICS]
-    return Table("task-information", "Information by task", header, rows, f"In nats. {ERRORS}")
+    return Table(
+        "task-information",
+        "Information by task, from neighbours",
+        header,
+        rows,
+        f"In nats. {ERRORS}",
+    )
 
 
 def unfinished_table(comparison: Comparison) -> Table:
@@ -226,7 +242,7 @@ def series(comparison: Comparison, references: tuple[str, ...]) -> Iterator[tupl
     return (pair for pair in pairs if comparison.sample(pair[0], f"{pair[1]}_value") is not None)
 
 
-def _encoder_rows(
+def encoder_rows(
     comparison: Comparison,
     columns: tuple[str, ...],
     cell: Callable[[str, str, str], Cell],

@@ -89,6 +89,11 @@ class Distractors(ReplayedEnvironment[Runner]):
     def close(self) -> None:
         self._renderer.close()
 
+    def _true_state(self) -> dict[str, NDArray[Any]]:
+        """Without the root's place on the floor, as the camera follows it."""
+        first = 2 if self._stage.jnt_type[0] == int(mujoco.mjtJoint.mjJNT_FREE) else 1
+        return {"joint_positions": np.array([each.data.qpos[first:] for each in self.simulators])}
+
     def _render(self, runners: list[Runner]) -> Frames:
         for runner in runners:
             runner.engine.show(self._stage, runner.data)

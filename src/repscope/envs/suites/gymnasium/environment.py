@@ -5,7 +5,7 @@ import importlib.util
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import reduce
 from operator import getitem
@@ -29,6 +29,7 @@ Env = gymnasium.Env[Any, Any]
 
 _REGISTERED_BY = {"ale_py": ("ALE/",), "minigrid": ("MiniGrid-", "BabyAI-")}
 """Packages whose ids Gymnasium knows only once they are imported."""
+_TABLES = ("factors", "targets")
 _RESULTS = {
     "reset": ("observation", "info"),
     "step": ("observation", "reward", "terminated", "truncated", "info"),
@@ -62,13 +63,14 @@ class Adapter(Simulator):
     def reset(self, seed: int) -> int:
         level = self.levels[seed % len(self.levels)]
         self._observation, info = self._results("reset", lambda: self.env.reset(seed=level))
-        self.factors = self._factors(info)
+        self.info: dict[str, Any] = {}
+        self._note(info)
         return level
 
     def step(self, action: NDArray[Any]) -> Outcome:
         native = self._action_map.native(action)
         self._observation, *outcome, info = self._results("step", lambda: self.env.step(native))
-        self.factors |= self._factors(info)
+        self._note(info)
         reward, terminated, truncated = map(self._scalar, _RESULTS["step"][1:], outcome)
         return Outcome(float(reward), bool(terminated), bool(truncated))
 
@@ -149,11 +151,17 @@ class Adapter(Simulator):
             raise UserError(f"{self._settings.task} must give one number as {name}, not {value!r}.")
         return array.item()
 
-    def _factors(self, info: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
-        if not isinstance(factors := info.get("factors", {}), Mapping):
-            task = self._settings.task
-            raise UserError(f'info["factors"] of {task} must be a dictionary, by name.')
-        return {str(name): np.array(value) for name, value in factors.items()}
+    def _note(self, info: Mapping[str, Any]) -> None:
+        """An entry that a step leaves out keeps its last value, as does a factor or a target."""
+        for kind in _TABLES:
+            given = info.get(kind, {})
+            if kind == "targets" and not isinstance(given, Mapping):  # it means something else
+                given = {}
+            if not isinstance(given, Mapping):
+                task = self._settings.task
+                raise UserError(f'info["{kind}"] of {task} must be a dictionary, by name.')
+            info = {**info, kind: self.info.get(kind, {}) | {str(k): v for k, v in given.items()}}
+        self.info |= info
 
     @contextmanager
     def _named(self) -> Iterator[None]:
@@ -187,12 +195,23 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
         return np.stack([adapter.image() for adapter in simulators])
 
     def factors(self) -> dict[str, NDArray[Any]]:
-        """The entries of `info["factors"]`. One that a step leaves out keeps its last value."""
-        by_env = [adapter.factors for adapter in self.simulators]
-        if any(each.keys() != by_env[0].keys() for each in by_env):
+        """The entries of `info["factors"]`."""
+        return self._by_name([adapter.info["factors"] for adapter in self.simulators], "factors")
+
+    def targets(self, info: Sequence[str] = ()) -> dict[str, NDArray[Any]]:
+        """The entries of `info["targets"]`, and those of `info` itself that are named."""
+        infos = [adapter.info for adapter in self.simulators]
+        for name in (name for name in info for each in infos if name not in each):
+            known = ", ".join(sorted(map(str, infos[0].keys() - set(_TABLES)))) or "nothing"
             raise UserError(
-                f'every reset of {self._settings.task} must give the same info["factors"].'
+                f"reset() of {self._settings.task} has no {name} in its info, but {known}."
             )
+        return self._by_name([e["targets"] | {k: e[k] for k in info} for e in infos], "targets")
+
+    def _by_name(self, by_env: list[dict[str, Any]], kind: str) -> dict[str, NDArray[Any]]:
+        if any(each.keys() != by_env[0].keys() for each in by_env):
+            task = self._settings.task
+            raise UserError(f'every reset of {task} must give the same info["{kind}"].')
         return {name: np.array([each[name] for each in by_env]) for name in by_env[0]}
 
     def provenance(self) -> dict[str, str]:

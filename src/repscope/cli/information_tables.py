@@ -1,0 +1,154 @@
+"""What encoders hold, for a person to read. The probes come first."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict
+from typing import TypeVar
+
+from repscope.analysis.estimators.mutual_information import Estimate
+from repscope.analysis.metrics import METRICS, QUANTITIES
+from repscope.analysis.probes.probe import Probe
+from repscope.analysis.results import EstimateFields, Measurement, Metrics, ProbeFields
+from repscope.cli.printing import print_table
+from repscope.cli.tables import setting
+from repscope.report.sections.glossary import FLAGS
+from repscope.store.results import ComparisonResult, InformationFile
+
+T = TypeVar("T")
+
+_HEADER = [f"{metric}\n{QUANTITIES[metric]}" for metric in METRICS]
+
+
+def print_information(result: InformationFile) -> None:
+    """The contents of `information.json`."""
+    print(f"Information in nats {setting(result)}")
+    optimal = {f"optimal {name}": each for name, each in result.get("optimal", {}).items()}
+    _print_measurement(result, result["encoders"] | optimal)
+    _print_derived(result)
+    gap, bound = result["generalisation"]["gap"], result["generalisation"]["empirical_bound"]
+    print(f"\nTraining less test return: {_number(gap)}. Its empirical bound: {_number(bound)}.")
+    print(*result["notes"], sep="\n", end="\n" * bool(result["notes"]))
+
+
+def print_comparison(result: ComparisonResult) -> None:
+    """What `compare` gives."""
+    steps = ", ".join(f"{name} at step {step:,}" for name, step in result["steps"].items())
+    print(f"Information in nats, on the same observations: {steps}")
+    _print_measurement(result, result["encoders"])
+    print(*result["notes"], sep="\n", end="\n" * bool(result["notes"]))
+
+
+def print_estimate(name: str, estimate: Estimate) -> None:
+    """One estimate, with what is needed to read it."""
+    print(f"{name} = {estimate.nats:.3f} nats, from {estimate.rows:,} rows")
+    if estimate.shuffled is not None:
+        std = estimate.shuffled_deviation
+        spread = "" if std is None else f" ± {std:.3f}"
+        print(f"shuffled: {estimate.shuffled:.3f}{spread}")
+    if estimate.ceiling is not None:
+        print(f"ceiling: {estimate.ceiling:.3f}")
+    if estimate.dropped:
+        print(f"dropped: {estimate.dropped:,} rows, each without a neighbour of its label")
+    for flag, (_, meaning) in FLAGS.items():
+        if asdict(estimate)[flag]:
+            print(meaning)
+
+
+def print_probe(name: str, probe: Probe) -> None:
+    """One probe, with what is needed to read it."""
+    print(f"{name} ≥ {probe.nats:z.3f} nats, 95% interval [{probe.low:z.3f}, {probe.high:z.3f}]")
+    print(f"from {probe.rows:,} rows in {probe.groups:,} groups, by the {probe.model} model")
+    print(f"linear: {probe.linear:z.3f}\nceiling: {probe.ceiling:z.3f}")
+    if quoted := _quoted(probe.accuracy, probe.chance, probe.r2):
+        print(quoted)
+    if probe.no_information:
+        print("no information found: the interval reaches 0")
+    if probe.saturated:
+        print(FLAGS["saturated"][1])
+
+
+def _print_measurement(result: Measurement, encoders: Metrics) -> None:
+    print(f"{result['rows']:,} rows, {result['rows_per_episode']:.1f} an episode")
+    title = "Probes: a lower bound, from held-out episodes, with its 95% interval."
+    _by_metric(title, encoders, lambda entry: _probe(entry.get("probe")))
+    title = "Neighbours: the paper's estimate; and after it, with none from a row's own episode."
+    _by_metric(title, encoders, lambda e: f"{_estimate(e)} / {_number(e.get('across_episodes'))}")
+    factors = [(k, *each) for k, by in result.get("factors", {}).items() for each in by.items()]
+    _table(
+        "Factors. Gathered is the best three features' share of all features' information.",
+        ["factor", "encoder", "rows", "probe", "neighbours", "best feature", "gathered"],
+        (
+            [factor, name, f"{e['rows']:,}", _probe(e.get("probe")), _estimate(e)]
+            + [_number(each) for each in (max(e["features"]), e["gathered"])]
+            for factor, name, e in factors
+        ),
+    )
+    entries: list[EstimateFields] = [entry for each in encoders.values() for entry in each.values()]
+    entries += [entry for *_, entry in factors]
+    flags = [flag for flag in FLAGS if any(entry.get(flag) for entry in entries)]
+    print("".join("\n[{}] {}".format(*FLAGS[flag]) for flag in flags), end="\n" * bool(flags))
+    _table(
+        "Targets, by probes.",
+        ["target", "encoder", "nats", ""],
+        (
+            [target, name, _probe(e), _quoted(e["accuracy"], e["chance"], e["r2"])]
+            for target, by_encoder in result.get("targets", {}).items()
+            for name, e in by_encoder.items()
+        ),
+    )
+    layers = {f"{k}: {n}": v for k, by in result.get("layers", {}).items() for n, v in by.items()}
+    _by_metric("Layers, by linear probes.", layers, _probe)
+    geometry = result.get("geometry", {})
+    _table(
+        "Geometry, and the similarity (CKA) to each encoder by its number.",
+        ["", "encoder", "effective rank", "dormant", *map(str, range(1, len(geometry) + 1))],
+        (
+            [str(number), name, f"{e['effective_rank']:.1f}", f"{e['dormant_share']:.0%}"]
+            + [_number(result["cka"][name][other]) for other in geometry]
+            for number, (name, e) in enumerate(geometry.items(), 1)
+        ),
+    )
+
+
+def _print_derived(result: Measurement) -> None:
+    rows = []
+    for name, derived in result["derived"].items():
+        kept = (
+            e["compression"] if (e := result["encoders"][name].get(m)) else None for m in METRICS
+        )
+        within = derived.get("value_given_level"), derived.get("forward_given_level")
+        numbers = *kept, derived.get("markov"), *(each["nats"] if each else None for each in within)
+        rows.append([name, *map(_number, numbers)])
+    title = "Derived from neighbours. C is the share of the observation's information that is kept."
+    _table(
+        title, ["encoder", *(f"C {m}" for m in METRICS), "Markov", "I(Z;V|L)", "I(Z;Z′|L)"], rows
+    )
+
+
+def _by_metric(title: str, rows: Mapping[str, Mapping[str, T]], cell: Callable[[T], str]) -> None:
+    cells = ([k, *(cell(v[m]) if m in v else "n/a" for m in METRICS)] for k, v in rows.items())
+    _table(title, ["encoder", *_HEADER], cells)
+
+
+def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
+    if rows := list(rows):
+        print(f"\n{title}\n")
+        print_table(header, rows)
+
+
+def _probe(entry: ProbeFields | None) -> str:
+    return f"{entry['nats']:z.2f} ± {entry['nats'] - entry['low']:.2f}" if entry else "n/a"
+
+
+def _quoted(accuracy: float | None, chance: float | None, r2: float | None) -> str:
+    if accuracy is not None:
+        return f"accuracy {accuracy:.1%}, against {chance:.1%} by chance"
+    return "" if r2 is None else f"R² {r2:z.2f}"
+
+
+def _estimate(entry: EstimateFields) -> str:
+    marks = "".join(mark for flag, (mark, _) in FLAGS.items() if entry.get(flag))
+    return _number(entry["nats"]) + (f" [{marks}]" if marks else "")
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:z.2f}"
