@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_COLUMNS = 64
+COLUMNS = 64
 _HEAVY_RATIO, _HEAVY_SHARE = 1.5, 0.1
 _SERIAL = 0.5
 _REPEATED_SHARE, _FEWEST_VALUES = 0.02, 32
@@ -13,17 +13,21 @@ _REPEATED_SHARE, _FEWEST_VALUES = 0.02, 32
 Index = NDArray[np.int64]
 
 
-def tails_and_memory(flat: NDArray[Any]) -> tuple[bool, bool]:
+def some_columns(flat: NDArray[Any]) -> NDArray[Any]:
+    """At most `COLUMNS` of those that vary, the same each time."""
+    varying = np.flatnonzero(flat.max(axis=0) > flat.min(axis=0))
+    return flat.take(np.random.default_rng(0).permutation(varying)[:COLUMNS], axis=1)
+
+
+def tails_and_memory(columns: NDArray[Any]) -> tuple[bool, bool]:
     """Whether a continuous variable has heavy tails, and whether its rows follow on in time.
 
     A column is heavy if its std, by which it is scaled, is well beyond nine in ten of its
     deviations from the median. Deviations of 0 do not count, so a sparse unit is not heavy.
     """
-    varying = np.flatnonzero(flat.max(axis=0) > flat.min(axis=0))
-    if not len(varying):
+    if not columns.size:
         return False, False
-    chosen = np.random.default_rng(0).permutation(varying)[:_COLUMNS]
-    x = np.ascontiguousarray(flat.take(chosen, axis=1).T, dtype=np.float64)
+    x = columns.T.astype(np.float64, order="C")
     x -= np.quantile(x, 0.5, axis=1, keepdims=True, method="lower")
     x /= np.abs(x).max(axis=1, keepdims=True).clip(min=np.finfo(np.float64).tiny)
     deviations, rows = np.sort(np.abs(x)), x.shape[1]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from repscope.analysis.estimators.variables import Labels, Points, Variable
 
-_NEAR = 5
+_ALIKE, _NEAR, _FITTED = 5, 25, 50
+_RIDGE = 0.01
 _SIZE_CLASSES, _FEWEST_IN_CLASS = 4, 8
 _BLOCK_ROWS = 128
 
@@ -45,17 +46,17 @@ def _choose(
         )
         values = y.values().cpu().numpy()
         if (values[first][parts] == values).all():  # one row can stand for its group
-            stand_ins = None if w is None else w.take(torch.from_numpy(first).to(w.index.device))
-            move = _rows(stand_ins, labels[first], generator)
+            rows = torch.from_numpy(first).to(y.index.device)
+            move = _rows(y.take(rows), None if w is None else w.take(rows), labels[first], generator)
             return lambda: first[move()][parts]
         if not isinstance(w, Points):
             return _whole_groups(parts, labels[first], order, generator)
-    return _rows(w, labels, generator)
+    return _rows(y, w, labels, generator)
 
 
-def _rows(w: Variable | None, labels: Index, generator: np.random.Generator) -> Shuffle:
+def _rows(y: Variable, w: Variable | None, labels: Index, generator: np.random.Generator) -> Shuffle:
     if isinstance(w, Points):
-        return _among_neighbours(w, generator)
+        return _among_neighbours(y, w, generator)
     return lambda: _within(labels, generator)
 
 
@@ -91,14 +92,9 @@ def _whole_groups(
     return shuffle
 
 
-def _among_neighbours(w: Points, generator: np.random.Generator) -> Shuffle:
-    """Runge (2018): each row takes one of its nearest in W, if possible one not yet taken."""
-    near = np.empty((len(w), min(_NEAR, len(w))), np.int64)
-    for start in range(0, len(w), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        distances = w.distances(rows).cpu()
-        jitter = torch.from_numpy(generator.random(distances.shape))  # breaks ties
-        near[rows] = distances.add(jitter, alpha=1e-12).topk(near.shape[1], largest=False).indices
+def _among_neighbours(y: Variable, w: Points, generator: np.random.Generator) -> Shuffle:
+    """Runge (2018): each row takes one of a few near it in W, if possible one not yet taken."""
+    near = _alike(y, w, generator)
 
     def shuffle() -> Index:
         options = generator.permuted(near, axis=1).tolist()
@@ -110,3 +106,26 @@ def _among_neighbours(w: Points, generator: np.random.Generator) -> Shuffle:
         return order
 
     return shuffle
+
+
+def _alike(y: Variable, w: Points, generator: np.random.Generator) -> Index:
+    """For each row, those of its neighbours in W whose Y a local regression expects to be closest.
+
+    In several dimensions even the nearest rows lie some way up or down Y's slope. Taking their Y
+    would loosen its tie to W, and so put the shuffles below an estimate of no information.
+    """
+    inputs, outputs = w.columns().cpu(), y.columns().cpu()
+    alike = np.empty((len(w), min(_ALIKE, len(w))), np.int64)
+    for start in range(0, len(w), _BLOCK_ROWS):
+        rows = slice(start, start + _BLOCK_ROWS)
+        distances = w.distances(rows).cpu()
+        jitter = torch.from_numpy(generator.random(distances.shape))  # breaks ties
+        near = distances.add(jitter, alpha=1e-12).topk(min(_FITTED, len(w)), largest=False).indices
+        local = inputs[near] - inputs[near].mean(dim=1, keepdim=True)
+        gram = local.mT @ local
+        variances = gram.diagonal(dim1=1, dim2=2)
+        variances += _RIDGE * variances.sum(dim=1, keepdim=True) + 1e-12
+        slopes = torch.linalg.solve(gram, local.mT @ outputs[near])
+        changes = ((inputs[near[:, :_NEAR]] - inputs[rows, None]) @ slopes).square().sum(dim=2)
+        alike[rows] = near.gather(1, changes.argsort(dim=1, stable=True)[:, : alike.shape[1]])
+    return alike

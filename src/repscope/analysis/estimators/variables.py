@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.analysis.arrays import distinct_rows
-from repscope.analysis.estimators.diagnostics import labels_persist, tails_and_memory
+from repscope.analysis.estimators.diagnostics import COLUMNS, labels_persist, some_columns, tails_and_memory
 
 TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21
@@ -41,6 +41,10 @@ class Variable(ABC):
         return self.index
 
     @abstractmethod
+    def columns(self) -> Tensor:
+        """A few of the samples' coordinates, in float64: enough for a rough regression."""
+
+    @abstractmethod
     def distances(self, rows: slice) -> Tensor:
         """Squared distances from the samples at `rows` to every sample, in float64. Read only."""
 
@@ -53,6 +57,10 @@ class Labels(Variable):
         _, index = np.unique(values.reshape(len(values), -1), axis=0, return_inverse=True)
         self.index = torch.from_numpy(index.reshape(-1)).to(device)
         self.serial = labels_persist(index.reshape(-1))
+
+    def columns(self) -> Tensor:
+        counts = self.index.bincount()
+        return (self.index[:, None] == counts.topk(min(COLUMNS, len(counts))).indices).double()
 
     def distances(self, rows: slice) -> Tensor:
         different = self.index[rows, None] != self.index
@@ -73,12 +81,14 @@ class Points(Variable):
     ) -> None:
         flat, self._table = values.reshape(len(values), -1), None
         labels = None if within is None else within.index.cpu().numpy()
-        self.heavy_tails, self.serial = tails_and_memory(flat)
+        some = some_columns(flat)
+        self.heavy_tails, self.serial = tails_and_memory(some)
         self._first_equal: Tensor | None = None
         if flat.shape[1] > _WIDEST and len(flat) ** 2 <= TABLE_ENTRIES:
             self.index = self._in_order = torch.arange(len(flat), device=device)
             self._table = _by_columns(flat, labels, device)
             self._first_equal = self._table.argmin(dim=1)
+            self._points = torch.from_numpy(_standardise(some, labels)).to(device)
             return
         points, self.index = _distinct(_standardise(flat, labels), device)
         self._points, self._in_order = points, torch.arange(len(points), device=device)
@@ -89,6 +99,9 @@ class Points(Variable):
 
     def values(self) -> Tensor:
         return self.index if self._first_equal is None else self._first_equal[self.index]
+
+    def columns(self) -> Tensor:
+        return self._points[:, :: -(-self._points.shape[1] // COLUMNS)][self.index]
 
     def distances(self, rows: slice) -> Tensor:
         sources, whole = self.index[rows], torch.equal(self.index, self._in_order)
