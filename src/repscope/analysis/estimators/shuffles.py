@@ -47,14 +47,18 @@ def _choose(
         values = y.values().cpu().numpy()
         if (values[first][parts] == values).all():  # one row can stand for its group
             rows = torch.from_numpy(first).to(y.index.device)
-            move = _rows(y.take(rows), None if w is None else w.take(rows), labels[first], generator)
+            move = _rows(
+                y.take(rows), None if w is None else w.take(rows), labels[first], generator
+            )
             return lambda: first[move()][parts]
         if not isinstance(w, Points):
             return _whole_groups(parts, labels[first], order, generator)
     return _rows(y, w, labels, generator)
 
 
-def _rows(y: Variable, w: Variable | None, labels: Index, generator: np.random.Generator) -> Shuffle:
+def _rows(
+    y: Variable, w: Variable | None, labels: Index, generator: np.random.Generator
+) -> Shuffle:
     if isinstance(w, Points):
         return _among_neighbours(y, w, generator)
     return lambda: _within(labels, generator)

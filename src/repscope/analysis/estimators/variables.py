@@ -10,7 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.analysis.arrays import distinct_rows
-from repscope.analysis.estimators.diagnostics import COLUMNS, labels_persist, some_columns, tails_and_memory
+from repscope.analysis.estimators.diagnostics import (
+    COLUMNS,
+    labels_persist,
+    some_columns,
+    tails_and_memory,
+)
 
 TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21

@@ -71,7 +71,11 @@ def match(
     start = mlp.initial(first.shape[1], _EMBEDDING, generator)
     start += mlp.initial(second.shape[1], _EMBEDDING, generator, gain=0.5)
     weights = mlp.train(
-        start, loss, lambda w: validation.nats(corrected(w), floored), len(u), generator
+        start,
+        loss,
+        lambda w: validation.nats(corrected(w), floored),
+        torch.arange(len(u)),
+        generator,
     )
     if weights is None:
         return linear, linear

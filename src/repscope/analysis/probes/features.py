@@ -9,7 +9,7 @@ from torch import Tensor
 
 from repscope.analysis.probes.folds import Index
 
-_LINEAR_RANGE = 8  # in median deviations: 5.4 stds of a Gaussian
+_LINEAR_RANGE = 3  # times the deviation that nine rows in ten stay within: 5 stds of a Gaussian
 _SAMPLE = 4096
 _COLUMNS = 64
 
@@ -33,8 +33,8 @@ def _standardise(columns: NDArray[Any], train: Index) -> NDArray[np.float32]:
     ordered, columns = ordered[alive], columns.compress(alive, axis=1)
     median = ordered[:, len(train) // 2]
     deviations = np.sort(np.abs(ordered - median[:, None]))
-    zeros = (deviations == 0).sum(axis=1)  # a sparse unit is scaled by the rows where it is active
-    scale = deviations[np.arange(len(ordered)), (zeros + len(train) - 1) // 2]
+    active = (deviations > 0).sum(axis=1)  # a sparse unit is scaled by the rows where it is on
+    scale = deviations[np.arange(len(ordered)), len(train) - 1 - active // 10]
     with np.errstate(over="ignore"):
         z = (columns.clip(ordered[:, 0], ordered[:, -1]) - median) / scale / _LINEAR_RANGE
     z = z.clip(-1e30, 1e30).astype(np.float32, copy=False)

@@ -1,23 +1,27 @@
-"""A small MLP that learns what a linear model has left, and stops when validation does."""
+"""A small MLP of one hidden layer, trained until validation stops improving."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 _HIDDEN = 64
 _BATCH = 256
-_LEARNING_RATE = 0.02
-_ROUNDS, _PATIENCE = 40, 3
+_LEARNING_RATE, _LAST_LEARNING_RATE = 0.05, 0.015
+_DECAY = 0.2
+_ROUNDS, _PATIENCE, _LAST_ROUNDS = 40, 3, 3
 _STEPS = 10, 50  # a round is one epoch, held between these
 _AVERAGING = 0.15
 _LEAST_GAIN = 0.003
 
 Weights = list[Tensor]
+Loss = Callable[[Weights, Tensor], Tensor]
+"""Of some weights, on some rows."""
 
 
 def initial(inputs: int, outputs: int, generator: torch.Generator, gain: float = 0.0) -> Weights:
-    """One hidden layer. With no `gain`, the output starts at 0."""
+    """With no `gain`, the output starts at 0."""
     shapes = (inputs, _HIDDEN), (_HIDDEN,), (_HIDDEN, outputs), (outputs,)
     gains = 0.5, 0.5, gain / _HIDDEN**0.5, 0.0
     return [
@@ -34,31 +38,43 @@ def forward(weights: Weights, features: Tensor) -> Tensor:
 
 def train(
     weights: Weights,
-    loss: Callable[[Weights, Tensor], Tensor],
+    loss: Loss,
     validate: Callable[[Weights], float],
-    rows: int,
+    rows: Tensor,
     generator: torch.Generator,
 ) -> Weights | None:
-    """Adam on the `loss` of minibatches, with a moving average of the weights.
-
-    Gives the average that validated best, or None if none was clearly better than the start.
-    """
+    """The weights that validated best, or None if none were clearly better than the start."""
     best, best_nats, waited = None, validate(weights), 0
-    average = [each.clone() for each in weights]
-    optimizer = torch.optim.Adam([w.requires_grad_() for w in weights], _LEARNING_RATE, fused=True)
-    steps = min(max(rows // _BATCH, _STEPS[0]), _STEPS[1])
-    for _ in range(_ROUNDS):
-        batches = torch.randperm(rows, generator=generator).tensor_split(-(-rows // _BATCH))
-        for step in range(steps):
+    for average in islice(_descend(weights, loss, rows, generator, _LEARNING_RATE), _ROUNDS):
+        nats, waited = validate(average), waited + 1
+        if nats > best_nats + _LEAST_GAIN:
+            best, best_nats, waited = average, nats, 0
+        if waited == _PATIENCE:
+            break
+    return best
+
+
+def finish(weights: Weights, loss: Loss, rows: Tensor, generator: torch.Generator) -> Weights:
+    """A few more rounds, so that the validation rows are learnt from too."""
+    *_, average = islice(
+        _descend(weights, loss, rows, generator, _LAST_LEARNING_RATE), _LAST_ROUNDS
+    )
+    return average
+
+
+def _descend(
+    start: Weights, loss: Loss, rows: Tensor, generator: torch.Generator, learning_rate: float
+) -> Iterator[Weights]:
+    """AdamW on minibatches of `rows`. After each round, a moving average of the weights."""
+    weights, average = [each.clone().requires_grad_() for each in start], start
+    optimizer = torch.optim.AdamW(weights, learning_rate, weight_decay=_DECAY, fused=True)
+    while True:
+        shuffled = rows[torch.randperm(len(rows), generator=generator)]
+        batches = shuffled.tensor_split(-(-len(rows) // _BATCH))
+        for step in range(min(max(len(batches), _STEPS[0]), _STEPS[1])):
             optimizer.zero_grad()
             with torch.enable_grad():
                 loss(weights, batches[step % len(batches)]).backward()  # type: ignore[no-untyped-call]
             optimizer.step()
-            for mean, each in zip(average, weights, strict=True):
-                mean.lerp_(each.detach(), _AVERAGING)
-        nats, waited = validate(average), waited + 1
-        if nats > best_nats + _LEAST_GAIN:
-            best, best_nats, waited = [each.clone() for each in average], nats, 0
-        if waited == _PATIENCE:
-            break
-    return best
+            average = [a.lerp(b, _AVERAGING) for a, b in zip(average, weights, strict=True)]
+        yield average

@@ -59,30 +59,37 @@ def predict(
         return gaussian_bins(refitted, scores, held @ weights, scores[validation.answers])
 
     strength, nats, calibration = best_penalty(lambda each: solve(inner, each)(held), validation)
-    logits = calibration.scale * solve(whole, strength)(features[test_rows])
-    floored = Calibration(floor=calibration.floor)
-    linear = Prediction(test.ratios(logits, floored), nats)
+    logits = solve(whole, strength)(features[test_rows])
+    linear = Prediction(test.ratios(logits, calibration), nats)
     if generator is None:
         return linear, linear
 
-    start, basis = solve(inner, strength), None if scores is None else _smooth_basis(scores)
-    fit_logits = calibration.scale * start(fit) + (inner.counts.float() + 1e-3).log()
-    held_logits = calibration.scale * start(held)
+    basis = None if scores is None else _smooth_basis(scores)
 
-    def correction(weights: mlp.Weights, rows: Tensor) -> Tensor:
+    def network(weights: mlp.Weights, rows: Tensor) -> Tensor:
         return mlp.forward(weights, rows) if basis is None else mlp.forward(weights, rows) @ basis
+
+    def loss(moments: Moments) -> mlp.Loss:
+        """With the labels' shares given, so that the network learns only how x changes them."""
+        shares = (moments.counts.float() + 1e-3).log()
+        return lambda w, rows: cross_entropy(
+            network(w, features[rows]) + shares, choices.answers[rows]
+        )
 
     weights = mlp.train(
         mlp.initial(fit.shape[1], count if basis is None else len(basis), generator),
-        lambda w, rows: cross_entropy(fit_logits[rows] + correction(w, fit[rows]), answers[rows]),
-        lambda w: validation.nats(held_logits + correction(w, held), floored),
-        len(fit),
+        loss(inner),
+        lambda w: validation.nats(network(w, held), Calibration()),
+        fit_rows,
         generator,
     )
     if weights is None:
         return linear, linear
-    nats, calibration = validation.calibrate(held_logits + correction(weights, held))
-    ratios = test.ratios(logits + correction(weights, features[test_rows]), calibration)
+    nats, calibration = validation.calibrate(network(weights, held))
+    if nats <= linear.validation_nats:
+        return linear, linear
+    weights = mlp.finish(weights, loss(whole), torch.from_numpy(fold.train), generator)
+    ratios = test.ratios(network(weights, features[test_rows]), calibration)
     return linear, Prediction(ratios, nats, "mlp")
 
 
