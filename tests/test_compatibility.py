@@ -7,6 +7,7 @@
 import dataclasses
 import inspect
 import json
+import re
 import shutil
 import tempfile
 from operator import attrgetter
@@ -25,6 +26,10 @@ from repscope.studies.study import Study
 from tests.folders import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
+NAMED = (
+    r"(encoders|derived|optimal|scenarios|colour|variant|geometry|points|variance"
+    r"|(cka|layers|targets)(\.\*)?)$"
+)
 RUNS = [
     "assembly actor.objectives=mico,dynamics,advantage,drac measurement.interval=256",
     "assembly agent.algorithm=dcpg agent.shared_encoder=false saliency.after_training=true",
@@ -60,9 +65,7 @@ def python_names():
 def paths(value, prefix):
     """The dotted path of every key. An encoder's or a scenario's name stands for any."""
     for key, inner in value.items() if isinstance(value, dict) else ():
-        named = prefix.endswith(
-            ("encoders", "derived", "optimal", "scenarios", "colour", "variant")
-        )
+        named = re.search(NAMED, prefix)
         path = f"{prefix}.{'*' if named else key}"
         if key not in ("settings", "versions"):
             yield from paths(inner, path)
@@ -74,7 +77,7 @@ def outputs():
     for keys in RUNS:
         with tempfile.TemporaryDirectory() as out:
             run = repscope.train(*keys.split(), out=out, scale="smoke")
-            run.measure()
+            run.measure("measurement.layers=true")
             for file in run.path.glob("*.json"):
                 yield from paths(json.loads(file.read_text()), f"json {file.stem}")
             yield from (f"log {term}" for row in run.metrics for term in row)

@@ -34,7 +34,7 @@ def study(tmp_path, templates):
     """Adds a method's runs: a test score for each seed, or None for one that never started."""
     folder, names = tmp_path / "étude one", []
 
-    def add(method, scores, *, shared=True, task="assembly", nats=None):
+    def add(method, scores, *, shared=True, task="assembly", nats=None, probes=None):
         for seed, score in enumerate(scores):
             names.append(name := RunName(method, task, seed))
             if score is None:
@@ -49,9 +49,10 @@ def study(tmp_path, templates):
 
             def set_nats(data, seed=seed):
                 for (encoder, metric), values in (nats or {}).items():
-                    data["encoders"][encoder][metric].update(
-                        nats=values[seed], no_information=values[seed] <= 0
-                    )
+                    entry = data["encoders"][encoder][metric]
+                    probed = (probes or nats)[encoder, metric]
+                    for each, value in ((entry, values[seed]), (entry["probe"], probed[seed])):
+                        each.update(nats=value, no_information=value <= 0)
 
             edit(path / "evaluation.json", set_scores)
             edit(path / "information.json", set_nats)

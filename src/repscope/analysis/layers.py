@@ -17,8 +17,10 @@ from repscope.analysis.models import Model, inference
 from repscope.errors import UserError, unknown
 
 WIDEST = 1024
-Layers = bool | Sequence[str] | Mapping[str, Sequence[str]]
-"""The stages of built-in encoders; or submodules' names, for every encoder or by encoder."""
+Names = bool | Sequence[str]
+"""True for the stages of a built-in encoder; or the names of submodules."""
+Layers = Names | Mapping[str, Names]
+"""For every encoder, or by encoder."""
 
 
 def pooled(activations: Tensor) -> Tensor:
@@ -44,28 +46,22 @@ def narrowed(latents: NDArray[Any]) -> NDArray[Any]:
 
 def find_layers(encoders: Mapping[str, Model], layers: Layers) -> dict[str, dict[str, nn.Module]]:
     """The submodules that were asked for, by encoder and name."""
-    if layers is False:
-        return {}
-    if layers is True:
-        own: dict[str, Any] = {
-            name: getattr(each, "probed_layers", dict)() for name, each in encoders.items()
-        }
-        if not any(own.values()):
-            raise UserError(
-                "only built-in encoders have stages that are known. Name the submodules to probe, "
-                'as in layers=["conv1", "conv2"] or measurement.layers=conv1,conv2.'
-            )
-        return {name: each for name, each in own.items() if each}
     by_encoder = layers if isinstance(layers, Mapping) else dict.fromkeys(encoders, layers)
-    for name in by_encoder.keys() - encoders.keys():
-        raise unknown("encoder", name, encoders)
-    return {
-        name: {
-            layer: _submodule(encoders[name], name, layer)
-            for layer in ([names] if isinstance(names, str) else names)
-        }
-        for name, names in by_encoder.items()
-    }
+    found: dict[str, dict[str, nn.Module]] = {}
+    for name, names in by_encoder.items():
+        if name not in encoders:
+            raise unknown("encoder", name, encoders)
+        if names is True:
+            found[name] = getattr(encoders[name], "probed_layers", dict)()
+        elif names:
+            listed = [names] if isinstance(names, str) else names
+            found[name] = {layer: _submodule(encoders[name], name, layer) for layer in listed}
+    if found and not any(found.values()):
+        raise UserError(
+            "only built-in encoders have stages that are known. Name the submodules to probe, "
+            'as in layers=["conv1", "conv2"] or measurement.layers=conv1,conv2.'
+        )
+    return {name: each for name, each in found.items() if each}
 
 
 def activations(

@@ -10,7 +10,6 @@ import torch
 from numpy.typing import NDArray
 
 from repscope.analysis.estimators.mutual_information import (
-    TooFewRowsError,
     check_row_limit,
     check_settings,
 )
@@ -117,11 +116,6 @@ class Measurer:
     def __init__(
         self, rows: Rows, asked: int, settings: Settings, device: torch.device, *, probes: bool
     ) -> None:
-        if len(rows) <= settings.k:
-            raise TooFewRowsError(
-                f"the finished episodes hold {len(rows)} rows, and k = {settings.k} needs more. "
-                "Collect more."
-            )
         self._rows, self.device, self._notes = rows, device, list[str]()
         self._neighbours = Neighbours(rows, device, self.note, **settings._asdict())
         if len(rows) < asked:

@@ -1,7 +1,7 @@
 """The four metrics by nearest neighbours (KSG), which is the protocol of Garcin et al. (2025)."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from scipy import special, stats
 
+from repscope.analysis.estimators.ksg import estimate, usable_rows
 from repscope.analysis.estimators.mutual_information import (
     TooFewRowsError,
     as_fields,
@@ -27,11 +28,17 @@ class Neighbours:
     def __init__(
         self, rows: Rows, device: torch.device, note: Callable[[str], None], **settings: Any
     ) -> None:
+        if len(rows) <= (k := settings["k"]):
+            raise TooFewRowsError(
+                f"the finished episodes hold {len(rows)} rows, and k = {k} needs more. "
+                "Collect more."
+            )
         self._device, self._note = device, note
         self._settings: dict[str, Any] = settings | {
             "groups": rows.episode_ids,
             "order": rows.times,
         }
+        self._episodes = Labels(rows.episode_ids, device).index
         scores = normal_scores(rows.values)
         self._value = Points(scores, device)
         self._action = variable(rows.actions, "actions", rows.actions.dtype.kind != "f", device)
@@ -41,35 +48,45 @@ class Neighbours:
 
     def measure(
         self, latents: NDArray[Any], next_latents: NDArray[Any], *, across_episodes: bool
-    ) -> tuple[dict[str, EstimateFields], dict[str, float]]:
-        """Every estimate for one encoder; and the four again, with no neighbour from a row's own
-        episode. In the first, only the shuffles know of episodes.
+    ) -> tuple[dict[str, EstimateFields], dict[str, float | None]]:
+        """Every estimate, of which only the shuffles know of episodes; and the four again, with no
+        neighbour from a row's own episode.
         """
         entries, across = {}, {}
-        unshuffled: dict[str, Any] = self._settings | {"shuffles": 0}
-
-        def add(metric: str, x: Variable, y: Variable, w: Variable | None = None) -> None:
+        for metric, x, y, w in self._variables(latents, next_latents):
             try:
                 found = information(x, y, w, exclude_groups=False, **self._settings)
                 entries[metric] = as_fields(found)
             except TooFewRowsError as error:
                 self._note(f"{metric} was not measured: {error}")
             if across_episodes and w is None:
-                with suppress(TooFewRowsError):
-                    across[metric] = information(x, y, **unshuffled).nats
+                across[metric] = self._nats(x, y, self._episodes)
+        return entries, across
 
+    def nats(self, latents: NDArray[Any], next_latents: NDArray[Any]) -> dict[str, float]:
+        """The four estimates alone, which is much quicker."""
+        four = islice(self._variables(latents, next_latents), 4)
+        found = {metric: self._nats(x, y, None) for metric, x, y, _ in four}
+        return {metric: nats for metric, nats in found.items() if nats is not None}
+
+    def _nats(self, x: Variable, y: Variable, groups: torch.Tensor | None) -> float | None:
+        rows, ranks = usable_rows([x, y], k := self._settings["k"], groups)
+        return estimate(x, y, None, rows, ranks, groups).nats if len(rows) > k else None
+
+    def _variables(
+        self, latents: NDArray[Any], next_latents: NDArray[Any]
+    ) -> Iterator[tuple[str, Variable, Variable, Variable | None]]:
+        """One metric's at a time, as each may hold a large table of distances."""
         z, z_next, pair = without_flat_units(latents, next_latents)
         device, level = self._device, self._level
-        add("inverse", Points(pair, device), self._action)
-        points = Points(z, device)
-        add("value", points, self._value)
-        add("forward", points, Points(z_next, device))
+        yield "inverse", Points(pair, device), self._action, None
+        yield "value", (points := Points(z, device)), self._value, None
+        yield "forward", points, Points(z_next, device), None
         if level is not None:
-            add("level", points, level)
+            yield "level", points, level, None
             points = Points(z, device, level)
-            add("value_given_level", points, self._value_in_level, level)
-            add("forward_given_level", points, Points(z_next, device, level), level)
-        return entries, across
+            yield "value_given_level", points, self._value_in_level, level
+            yield "forward_given_level", points, Points(z_next, device, level), level
 
 
 def normal_scores(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -3,14 +3,20 @@
 from functools import partial
 from typing import cast
 
+import numpy as np
+
 from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.layers import Layers, find_layers
+from repscope.analysis.latents import encode_all
+from repscope.analysis.layers import Names, find_layers
 from repscope.analysis.metrics import generalisation_bound, measure
 from repscope.analysis.models import Model
+from repscope.analysis.neighbour_metrics import Neighbours
 from repscope.analysis.results import Measurement
+from repscope.analysis.rows import draw_rows
 from repscope.analysis.transitions import Transitions, collect
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config, MeasurementSettings
+from repscope.progress import say
 from repscope.seeding import derive_seed
 from repscope.store.results import Evaluation, Generalisation, RunMeasurement
 
@@ -20,28 +26,40 @@ def measure_model(model: AgentModel, config: Config) -> RunMeasurement:
     check_fits(config, training=False, measuring=True)
     untrained = next(iter(config.make_model().encoders().values()))
     config.runtime.prepare(untrained)
-    find_layers(
-        model.encoders(), layers := chosen_layers(config.measurement)
-    )  # to refuse it before the work
-    measure_on_rows, optimal = _collected(model, config, probes=True)
+    settings, seed = config.measurement, derive_seed(config.seed, "measurement")
+    layers = chosen_layers(settings)
+    inside = dict.fromkeys(find_layers(model.encoders(), layers), layers)  # of trained ones only
+    transitions, optimal = play(model, config, seed)
+    on_rows = partial(
+        measure,
+        transitions,
+        discount=config.agent.discount,
+        rows=settings.rows,
+        k=settings.neighbours,
+        seed=derive_seed(seed, "rows"),
+        device=model.device,
+    )
     encoders = model.encoders() | {"untrained": untrained}
-    measured = measure_on_rows(encoders, shuffles=config.measurement.shuffles, layers=layers)
+    measured = on_rows(encoders, shuffles=settings.shuffles, layers=inside)
     with config.env.build("train", 0, 1) as env:
         result = cast(RunMeasurement, {**measured, "world": env.provenance()})
     if optimal:
-        measure_on_rows.args[0].targets = {}
-        result["optimal"] = measure_on_rows(optimal, shuffles=0, observation=False)["encoders"]
+        transitions.targets = {}
+        result["optimal"] = on_rows(optimal, shuffles=0, observation=False)["encoders"]
     return result
 
 
 def measure_in_training(model: AgentModel, config: Config) -> dict[str, float]:
-    """The neighbours' four estimates for the model's own encoders, without shuffles, to log."""
-    measure_on_rows, _ = _collected(model, config, probes=False)
-    result = measure_on_rows(model.encoders(), shuffles=0, observation=False, factors=False)
+    """The neighbours' four estimates for the model's own encoders, to log."""
+    settings, seed = config.measurement, derive_seed(config.seed, "measurement")
+    transitions, _ = play(model, config, seed, probes=False)
+    rows = draw_rows(transitions, settings.rows, config.agent.discount, derive_seed(seed, "rows"))
+    neighbours = Neighbours(rows, model.device, say, k=settings.neighbours)
+    images = np.concatenate([rows.observations, rows.next_observations])
     return {
-        f"information/{name}/{metric}": entry["nats"]
-        for name, entries in result["encoders"].items()
-        for metric, entry in entries.items()
+        f"information/{name}/{metric}": nats
+        for name, latents in encode_all(model.encoders(), images).items()
+        for metric, nats in neighbours.nats(*np.split(latents, 2)).items()
     }
 
 
@@ -59,7 +77,7 @@ def generalisation(
     return {"gap": gap, "empirical_bound": bound, "largest_return": largest}
 
 
-def chosen_layers(settings: MeasurementSettings) -> Layers:
+def chosen_layers(settings: MeasurementSettings) -> Names:
     return listed(settings.layers) if isinstance(settings.layers, str) else settings.layers
 
 
@@ -77,24 +95,6 @@ def play(
             level_rows=settings.rows * probes,
             info=listed(settings.targets),
         ), env.optimal_encoders()
-
-
-def _collected(
-    model: AgentModel, config: Config, *, probes: bool
-) -> tuple[partial[Measurement], dict[str, Model]]:
-    """`measure`, fixed to one set of the policy's rows; and the environment's optimal encoders."""
-    settings, seed = config.measurement, derive_seed(config.seed, "measurement")
-    transitions, optimal = play(model, config, seed, probes=probes)
-    return partial(
-        measure,
-        transitions,
-        discount=config.agent.discount,
-        rows=settings.rows,
-        k=settings.neighbours,
-        seed=derive_seed(seed, "rows"),
-        device=model.device,
-        probes=probes,
-    ), optimal
 
 
 def listed(names: str) -> list[str]:

@@ -236,3 +236,27 @@ def test_each_architecture_has_its_own_untrained_reference(study):
     rows = [[cell.text for cell in row] for row in information_table(compare([folder])).rows]
     found = {row[0]: row[2].split()[0] for row in rows if row[1] == "untrained"}
     assert found == {"(for base)": "1.00", "(for other)": "2.00"}
+
+
+def test_the_finding_rests_on_the_probes_and_says_where_neighbours_disagree(study):
+    nats = {("actor", "level"): LOW, ("critic", "level"): HIGH}
+    probes = {("actor", "level"): HIGH, ("critic", "level"): LOW}
+    folder = study("base", LOW, shared=False, nats=nats, probes=probes)
+    assert "the actor holds more than the critic about the level" in said(folder)
+    assert "against its critic, probes find more and neighbours less" in said(folder)
+    file = folder / "base/assembly/seed-0/information.json"
+    file.write_text(file.read_text().replace('"geometry"', '"unknown"'))
+    assert "the critic holds more than the actor about the level" in said(folder)
+    assert "rest on neighbours alone" in said(folder)
+
+
+def test_a_studys_methods_are_compared_on_request_while_they_stay_the_same(cli, study):
+    study("base", [0.5, 0.6])
+    folder = study("new", [0.5, None], shared=False)
+    status, _, error = cli("compare", folder)
+    assert (status, "seed 1: left out" in error) == (0, True)
+    (found,) = compare([folder]).same_data.values()
+    assert list(found["cka"]) == ["base/shared", "new/actor", "new/critic"]
+    assert 'id="same-data"' in (folder / "report.html").read_text()
+    append(folder / "new/assembly/seed-0", "[critic.objectives.mico]\n")
+    assert not compare([folder]).same_data

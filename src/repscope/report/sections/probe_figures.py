@@ -53,7 +53,7 @@ def _probes(comparison: Comparison) -> Figure | None:
 
 def _depth(comparison: Comparison) -> Figure | None:
     """A row of panels for each list of layers, as depth means something only within one."""
-    pairs, firsts = list(series(comparison, ("untrained",))), _first_results(comparison)
+    pairs, firsts = list(series(comparison, ())), _first_results(comparison)
     alike: dict[tuple[str, ...], list[tuple[str, str]]] = {}
     for method, encoder in pairs:
         if layers := tuple(firsts[method].get("layers", {}).get(encoder, ())):
@@ -71,15 +71,11 @@ def _depth(comparison: Comparison) -> Figure | None:
                 found = [
                     comparison.sample(method, f"layers/{encoder}/{n}/{metric}") for n in layers
                 ]
-                colour = (
-                    ENCODER_COLOURS.get(encoder, "grey") if by_encoder else styles[method]["color"]
-                )
+                colour = ENCODER_COLOURS[encoder] if by_encoder else styles[method]["color"]
                 style = {"color": colour, "marker": "o", "markersize": 3}
-                style["linestyle"] = {"critic": "--", "untrained": ":"}.get(encoder, "-")
+                style["linestyle"] = "--" if encoder == "critic" else "-"
                 axes.plot([np.nan if each is None else mean(each) for each in found], **style)
-                drawn[
-                    f"{comparison.label(method, encoder)}: {encoder}".removeprefix("(reference): ")
-                ] = style
+                drawn[f"{method}: {encoder}"] = style
             axes.set_xticks(range(len(layers)), layers, rotation=30 * (len(layers) > 4))
             axes.grid(True)
             title_metric(axes, metric)
