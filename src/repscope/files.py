@@ -18,7 +18,7 @@ from repscope.errors import UserError
 
 PARTIAL = ".partial"
 _LONGEST_WRITE_SECONDS = 3600
-_NODE = f"{zlib.crc32(platform.node().encode()):x}"  # as another node may be writing here too
+_NODE = f"node-{zlib.crc32(platform.node().encode()):x}"  # another may be writing here too
 
 Json = dict[str, Any]
 """An object that has been read, and not yet given its type."""
@@ -29,7 +29,7 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
     """A stream whose bytes replace `path` only once the block has ended and they are on disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_leftovers(path.parent, glob.escape(path.name))
-    partial = path.with_name(f".{path.name}.{_NODE}-{os.getpid()}{PARTIAL}")
+    partial = path.with_name(f".{path.name}.{_NODE}.{os.getpid()}{PARTIAL}")
     try:
         with partial.open("wb") as stream:
             yield stream
@@ -54,11 +54,11 @@ def system_error(error: BaseException | None) -> OSError | None:
 def remove_leftovers(folder: Path, name: str | None = None) -> None:
     """Remove what killed processes were writing: for one name, or anywhere under the folder."""
     for file in folder.glob(f".{name}.*{PARTIAL}" if name else f"**/.*{PARTIAL}"):
-        node, _, writer = file.stem.rpartition(".")[2].rpartition("-")
+        *_, node, writer = file.stem.split(".")
         with suppress(OSError):
             old = time.time() - file.stat().st_mtime > _LONGEST_WRITE_SECONDS
             alive = writer.isdecimal() and psutil.pid_exists(int(writer))
-            if old or (node in ("", _NODE) and not alive):
+            if old or not (alive or (node.startswith("node-") and node != _NODE)):
                 file.unlink()
 
 

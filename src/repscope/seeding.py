@@ -17,7 +17,7 @@ def seeded_torch(seed: int) -> Iterator[None]:
     """Seed PyTorch's global CPU stream inside the block, and put it back afterwards."""
     import torch
 
-    with torch.random.fork_rng(devices=[]):
+    with random_states_kept():
         torch.default_generator.manual_seed(seed)
         yield
 

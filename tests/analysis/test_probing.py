@@ -71,7 +71,7 @@ def test_too_few_episodes_and_levels_seen_once_are_said():
     assert any("value was not probed" in note for note in one["notes"])
     own = episodes(count=30, levels=np.tile(np.arange(30), (9, 1)))
     alone = repscope.measure(own, {"code": code}, **QUICK)
-    assert alone["encoders"]["code"]["level"]["probe"]["no_information"]
+    assert alone["encoders"]["code"]["level"]["probe"] is None
     assert any("100% of the rows no other episode" in note for note in alone["notes"])
 
 

@@ -5,6 +5,8 @@ from ctypes.util import find_library
 
 import pytest
 
+from tests.folders import ROOT
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="others come with OpenGL")
 
 WITHOUT_OPENGL = """
@@ -13,7 +15,9 @@ sys.modules["OpenGL"] = None
 from repscope.cli.main import main
 main(["preview", "distractors", "env.renderer=opengl", "--out", "sheet.png"])
 """
-DRAW = """
+DRAW = f"""
+import sys
+sys.path.append({str(ROOT)!r})
 from repscope.rendering.choice import make_renderer
 from benchmarks.renderer_errors import posed_model
 model, datas = posed_model("ant", 1)

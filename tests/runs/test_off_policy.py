@@ -189,7 +189,7 @@ def test_a_collapse_is_warned_of(tmp_path, capsys):
         tmp_path / "run", f"agent.encoder={tmp_path}/blank.py:Blank", "critic.objectives=cmid"
     )
     assert run.metrics[-1]["feature_deviation"] < 1e-6
-    assert capsys.readouterr().err.count("critic encoder's effective rank is 0.0") == 1
+    assert capsys.readouterr().err.count("critic encoder has collapsed") == 1
 
 
 def test_an_own_environment_gets_a_zero_shot_score_and_its_factors(cli, tmp_path):

@@ -35,7 +35,7 @@ def test_the_folder_holds_what_is_documented(folder):
     record = json.loads((folder / "run.json").read_text())
     expected = {"format_version": 1, "status": "complete", "scale": "smoke", "step": 256}
     assert expected.items() <= record.items()
-    assert record.versions["torch"] == torch.__version__
+    assert record["versions"]["torch"] == torch.__version__
 
 
 def test_a_loaded_run_serves_the_python_interface(folder):
@@ -123,7 +123,7 @@ def test_a_divergence_names_its_term_and_keeps_the_good_weights(folder, monkeypa
     assert (folder / "weights.safetensors").read_bytes() == before
     record = RunFolder(folder).record()
     assert record.status == "failed"
-    assert "value_loss" in record["error"]
+    assert "value_loss" in record.error
 
 
 def test_training_neither_reads_nor_moves_the_global_random_state(smoke_run, tmp_path):

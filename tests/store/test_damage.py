@@ -104,7 +104,7 @@ def test_a_damaged_result_is_computed_again(folder, smoke_run, capsys):
 def test_what_a_killed_process_was_writing_is_removed(folder):
     with subprocess.Popen(["true"]) as ended:
         names = [f".{name}.{ended.pid}.partial" for name in ("run.json", "evaluation.json")]
-    in_use = {f".saliency.json.{writer}.partial" for writer in (os.getpid(), f"other-{ended.pid}")}
+    in_use = {f".saliency.json.{writer}.partial" for writer in (os.getpid(), f"node-0.{ended.pid}")}
     for name in (*names, *in_use):
         (folder / name).touch()
     repscope.train(folder)
@@ -146,7 +146,7 @@ def test_a_limit_on_memory_is_kept_to(tmp_path):
         ("agent.hidden_size=1M", "less than or equal to 65536"),
         ("agent.hidden_size=65536", "this run needs about"),
         ("agent.channels=65536", "this run needs about"),
-        ("critic.objectives.cmid.hidden_size=1M", "less than or equal to 65536"),
+        ("critic.objectives.cmid.hidden_size=1M", "this run needs about"),
         ("env.frame_stack=1G", "less than or equal to 1024"),
         ("evaluation.num_envs=1G", "less than or equal to 65536"),
         ("env.colour=" + "[" * 5000 + "]" * 5000, "more than 32 deep"),

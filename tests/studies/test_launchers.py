@@ -172,5 +172,5 @@ def test_a_slurm_job_goes_on_past_a_run_that_it_gives_up(tmp_path, monkeypatch):
     for _ in range(4):
         slurm_job.supervise(work)
     assert events == ["requeue"] * 3 + ["other", tmp_path]
-    assert "time limit 3 times" in stuck.find_runs().error
+    assert "time limit 3 times" in stuck.status().error
     assert (stuck.folder.ticket_file.read_text(), json.loads(work.read_text())) == ("", [])

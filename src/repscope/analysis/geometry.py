@@ -26,6 +26,11 @@ def dormant_share(latents: Latents) -> float:
     return float((activity <= _DORMANT * activity.mean()).mean())
 
 
+def relative_spread(latents: Latents) -> float:
+    """The units' mean std over their mean |activation|. Near 0, they are all but constant."""
+    return float(_centred(latents).std(axis=0).mean() / max(np.abs(latents).mean(), 1e-30))
+
+
 def cka(first: Latents, second: Latents) -> float | None:
     """Linear CKA (Kornblith et al., 2019), with the unbiased HSIC. None for a constant."""
     x, y = _centred(first), _centred(second)

@@ -76,8 +76,9 @@ def check_fits(
     shortfall = f"of memory, and this machine has {show_size(have)}. Lower"
     if training and need.training > have:
         buffer = f" Its buffer is {show_size(agent.buffer)}." if agent.buffer else ""
-        size = show_size(need.training)
-        raise UserError(f"this run needs about {size} {shortfall} {agent.keys}.{buffer}")
+        size, keys = show_size(need.training), agent.keys
+        keys += ", or an objective's sizes" * any(loadable(config.flat()))
+        raise UserError(f"this run needs about {size} {shortfall} {keys}.{buffer}")
     if measuring and need.measuring > have:
         raise UserError(
             f"measuring needs about {show_size(need.measuring)} {shortfall} "

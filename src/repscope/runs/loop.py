@@ -155,7 +155,7 @@ class TrainingLoop:
         """A row of the log, with each term's mean since the last row."""
         metrics = self.learner.collector.metrics() | self._means.take() | {"seconds": self._seconds}
         metrics["steps_per_second"] = 1 / metrics.pop("seconds_a_step")
-        self._watch.add(self.learner.step, metrics)
+        self._watch.add(step := self.learner.step, metrics, last=step == self._config.total_steps)
         return metrics
 
     def _correlation_shift(self) -> None:

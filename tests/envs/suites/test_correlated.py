@@ -5,8 +5,9 @@ from scipy import stats
 
 import repscope
 from repscope.envs.scenarios import draw_scenario
+from repscope.envs.suites.correlated import PRESET
 from repscope.envs.suites.correlated.environment import load_suite
-from repscope.envs.suites.correlated.settings import ACTION_REPEATS, CorrelatedSettings
+from repscope.envs.suites.correlated.settings import ACTION_REPEATS
 from repscope.envs.suites.correlated.suite_models import suite_model
 
 
@@ -89,7 +90,7 @@ def test_the_variants_differ_only_in_their_bodies(domain):
 
 @pytest.mark.parametrize("rho", [0.95, 0.5, 0.05])
 def test_scenarios_come_at_their_frequencies(rho):
-    drawn = [draw_scenario(seed, CorrelatedSettings(), rho)[:2] for seed in range(4000)]
+    drawn = [draw_scenario(seed, PRESET.env(), rho)[:2] for seed in range(4000)]
     counts = [drawn.count((variant, colour)) for variant in "AB" for colour in ("blue", "green")]
     assert stats.chisquare(counts, 2000 * np.array([rho, 1 - rho, 1 - rho, rho])).pvalue > 0.001
 
