@@ -74,10 +74,11 @@ def _within(labels: Index, generator: np.random.Generator) -> Index:
 def _whole_groups(
     groups: Index, labels: Index, order: NDArray[Any] | None, generator: np.random.Generator
 ) -> Shuffle:
-    """Each group reads another's rows in order of time, from a random start and in a circle.
+    """Each group takes a stretch of another's rows, forwards or backwards in time.
 
-    Without the random start, a Y that depends on time would keep its tie to X. A longer group reads
-    some rows twice, so groups swap with others of about their size. `labels` has one for each.
+    Always forwards, a Y that depends on time would keep its tie to X. A group that runs out of rows
+    turns back, as a jump would make Y rougher than it is. That reads rows twice, so groups swap
+    with others of about their size. `labels` has one for each group.
     """
     sizes = np.bincount(groups)
     starts = sizes.cumsum() - sizes
@@ -90,8 +91,12 @@ def _whole_groups(
         by_size = np.lexsort((generator.random(len(sizes)), sizes, labels))
         rank = np.argsort(by_size) - (peers.cumsum() - peers)[labels]
         donors = _within(labels * _SIZE_CLASSES + rank * classes // peers[labels], generator)
-        shifts, donor = generator.integers(sizes[donors]), donors[groups]
-        return np.asarray(in_time[starts[donor] + (position + shifts[groups]) % sizes[donor]])
+        shifts = generator.integers((sizes[donors] - sizes).clip(min=0) + 1)
+        shifts += sizes[donors] * generator.integers(2, size=len(sizes))
+        there_and_back = 2 * sizes[donors][groups]
+        step = (position + shifts[groups]) % there_and_back
+        step = np.minimum(step, there_and_back - 1 - step)
+        return np.asarray(in_time[starts[donors][groups] + step])
 
     return shuffle
 

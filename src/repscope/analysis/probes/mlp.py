@@ -9,7 +9,7 @@ from torch import Tensor
 _HIDDEN = 64
 _BATCH = 256
 _LEARNING_RATE, _LAST_LEARNING_RATE = 0.05, 0.015
-_DECAY = 0.2
+_DECAY = 0.5
 _ROUNDS, _PATIENCE, _LAST_ROUNDS = 40, 3, 3
 _STEPS = 10, 50  # a round is one epoch, held between these
 _AVERAGING = 0.15
