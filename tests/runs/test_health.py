@@ -44,7 +44,8 @@ def test_the_log_has_each_encoders_geometry(smoke_run):
 @pytest.mark.slow
 @pytest.mark.parametrize(("rate", "collapses"), [(1e-3, True), (1e-4, False)])
 def test_cmids_plateau_is_noticed(tmp_path, capsys, rate, collapses):
-    keys = "steps=800 agent.random_steps=500 shift.step=0 evaluation.interval=0 runtime.log_interval=100"
+    keys = "steps=800 agent.random_steps=500 shift.step=0 evaluation.interval=0"
+    keys += " runtime.log_interval=100"
     cmid = {"critic.objectives.cmid": {"encoder_learning_rate": rate, "sampled": True}}
     repscope.train("shortcut", *keys.split(), cmid, out=tmp_path)
     assert ("critic encoder has collapsed" in capsys.readouterr().err) == collapses

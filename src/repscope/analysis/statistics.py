@@ -75,20 +75,22 @@ def interval(statistic: Statistic, *samples: Sample) -> tuple[Any, Any] | None:
     low, high = np.percentile(draws, [2.5, 97.5], axis=-1)
     freedom = np.minimum.reduce([_degrees_of_freedom(each) for each in samples])
     if statistic is percent_change and (draws > -100).all():  # a ratio errs by a factor
-        ends = _widened(np.log1p(centre / 100), np.log1p(draws / 100), fewest, freedom)
-        below, above = 100 * np.expm1(ends)
+        ends = _widened(np.log1p(centre / 100), np.log1p(draws / 100), fewest, freedom, caution=0)
+        below, above = 100 * np.expm1(np.minimum(ends, 100))
     else:
-        below, above = _widened(centre, draws, fewest, freedom)
+        below, above = _widened(centre, draws, fewest, freedom, caution=fewest > 2)
     return np.minimum(low, below), np.maximum(high, above)
 
 
-def _widened(centre: Any, draws: Any, seeds: int, freedom: Any) -> tuple[Any, Any]:
-    """Few seeds tend to miss a long tail altogether, so their quantile is taken further out."""
+def _widened(centre: Any, draws: Any, seeds: int, freedom: Any, caution: int) -> tuple[Any, Any]:
+    """Few seeds tend to miss a long tail altogether, so with `caution` their quantile is taken
+    further out. A log ratio has no need of that, and for two seeds Student's t is already 12.7.
+    """
     errors = draws - draws.mean(axis=-1, keepdims=True)
     spread = errors.std(axis=-1)
     skew = (errors**3).mean(axis=-1) / np.maximum(spread**3, 1e-300)
-    skew *= min(1, _MANY_SEEDS / seeds)  # with more, what shows is the resampling's own noise
-    t = stats.t.isf(0.025 * seeds / (seeds + _CAUTION), freedom)
+    skew *= caution * min(1, _MANY_SEEDS / seeds)  # with more, it is the resampling's own noise
+    t = stats.t.isf(0.025 * seeds / (seeds + caution * _CAUTION), freedom)
     error, extra = spread * np.sqrt(seeds / (seeds - 1)), _SKEW * skew * (2 * t**2 + 1) / 6
     return centre - error * (t + np.maximum(-extra, 0)), centre + error * (t + np.maximum(extra, 0))
 

@@ -22,7 +22,7 @@ _MEASURES = {
 
 def geometry(learner: Learner) -> dict[str, float]:
     """Metrics for the log."""
-    images, metrics = learner.observations(_ROWS), {}
+    images, metrics = learner.observations(_ROWS), dict[str, float]()
     for name, encoder in learner.model.encoders().items():
         with torch.no_grad(), torch.random.fork_rng(devices=[]), in_evaluation_mode(encoder):
             latents = in_chunks(encoder, images, _CHUNK).cpu().numpy()
@@ -67,10 +67,10 @@ class CollapseWatch:
             best, verdict = self._best[name], "has" if last else "may have"
             if name not in known:
                 say(
-                    f"warning: at step {step:,} the {name} encoder {verdict} collapsed. Its effective "
-                    f"rank is {now.rank:.1f} (at best {best.rank:.1f}), its relative spread "
-                    f"{now.spread:.2f} (at best {best.spread:.2f}), and {1 - now.awake:.0%} of its "
-                    f"units are dormant. {self._advice}".rstrip()
+                    f"warning: at step {step:,} the {name} encoder {verdict} collapsed. Its "
+                    f"effective rank is {now.rank:.1f} (at best {best.rank:.1f}), its relative "
+                    f"spread {now.spread:.2f} (at best {best.spread:.2f}), and {1 - now.awake:.0%} "
+                    f"of its units are dormant. {self._advice}".rstrip()
                 )
 
     def _judge(self, row: dict[str, float]) -> None:

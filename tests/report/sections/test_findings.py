@@ -243,7 +243,7 @@ def test_the_finding_rests_on_the_probes_and_says_where_neighbours_disagree(stud
     probes = {("actor", "level"): HIGH, ("critic", "level"): LOW}
     folder = study("base", LOW, shared=False, nats=nats, probes=probes)
     assert "the actor holds more than the critic about the level" in said(folder)
-    assert "against its critic, probes find more and neighbours less" in said(folder)
+    assert "its critic: about the level, probes find more and neighbours less" in said(folder)
     file = folder / "base/assembly/seed-0/information.json"
     file.write_text(file.read_text().replace('"geometry"', '"unknown"'))
     assert "the critic holds more than the actor about the level" in said(folder)

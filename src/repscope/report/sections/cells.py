@@ -51,7 +51,8 @@ def with_interval(statistic: Statistic, *samples: Sample | None, form: str, unit
     if (bounds := interval(statistic, *whole)) is None:
         return Cell(text, {"": centre})
     low, high = map(float, bounds)
-    return Cell(f"{text} [{low:{form}}, {high:{form}}]", {"": centre, "low": low, "high": high})
+    top = "over +9999" if unit == "%" and high > 9999 else f"{high:{form}}"
+    return Cell(f"{text} [{low:{form}}, {top}]", {"": centre, "low": low, "high": high})
 
 
 def p_value(contrast: Contrast | None) -> Cell:

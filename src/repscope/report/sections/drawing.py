@@ -73,7 +73,11 @@ def plot(axes: Axes, curve: Curve | None, style: Style, *, band: bool = True) ->
         return False
     axes.plot(curve.steps, mean(curve.values), marker="." if len(curve.steps) < 15 else "", **style)
     if band and (bounds := interval(mean, curve.values)):
+        seen = axes.dataLim.frozen()  # the seeds set the limits, as an interval may be far wider
         axes.fill_between(curve.steps, *bounds, color=style["color"], alpha=0.2, linewidth=0)
+        axes.dataLim.set(seen)
+        seeds = curve.values.mean(axis=-1)
+        axes.update_datalim([(curve.steps[0], seeds.min()), (curve.steps[0], seeds.max())])
     axes.grid(True)
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -124,9 +128,10 @@ def bars(
                 continue
             axes.barh(row, mean(found), 0.66, color=ENCODER_COLOURS.get(encoder, GREY), alpha=0.7)
             if bounds := interval(mean, found):
-                axes.plot(bounds, [row, row], color="black", linewidth=1)
+                axes.add_artist(Line2D(bounds, [row, row], color="black", linewidth=1))  # no limits
             spread = np.linspace(-0.2, 0.2, len(found)) if len(found) > 1 else np.zeros(1)
             axes.plot(found.mean(axis=1), row + spread, **SEED_STYLE)
+        axes.margins(x=0.08)
         axes.grid(axis="x")
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     labels = [label for label, _ in rows]

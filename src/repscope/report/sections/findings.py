@@ -218,7 +218,7 @@ def _changes(comparison: Comparison) -> Iterator[str]:
 
 def _disagreements(comparison: Comparison) -> Iterator[str]:
     """The contrasts on which the probes and the paper's estimate give different verdicts."""
-    found = []
+    found: dict[str, dict[tuple[int, int], list[str]]] = {}
     for metric in METRICS if comparison.lead else ():
         pairs: dict[str, list[Contrast | None]] = {}
         for quantity in (metric + PROBE, metric):
@@ -230,15 +230,18 @@ def _disagreements(comparison: Comparison) -> Iterator[str]:
                 what = f"the {label} encoder of {method} against {comparison.baselines[method]}"
                 pairs.setdefault(what, []).append(own)
         for what, (probe, paper) in pairs.items():
-            if probe and paper and probe.verdict != paper.verdict:
-                found.append(
-                    f"about {MEANINGS[metric].subject}, for {what}, probes find "
-                    f"{_VERDICTS[probe.verdict]} and neighbours {_VERDICTS[paper.verdict]}"
-                )
-    if found:
-        shown, rest = found[: 2 * _MOST_SPELT_OUT], len(found) - 2 * _MOST_SPELT_OUT
-        more = f" They disagree on {rest} more: compare the tables." if rest > 0 else ""
-        yield f"The probes and the paper's estimate disagree: {'; '.join(shown)}.{more}"
+            if probe and paper and (verdicts := (probe.verdict, paper.verdict))[0] != verdicts[1]:
+                found.setdefault(what, {}).setdefault(verdicts, []).append(MEANINGS[metric].subject)
+    ordered = sorted(found, key=lambda each: "its critic" not in each)
+    for what in ordered[:_MOST_SPELT_OUT]:
+        parts = (
+            f"about {_join(subjects)}, probes find {_VERDICTS[probe]} "
+            f"and neighbours {_VERDICTS[paper]}"
+            for (probe, paper), subjects in found[what].items()
+        )
+        yield f"The paper's estimate disagrees on {what}: {'; '.join(parts)}."
+    if rest := ordered[_MOST_SPELT_OUT:]:
+        yield f"It disagrees on {len(rest)} more: compare the tables."
 
 
 def _p(contrast: Contrast | None) -> str:

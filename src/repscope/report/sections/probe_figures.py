@@ -41,7 +41,7 @@ def _probes(comparison: Comparison) -> Figure | None:
     if not (comparison.lead and (pairs := list(series(comparison, ("untrained", "observation"))))):
         return None
     figure, panels = encoder_bars(comparison, pairs, [metric + PROBE for metric in METRICS])
-    key = {"one seed's probe": SEED_STYLE, "the paper's estimate": _PAPER}
+    key = {"one seed": SEED_STYLE, "the paper's estimate": _PAPER}
     for axes, metric in zip(panels, METRICS, strict=True):
         for row, (method, encoder) in enumerate(pairs):
             if (paper := comparison.sample(method, f"{encoder}_{metric}")) is not None:
@@ -77,6 +77,7 @@ def _depth(comparison: Comparison) -> Figure | None:
                 axes.plot([np.nan if each is None else mean(each) for each in found], **style)
                 drawn[f"{method}: {encoder}"] = style
             axes.set_xticks(range(len(layers)), layers, rotation=30 * (len(layers) > 4))
+            axes.update_datalim([(0, 0)])
             axes.grid(True)
             title_metric(axes, metric)
     return with_legend(figure, drawn)
