@@ -4,8 +4,12 @@ of Frenzel and Pompe (2007), in one form that also holds for tied data.
     I(X; Y | W) = mean[ψ(c_XYW) + ψ(c_W) − ψ(c_XW) − ψ(c_YW)]
 
 Each c counts the points nearer to a row than its k-th neighbour in the joint space. With no W,
-c_W is n. With groups, the other rows of a row's own group are neither neighbours nor counted,
-in c_W too (Theiler, 1986).
+c_W is n.
+
+With groups, the other rows of a row's own group are neither neighbours nor counted, in c_W too
+(Theiler, 1986). The rows of any other group come in a clump, and counting them as independent would
+put the estimate far too low. So the radius reaches the k-th nearest group, and where it takes in m
+rows of g other groups, ψ(c) becomes ψ(1 + g) + log(m / g). For groups of one row that is the same.
 """
 
 from collections.abc import Iterator
@@ -46,8 +50,8 @@ def usable_rows(
     _, index, counts = label.unique(return_inverse=True, return_counts=True)  # type: ignore[no-untyped-call]
     others = counts[index] - 1
     if groups is not None:
-        _, own, sizes = (index * len(rows) + groups).unique(return_inverse=True, return_counts=True)
-        others = counts[index] - sizes[own]
+        pairs = (index * len(rows) + groups).unique()
+        others = (pairs // len(rows)).bincount()[index] - 1
     return rows[others > 0], others[others > 0].clamp(max=k)
 
 
@@ -67,10 +71,10 @@ def estimate(
         first, given = x.take(rows[part]), None if w is None else w.take(rows[part])
         second = first if y is x else y.take(rows[part])
         own = None if groups is None else groups[rows[part]]
-        for block in _counts(first, second, given, k[part], own):
+        for block in _terms(first, second, given, k[part], own):
             found[:, done : done + block.shape[1]] = block
             done += block.shape[1]
-    (xyw, alone, xw, yw), radii = found[:4].digamma(), found[4]
+    (xyw, alone, xw, yw), radii = found[:4], found[4]
     return Average(float(((xyw + alone) - (xw + yw)).mean()), float((radii == 0).double().mean()))
 
 
@@ -87,11 +91,10 @@ def _parts(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
             start = stop
 
 
-def _counts(
+def _terms(
     x: Variable, y: Variable, w: Variable | None, k: Tensor, groups: Tensor | None
 ) -> Iterator[Tensor]:
-    """For one block of rows after another: c_XYW, c_W, c_XW and c_YW, and the squared radii."""
-    most = int(k.max())
+    """Block by block of rows: ψ of c_XYW, c_W, c_XW and c_YW, and the squared radii."""
     height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(x))
     for start in range(0, len(x), height):
         rows = slice(start, start + height)
@@ -101,14 +104,32 @@ def _counts(
         xw = _given(x.distances(rows), alone)
         yw = xw if y is x else _given(y.distances(rows), alone)
         joint = xw if y is x else torch.maximum(xw, yw)
-        nearest = joint.topk(most + 1, largest=False).values
-        radii = nearest.gather(1, k[rows, None])
-        bound = (radii * _BELOW).clamp(min=_ABOVE_ZERO)
+        if groups is not None and alone is not None:
+            yield _terms_by_groups([joint, alone, xw, yw], k[rows], groups)
+            continue
+        nearest, radii, bound = _radii(joint, k[rows])
         # All that lie nearer than the k-th are among the nearest, unless that is a repeat too.
         c_xyw = _count(nearest if radii.all() else joint, bound)
         c_xw, c_yw = (c_xyw if y is x else _count(each, bound) for each in (xw, yw))
         c_w = torch.full_like(c_xyw, len(x)) if alone is None else _count(alone, bound)
-        yield torch.stack([c_xyw, c_w, c_xw, c_yw, radii[:, 0]])
+        yield torch.cat([torch.stack([c_xyw, c_w, c_xw, c_yw]).digamma(), radii.T])
+
+
+def _terms_by_groups(spaces: list[Tensor], k: Tensor, groups: Tensor) -> Tensor:
+    """The same for the distances in each space, with a group as near as its nearest row."""
+    index, shape = groups.expand(len(k), -1), (len(k), int(groups.max()) + 1)
+    to_groups = [d.new_full(shape, torch.inf).scatter_reduce_(1, index, d, "amin") for d in spaces]
+    _, radii, bound = _radii(to_groups[0], k)
+    rows, reached = (torch.stack([_count(d, bound) for d in each]) for each in (spaces, to_groups))
+    rows_a_group = (rows - 1).clamp(min=1) / (reached - 1).clamp(min=1)
+    return torch.cat([reached.digamma() + rows_a_group.log(), radii.T])
+
+
+def _radii(joint: Tensor, k: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each row's smallest distances, the one to its k-th neighbour, and a bound just below that."""
+    nearest = joint.topk(int(k.max()) + 1, largest=False).values
+    radii = nearest.gather(1, k[:, None])
+    return nearest, radii, (radii * _BELOW).clamp(min=_ABOVE_ZERO)
 
 
 def _window(groups: Tensor, rows: slice) -> Tensor:

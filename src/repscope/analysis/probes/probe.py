@@ -234,9 +234,8 @@ def _summary(
 
 
 def _generators(seed: int, mlp: bool) -> tuple[np.random.Generator, torch.Generator | None]:
-    generator = np.random.default_rng(seed)
-    for_mlp = torch.Generator().manual_seed(int(generator.integers(2**62)))
-    return generator, for_mlp if mlp else None
+    for_mlp = torch.Generator().manual_seed(int(seed) % 2**64)
+    return np.random.default_rng(seed), for_mlp if mlp else None
 
 
 def _check_features(x: NDArray[Any]) -> None:
