@@ -76,6 +76,7 @@ def match(
         lambda w: validation.nats(corrected(w), floored),
         torch.arange(len(u)),
         generator,
+        rival=nats,
     )
     if weights is None:
         return linear, linear

@@ -1,7 +1,7 @@
 """A small MLP of one hidden layer, trained until validation stops improving."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import cycle, islice
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ _ROUNDS, _PATIENCE, _LAST_ROUNDS = 40, 3, 3
 _STEPS = 10, 50  # a round is one epoch, held between these
 _AVERAGING = 0.15
 _LEAST_GAIN = 0.003
+_CATCH_UP = 3  # rounds
 
 Weights = list[Tensor]
 Loss = Callable[[Weights, Tensor], Tensor]
@@ -42,12 +43,16 @@ def train(
     validate: Callable[[Weights], float],
     rows: Tensor,
     generator: torch.Generator,
+    rival: float,
 ) -> Weights | None:
-    """The weights that validated best, or None if none were clearly better than the start."""
+    """The weights that validated best, or None if none were clearly better than the start.
+
+    Rounds that gain too slowly to catch up with the `rival`'s nats count as no gain.
+    """
     best, best_nats, waited = None, validate(weights), 0
     for average in islice(_descend(weights, loss, rows, generator, _LEARNING_RATE), _ROUNDS):
         nats, waited = validate(average), waited + 1
-        if nats > best_nats + _LEAST_GAIN:
+        if nats > best_nats + max(_LEAST_GAIN, (rival - nats) / _CATCH_UP):
             best, best_nats, waited = average, nats, 0
         if waited == _PATIENCE:
             break
@@ -65,16 +70,30 @@ def finish(weights: Weights, loss: Loss, rows: Tensor, generator: torch.Generato
 def _descend(
     start: Weights, loss: Loss, rows: Tensor, generator: torch.Generator, learning_rate: float
 ) -> Iterator[Weights]:
-    """AdamW on minibatches of `rows`. After each round, a moving average of the weights."""
-    weights, average = [each.clone().requires_grad_() for each in start], start
-    optimizer = torch.optim.AdamW(weights, learning_rate, weight_decay=_DECAY, fused=True)
+    """AdamW on minibatches of `rows`. After each round, a moving average of the weights.
+
+    It is written out over one flat vector, as `torch.optim` costs as much as so small a network.
+    """
+
+    def unflatten(vector: Tensor) -> Weights:
+        parts = torch.split(vector, [each.numel() for each in start])
+        return [part.view_as(each) for part, each in zip(parts, start, strict=True)]
+
+    flat = torch.cat([each.flatten() for each in start])
+    weights = [each.detach().requires_grad_() for each in unflatten(flat)]
+    average, mean, square, steps = flat.clone(), torch.zeros_like(flat), torch.zeros_like(flat), 0
     while True:
         shuffled = rows[torch.randperm(len(rows), generator=generator)]
         batches = shuffled.tensor_split(-(-len(rows) // _BATCH))
-        for step in range(min(max(len(batches), _STEPS[0]), _STEPS[1])):
-            optimizer.zero_grad()
+        for batch in islice(cycle(batches), min(max(len(batches), _STEPS[0]), _STEPS[1])):
             with torch.enable_grad():
-                loss(weights, batches[step % len(batches)]).backward()  # type: ignore[no-untyped-call]
-            optimizer.step()
-            average = [a.lerp(b, _AVERAGING) for a, b in zip(average, weights, strict=True)]
-        yield average
+                gradients = torch.autograd.grad(loss(weights, batch), weights)
+            gradient, steps = torch.cat([each.flatten() for each in gradients]), steps + 1
+            mean.lerp_(gradient, 0.1)
+            square.lerp_(gradient.square_(), 0.001)
+            size = learning_rate * (1 - 0.999**steps) ** 0.5 / (1 - 0.9**steps)
+            flat.mul_(1 - learning_rate * _DECAY).addcdiv_(
+                mean, square.sqrt().add_(1e-9), value=-size
+            )
+            average.lerp_(flat, _AVERAGING)
+        yield unflatten(average.clone())

@@ -82,6 +82,7 @@ def predict(
         lambda w: validation.nats(network(w, held), Calibration()),
         fit_rows,
         generator,
+        rival=nats,
     )
     if weights is None:
         return linear, linear
