@@ -34,7 +34,7 @@ test-lowest test-newest: test-%: .venv-%/installed
 
 # Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
 bench: .venv/dev-installed
-	for name in on_policy off_policy estimator_speed rendering environments memory; do \
+	for name in on_policy off_policy probe_speed estimator_speed rendering environments memory; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 test-kills: .venv/dev-installed

@@ -18,5 +18,6 @@ if __name__ == "__main__":
     with repscope.make_env("gymnasium", task=f"{__file__}:make_env", size=0, frame_stack=1) as env:
         steps = repscope.collect(env, agent.policy, steps=768)
     result = repscope.measure(steps, {"agent": encoder}, discount=agent.gamma, rows=128)
-    print({metric: entry["nats"] for metric, entry in result["encoders"]["agent"].items()})
+    for metric, entry in result["encoders"]["agent"].items():
+        print(metric, entry["probe"]["nats"], entry["nats"])  # by the probe; by neighbours
     repscope.saliency(encoder, steps.observations[0, :1], steps=8).save("saliency.png")
