@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from repscope.analysis.probes import mlp
-from repscope.analysis.probes.folds import Fold
+from repscope.analysis.probes.folds import Fold, Index, independent_rows
 from repscope.analysis.probes.linear import best_penalty, canonical_critic
 from repscope.analysis.probes.prediction import Prediction
 from repscope.analysis.probes.scoring import Calibration, Choices
@@ -23,7 +23,12 @@ def partners(rows: int, candidates: int) -> Choices:
 
 
 def match(
-    first: Tensor, second: Tensor, fold: Fold, candidates: int, generator: torch.Generator | None
+    first: Tensor,
+    second: Tensor,
+    groups: Index,
+    fold: Fold,
+    candidates: int,
+    generator: torch.Generator | None,
 ) -> tuple[Prediction, Prediction]:
     """The linear critic's prediction, and the better of that and the MLP's."""
     if first.shape[1] == 0 or second.shape[1] == 0:
@@ -33,7 +38,8 @@ def match(
     held_candidates = min(CANDIDATES, len(fold.validation))
     validation = partners(len(fold.validation), held_candidates)
     test = partners(len(fold.test), candidates)
-    solve = cache(canonical_critic(fit, held))
+    worth = independent_rows(second, groups, fold)
+    solve = cache(canonical_critic(fit, held, worth))
 
     def embed(pair: tuple[Tensor, Tensor], penalty: float) -> tuple[Tensor, Tensor]:
         """Their dot product is the Gaussian log density ratio, but for terms in `first` alone."""
@@ -46,7 +52,7 @@ def match(
         )
 
     penalty, nats, calibration = best_penalty(
-        lambda each: _in_blocks(*embed(held, each), held_candidates), validation
+        lambda each: _in_blocks(*embed(held, each), held_candidates), validation, worth
     )
     logits = calibration.scale * _in_blocks(*embed(tested, penalty), candidates)
     floored = Calibration(floor=calibration.floor)
@@ -80,7 +86,7 @@ def match(
     )
     if weights is None:
         return linear, linear
-    nats, calibration = validation.calibrate(corrected(weights))
+    nats, calibration = validation.calibrate(corrected(weights), worth)
     logits += _in_blocks(*towers(weights, *tested), candidates)
     return linear, Prediction(test.ratios(logits, calibration), nats, "mlp")
 

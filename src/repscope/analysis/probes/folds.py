@@ -3,8 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import stats
+from torch import Tensor
 
 from repscope.analysis.estimators.mutual_information import TooFewRowsError
 
@@ -65,6 +67,22 @@ def make_folds(
         parts = np.setdiff1d(train, validation), validation, test
         folds.append(Fold(*(rows[np.isin(groups[rows], part)] for part in parts)))
     return folds
+
+
+def independent_rows(values: Tensor, groups: Index, fold: Fold) -> float:
+    """How many independent rows the validation rows are worth, by Kish's design effect.
+
+    That is one for each group where `values` are constant within groups, and more where they vary.
+    """
+    rows, count = len(fold.validation), len(np.unique(groups[fold.validation]))
+    if count == rows:
+        return rows
+    index = torch.from_numpy(np.unique(groups[fold.train], return_inverse=True)[1])
+    centred, sizes = values[torch.from_numpy(fold.train)].float(), index.bincount()
+    centred -= centred.mean(dim=0)
+    sums = centred.new_zeros(len(sizes), centred.shape[1]).index_add_(0, index, centred)
+    between = (sums.square().sum(dim=1) / sizes).sum() / centred.square().sum().clamp(min=1e-9)
+    return rows / (1 + (rows / count - 1) * float(between))
 
 
 def margin(scores: NDArray[np.float64], groups: Index, generator: np.random.Generator) -> float:

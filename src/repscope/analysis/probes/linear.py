@@ -1,5 +1,6 @@
 """Linear models in closed form. Each gives logits for log q(y | x) − log q(y), up to a scale."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
@@ -70,9 +71,12 @@ def gaussian_bins(weights: Tensor, scores: Tensor, predicted: Tensor, true: Tens
 
 
 def canonical_critic(
-    fit: tuple[Tensor, Tensor], validation: tuple[Tensor, Tensor]
+    fit: tuple[Tensor, Tensor], validation: tuple[Tensor, Tensor], worth: float
 ) -> Callable[[float], tuple[Linear, Linear, Tensor]]:
-    """For a penalty: maps u and v onto canonical variates, and their held-out correlations."""
+    """For a penalty: maps u and v onto canonical variates, and their held-out correlations.
+
+    One that chance could give on `worth` independent rows, by Fisher's z, is taken as 0.
+    """
     first, second = (each - each.mean(dim=0) for each in fit)
     pairs = (first, first), (second, second), (first, second)
     own, other, cross = ((a.T @ b).double() / len(a) for a, b in pairs)
@@ -94,20 +98,20 @@ def canonical_critic(
             maps.append(Linear(weights / std, -mean / std))
         u, v = maps
         correlations = (u(validation[0]) * v(validation[1])).mean(dim=0)
-        beyond_chance = correlations > 2 / len(validation[0]) ** 0.5
+        beyond_chance = correlations > math.tanh(2 / max(worth - 3, 0.5) ** 0.5)
         return u, v, correlations.clamp(max=_MOST_CORRELATION) * beyond_chance
 
     return solve
 
 
 def best_penalty(
-    logits: Callable[[float], Tensor], validation: Choices
+    logits: Callable[[float], Tensor], validation: Choices, worth: float
 ) -> tuple[float, float, Calibration]:
     """The power of ten, from 10⁻⁴ to 100, that validates best, with its nats and calibration."""
 
     @cache
     def calibrated(power: float) -> tuple[float, Calibration]:
-        return validation.calibrate(logits(10**power))
+        return validation.calibrate(logits(10**power), worth)
 
     power = climb(lambda power: calibrated(power)[0], start=-1, step=1, limit=3)
     return 10**power, *calibrated(power)

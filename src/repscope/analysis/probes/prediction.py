@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from repscope.analysis.probes import mlp
-from repscope.analysis.probes.folds import Fold
+from repscope.analysis.probes.folds import Fold, Index, independent_rows
 from repscope.analysis.probes.linear import (
     Linear,
     Moments,
@@ -31,7 +31,12 @@ class Prediction(NamedTuple):
 
 
 def predict(
-    features: Tensor, given: int, target: Target, fold: Fold, generator: torch.Generator | None
+    features: Tensor,
+    given: int,
+    target: Target,
+    groups: Index,
+    fold: Fold,
+    generator: torch.Generator | None,
 ) -> tuple[Prediction, Prediction]:
     """The linear model's prediction, and the better of that and the MLP's.
 
@@ -58,7 +63,10 @@ def predict(
         refitted = weights if moments is inner else ridge(moments, penalty, scores)
         return gaussian_bins(refitted, scores, held @ weights, scores[validation.answers])
 
-    strength, nats, calibration = best_penalty(lambda each: solve(inner, each)(held), validation)
+    worth = independent_rows(target.values, groups, fold)
+    strength, nats, calibration = best_penalty(
+        lambda each: solve(inner, each)(held), validation, worth
+    )
     logits = solve(whole, strength)(features[test_rows])
     linear = Prediction(test.ratios(logits, calibration), nats)
     if generator is None:
@@ -86,7 +94,7 @@ def predict(
     )
     if weights is None:
         return linear, linear
-    nats, calibration = validation.calibrate(network(weights, held))
+    nats, calibration = validation.calibrate(network(weights, held), worth)
     if nats <= linear.validation_nats:
         return linear, linear
     weights = mlp.finish(weights, loss(whole), torch.from_numpy(fold.train), generator)

@@ -113,8 +113,12 @@ def predictive_information(
                 values = standardise(targets[number - 1].values.numpy(), fold.train)
                 earlier = torch.cat([earlier, values], dim=1)
             given, both = earlier.shape[1], torch.cat([features, earlier], dim=1)
-            without_x = predict(earlier, given, target, fold, for_mlp)
-            with_x = predict(both, given, target, fold, for_mlp) if features.numel() else without_x
+            without_x = predict(earlier, given, target, index, fold, for_mlp)
+            with_x = (
+                predict(both, given, target, index, fold, for_mlp)
+                if features.numel()
+                else without_x
+            )
             model, found[:, number, fold.test] = _compare(with_x, without_x, target, fold)
             models.append(model)
 
@@ -155,7 +159,7 @@ def pair_information(
     found, models = np.zeros((3, len(x))), []
     for fold in folds:
         first, second = (standardise(each, fold.train) for each in (x, x_next))
-        linear, best = match(first, second, fold, candidates, for_mlp)
+        linear, best = match(first, second, index, fold, candidates, for_mlp)
         test = partners(len(fold.test), candidates)
         gains = test.gains(best.ratios), test.gains(linear.ratios)
         found[:, fold.test] = torch.stack([*gains, _hits(best.ratios, test.answers)]).numpy()

@@ -55,20 +55,25 @@ class Choices:
     def nats(self, logits: Tensor, calibration: Calibration) -> float:
         return float(self.gains(self.ratios(logits, calibration)).mean())
 
-    def calibrate(self, logits: Tensor) -> tuple[float, Calibration]:
-        """The most nats that a scale and a floor draw from these logits, and those two."""
+    def calibrate(self, logits: Tensor, worth: float) -> tuple[float, Calibration]:
+        """The most nats that a scale and a floor draw from these logits, and those two.
+
+        If the rows are `worth` only a few independent ones, a model can fit them by luck. The floor
+        then rises, as in Laplace's rule of succession.
+        """
+        least = 1 / (1 + worth) - 1 / (1 + len(logits))
         spread = float((logits - logits.mean(dim=1, keepdim=True)).square().mean().sqrt())
         if spread < 1e-12:
             return 0.0, Calibration(0.0)
 
         @cache
         def at(power: float) -> float:
-            return self.nats(logits, Calibration(2**power / spread))
+            return self.nats(logits, Calibration(2**power / spread, max(_FLOORS[1], least)))
 
         power = 0.0
         for step in (2, 1, 0.5, 0.25):
             power = climb(at, power, step)
-        options = [Calibration(2**power / spread, floor) for floor in _FLOORS]
+        options = [Calibration(2**power / spread, max(floor, least)) for floor in _FLOORS]
         return max((self.nats(logits, option), option) for option in options)
 
 
