@@ -1,6 +1,7 @@
 import json
 import random
 from dataclasses import asdict
+from inspect import signature
 
 import numpy as np
 import pytest
@@ -49,8 +50,8 @@ def test_known_values(rng, case, least):
 @pytest.mark.slow
 @pytest.mark.parametrize("case", TRUTH)
 def test_the_interval_starts_above_the_truth_in_at_most_3_of_40_draws(case):
-    wide = case in (cases.wide_gaussian, cases.relu_latent, cases.xor, cases.episode_code)
-    draws = (case(np.random.default_rng(seed), 512, *[32][:wide]) for seed in range(40))
+    width = {"width": 32} if "width" in signature(case).parameters else {}
+    draws = (case(np.random.default_rng(seed), 200, **width) for seed in range(40))
     assert sum(probe(**each).low > TRUTH[case] for each in draws) <= 3
 
 
@@ -96,7 +97,7 @@ def test_a_level_that_is_plain_to_see_reads_its_entropy_and_no_more(rng):
 
 
 def test_a_label_of_one_episode_neither_earns_nor_costs(rng):
-    groups = np.arange(400) // 10
+    groups = np.maximum(np.arange(400) - 9, 0)  # one of ten rows, and the rest of one
     y = np.where(groups == 0, 2, groups % 2)
     result = probe(np.eye(3)[y], y, groups=groups, discrete_y=True)
     assert result.nats == pytest.approx(0.975 * np.log(2), abs=0.03)

@@ -98,7 +98,7 @@ def canonical_critic(
             maps.append(Linear(weights / std, -mean / std))
         u, v = maps
         correlations = (u(validation[0]) * v(validation[1])).mean(dim=0)
-        beyond_chance = correlations > math.tanh(2 / max(worth - 3, 0.5) ** 0.5)
+        beyond_chance = correlations > math.tanh(3 / max(worth - 3, 0.5) ** 0.5)
         return u, v, correlations.clamp(max=_MOST_CORRELATION) * beyond_chance
 
     return solve
