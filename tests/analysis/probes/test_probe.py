@@ -104,7 +104,7 @@ def test_a_label_of_one_episode_neither_earns_nor_costs(rng):
     assert result.accuracy == pytest.approx(0.975)
 
 
-def test_luck_on_a_few_validation_groups_does_not_cost_much():
+def test_luck_on_four_validation_groups_costs_at_most_log_five():
     groups, found = np.arange(600) // 30, []
     for seed in range(8):
         x, y = np.random.default_rng(seed).normal(size=(2, 20, 16))[:, groups]
@@ -112,7 +112,7 @@ def test_luck_on_a_few_validation_groups_does_not_cost_much():
             [linear(x, y[:, 0], groups), pair_information(x, y, groups=groups, seed=0, mlp=False)]
         )
     for results in zip(*found, strict=True):
-        assert np.mean([each.nats for each in results]) > -0.5
+        assert min(each.nats for each in results) > -np.log(5)
         assert all(each.no_information for each in results)
 
 
