@@ -24,6 +24,7 @@ from repscope.analysis.probes.targets import Target, from_labels, from_ranks
 from repscope.errors import UserError
 
 MOST_FEATURES = 8192
+_FEWEST_FOR_MLP = 200  # rows; with fewer, it has little to learn from and most of the cost
 _DECIMALS = 6  # the models work in float32, whose rounding must not pass for information
 
 
@@ -101,7 +102,7 @@ def predictive_information(
     _check_features(x)
     columns = y.reshape(len(y), -1).T
     targets = [from_labels(each, index) if discrete_y else from_ranks(each) for each in columns]
-    generator, for_mlp = _generators(seed, mlp)
+    generator, for_mlp = _generators(seed, mlp and len(x) >= _FEWEST_FOR_MLP)
     labels = targets[0].choices.answers.numpy() if discrete_y else None
     # For each coordinate and row: nats, linear nats, ceiling, and the error with and without x.
     found, models = np.zeros((5, len(targets), len(x))), []
@@ -153,7 +154,7 @@ def pair_information(
     index = number_groups(groups, len(x))
     _check_features(x)
     _check_features(x_next)
-    generator, for_mlp = _generators(seed, mlp)
+    generator, for_mlp = _generators(seed, mlp and len(x) >= _FEWEST_FOR_MLP)
     folds = make_folds(index, generator)
     candidates = min(CANDIDATES, *(len(fold.test) for fold in folds))
     found, models = np.zeros((3, len(x))), []
