@@ -52,8 +52,12 @@ def test_what_an_encoder_holds_is_read(result):
     assert held["level"]["probe"]["nats"] == pytest.approx(np.log(4), abs=0.05)
     assert held["inverse"]["probe"]["nats"] == pytest.approx(np.log(2), abs=0.05)
     assert held["level"]["no_information"] is False
-    shade = result["targets"]["shade"]
-    assert (shade["code"]["r2"] > 0.9, shade["facts"]["no_information"]) == (True, True)
+    assert result["targets"]["shade"]["facts"]["no_information"]
+
+
+def test_a_target_that_is_one_of_the_units_is_read():
+    found = repscope.measure(episodes(count=400), {"code": code}, **QUICK)["targets"]["shade"]
+    assert found["code"]["r2"] > 0.9  # a line through uniform values has 3 / π
 
 
 def test_the_probes_change_no_estimate_of_the_paper(result):

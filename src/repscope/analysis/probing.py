@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repscope.analysis.estimators.mutual_information import TooFewRowsError
+from repscope.analysis.latents import varying_units
 from repscope.analysis.layers import narrowed
 from repscope.analysis.probes.probe import pair_information, predictive_information
 from repscope.analysis.results import ProbeFields, Probes
@@ -48,8 +49,9 @@ class Prober:
             found["level"] = self.probe("level", own, levels, episodes, discrete=True, mlp=mlp)
         found["value"] = self.probe("value", latents, rows.values, rows.episode_ids, mlp=mlp)
         found["inverse"] = self.probe("inverse", pair, rows.actions, rows.episode_ids, mlp=mlp)
+        both = map(_without_rounding, (latents, next_latents))
         found["forward"] = self._attempt(
-            "forward", pair_information, latents, next_latents, groups=rows.episode_ids, mlp=mlp
+            "forward", pair_information, *both, groups=rows.episode_ids, mlp=mlp
         )
         return {metric: each for metric, each in found.items() if each}
 
@@ -77,7 +79,9 @@ class Prober:
     ) -> ProbeFields | None:
         """Unless they are known to be `discrete`, floats are continuous and all else labels."""
         options = {"groups": groups, "discrete_y": discrete or values.dtype.kind != "f", "mlp": mlp}
-        return self._attempt(name, predictive_information, latents, values, **options)
+        return self._attempt(
+            name, predictive_information, _without_rounding(latents), values, **options
+        )
 
     def _attempt(
         self, name: str, probe: Callable[..., Any], *arrays: NDArray[Any], **options: Any
@@ -87,6 +91,11 @@ class Prober:
         except TooFewRowsError as error:
             self._note(f"{name} was not probed, with episodes as its groups: {error}")
             return None
+
+
+def _without_rounding(latents: NDArray[Any]) -> NDArray[Any]:
+    """With 0 for each unit that only rounding moves."""
+    return np.where(varying_units(latents, np.abs(latents).max(initial=0)), latents, 0)
 
 
 def _lone_share(rows: LevelRows) -> float:

@@ -106,8 +106,13 @@ class TrainingLoop:
         self._unreported = before
 
     def _row_is_due(self, before: int) -> bool:
-        last = self.learner.step == self._config.total_steps
-        return last or self._passed(self._config.log_interval, before)
+        config, step = self._config, self.learner.step
+        intervals = config.log_interval, config.measurement.interval, config.evaluation.interval
+        return (
+            step == config.total_steps
+            or any(self._passed(each, before) for each in intervals)
+            or (config.evaluation.interval > 0 and step == config.correlation_shift_step)
+        )
 
     def _report(self, folder: RunFolder, log: TrainingLog, task: Task, stop: Stop) -> None:
         """Make the checks that are due, and write the row. If a stop cuts in, the resume does."""
@@ -122,7 +127,7 @@ class TrainingLoop:
         if step == 0:
             if checks:
                 log.write(0, checks)
-        elif checks or self._row_is_due(before):
+        elif self._row_is_due(before):
             log.write(step, metrics := self._metrics() | checks)
             note = f"return {metrics['mean_return']:.2f}" if "mean_return" in metrics else ""
         self._unreported = None

@@ -8,6 +8,7 @@ from playwright.sync_api import sync_playwright
 import repscope
 
 FIGURES = "returns", "learning", "information", "information-in-training", "observation", "markov"
+FIGURES += "probes", "similarity", "latent-map"
 HOSTILE = ['<script>alert("x")</script>', "=1+1, été", r"$\input{x}_50%&#~^", "../../out"]
 
 
