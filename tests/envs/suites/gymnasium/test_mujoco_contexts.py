@@ -11,6 +11,7 @@ import gc, sys, gymnasium, numpy as np, repscope
 
 def wrapped():
     env = gymnasium.make("InvertedPendulum-v5", render_mode="rgb_array", width=48, height=48)
+    env.reset(seed=0)  # the wrapper draws an unseeded state, and the camera aims at the first
     return gymnasium.wrappers.AddRenderObservation(env)
 
 gymnasium.register("Wrapped-v0", wrapped)
@@ -49,3 +50,4 @@ def test_frames_do_not_depend_on_other_environments_opening_and_closing(task, ba
     command = [sys.executable, "-c", SCRIPT, task]
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+    assert "Traceback" not in done.stderr

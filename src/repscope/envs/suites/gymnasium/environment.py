@@ -1,5 +1,6 @@
 """Gymnasium environments, with their observations and actions put into repscope's form."""
 
+import atexit
 import copy
 import importlib.util
 import os
@@ -59,6 +60,7 @@ class Adapter(Simulator):
             self._action_map = ActionMap(self.env.action_space, settings)
         self.actions = self._action_map.actions
         self.reading = reading or self._first_reading()
+        atexit.register(self._close)  # after EGL's own hook, so as to run before it
 
     def reset(self, seed: int) -> int:
         level = self.levels[seed % len(self.levels)]
