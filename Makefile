@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
-TEST_TOOLS := ale-py hypothesis minigrid playwright pytest scikit-learn stable-baselines3
+TEST_TOOLS := ale-py hypothesis minigrid opencv-python-headless playwright pytest scikit-learn stable-baselines3
 # On Python 3.13 the control extra leaves this out. The README says why.
 DM_CONTROL := --no-deps dm_control
 BIN := .venv/bin
@@ -34,7 +34,7 @@ test-lowest test-newest: test-%: .venv-%/installed
 
 # Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
 bench: .venv/dev-installed
-	for name in on_policy off_policy probe_speed estimator_speed rendering environments memory; do \
+	for name in on_policy off_policy extensions probe_speed estimator_speed rendering environments memory; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 test-kills: .venv/dev-installed

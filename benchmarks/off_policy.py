@@ -5,6 +5,7 @@ Run: python benchmarks/off_policy.py [cpu] [cuda]
 
 from itertools import product
 
+import numpy as np
 import psutil
 import torch
 from timing import (
@@ -19,7 +20,7 @@ from timing import (
 )
 from torch.utils.flop_counter import FlopCounterMode
 
-from repscope.agents.off_policy.replay import ReplayBuffer
+from repscope.agents.replay import ReplayBuffer
 from repscope.machine import keep_freed_memory
 
 METHODS = {
@@ -65,10 +66,10 @@ def full_buffer() -> int:
     """The bytes by which the process grows, as the buffer fills and wraps."""
     config = configured("correlated")
     spaces, process = config.env.spaces(), psutil.Process()
-    o, before = torch.ones(spaces.shape, dtype=torch.uint8), process.memory_info().rss
+    o, before = torch.ones(1, *spaces.shape, dtype=torch.uint8), process.memory_info().rss
     buffer = ReplayBuffer(config.agent.buffer_size, spaces, torch.device("cpu"))
     for number in range(config.agent.buffer_size + 1000):
-        buffer.add(o, torch.zeros(1), 0.0, False, o, first=number % 125 == 0)
+        buffer.add(o, o, np.array([number % 125 == 0]), actions=torch.zeros(1, 1))
     return process.memory_info().rss - before
 
 

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 import repscope
 from repscope.cli.main import main
+from repscope.envs.actions import Box
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -38,3 +39,12 @@ def smoke_run(tmp_path_factory):
     out = tmp_path_factory.mktemp("smoke") / "run"
     repscope.train("assembly", "agent.shared_encoder=false", out=out, scale="smoke")
     return out
+
+
+@pytest.fixture
+def float64(monkeypatch):
+    """Also for the actions that the environment is given, which it records."""
+    monkeypatch.setattr(Box, "executed", lambda self, actions, num_envs: actions)
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)

@@ -10,6 +10,7 @@ from repscope.version import VERSION
 
 if TYPE_CHECKING:
     from repscope import toolkit
+    from repscope.agents.own.interface import Agent
     from repscope.analysis.estimators.mutual_information import Estimate, mutual_information
     from repscope.analysis.metrics import measure
     from repscope.analysis.probes.probe import Probe, probe
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 __version__ = VERSION
 __all__ = [
+    "Agent",
     "Batch",
     "DivergedError",
     "Environment",
@@ -57,6 +59,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "agents.own.interface": ("Agent",),
     "analysis.estimators.mutual_information": ("Estimate", "mutual_information"),
     "analysis.metrics": ("measure",),
     "analysis.saliency.attribution": ("Saliency", "saliency"),

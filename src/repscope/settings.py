@@ -66,6 +66,17 @@ def whole_number(value: object) -> object:
     return value
 
 
+def with_commas(names: object) -> object:
+    """Read a list as its entries with commas between."""
+    return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+
+
+def listed(names: str) -> list[str]:
+    """The names between the commas."""
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+Listed = Annotated[str, BeforeValidator(with_commas)]
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(whole_number)]
 Count = Annotated[int, Field(gt=0, lt=2**63), BeforeValidator(whole_number)]
 Width = Annotated[Count, Field(le=2**16)]

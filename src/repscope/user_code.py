@@ -65,7 +65,12 @@ _sources: dict[str, Source] = {}
 
 def is_reference(value: object) -> bool:
     """Whether a setting's value names code."""
-    return isinstance(value, str) and ":" in value
+    return isinstance(value, str) and ":" in value and not is_pretrained(value)
+
+
+def is_pretrained(value: object) -> bool:
+    """Whether it names a Hugging Face model instead. No class of a module `hf` has a slash."""
+    return isinstance(value, str) and value.startswith("hf:") and "/" in value
 
 
 def pin(reference: str, home: Path) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import repscope
-from repscope.envs.suites.procgen.loader import load_envpool
+from repscope.envs.envpool_loader import load_envpool
 from tests.folders import contents
 
 

@@ -145,3 +145,49 @@ def test_an_objective_with_an_optimiser_of_its_own_is_stepped_once_and_checkpoin
     assert all(parameter is not own.gain for parameter in first.trainers["critic"]._adam.trained)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     assert first.advance() == second.advance()
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "ppg"])
+def test_a_batch_looks_back_and_ahead_within_each_episode_across_rollouts(monkeypatch, algorithm):
+    seen, lengths, taken = [], np.array([2, 3, 5, 9]), {}
+
+    class Probe(repscope.Objective):
+        def loss(self, batch):
+            generator, rows = self.host.generator, read(batch.observations)
+            seen.append((rows, batch.previous_actions, sequence := batch.sequence(3)))
+            env_id, episode, time = rows
+            before = read(batch.previous_observations)
+            np.testing.assert_array_equal(before, [env_id, episode, (time - 1).clip(0)])
+            place = (episode * lengths[env_id] + time) % 6  # in its rollout
+            left = np.minimum(lengths[env_id] - time, 6 - place)
+            np.testing.assert_array_equal(sequence.valid, np.arange(3)[:, None] < left)
+            for step, images in enumerate(sequence.next_observations, 1):
+                expected = [env_id, episode, time + np.minimum(step, left)]
+                np.testing.assert_array_equal(read(images), expected)
+            far = read(batch.same_episode_observations(generator))
+            has_one = (np.minimum(time, place) > 1) | (left > 2)
+            assert (far[:2] == rows[:2])[:, has_one].all()
+            assert (abs(far[2] - 1 - time) > 1)[has_one].all()
+            taken.update(zip(map(tuple, rows.T), batch.actions.tolist(), strict=True))
+            return {}
+
+    monkeypatch.setitem(catalogue.BUILT_IN, "probe", Probe)
+    trained(algorithm, False, "actor.objectives=probe")
+    for rows, previous, sequence in seen:
+        for place, (env_id, episode, time) in enumerate(rows.T):
+            expected = np.eye(3)[taken[env_id, episode, time - 1]] if time else np.zeros(3)
+            np.testing.assert_array_equal(previous[place], expected)
+            ahead = sequence.actions[sequence.valid[:, place], place].tolist()
+            assert ahead == [taken[env_id, episode, time + step] for step in range(len(ahead))]
+
+
+def test_a_target_encoder_is_kept_only_for_an_objective_that_needs_it(monkeypatch):
+    class Forgetful(repscope.Objective):
+        def loss(self, batch):
+            return {"loss": batch.target_next_latents.mean()}
+
+    monkeypatch.setitem(catalogue.BUILT_IN, "forgetful", Forgetful)
+    learner, _ = make_learner("ppo", False, "actor.objectives=spr", "critic.objectives=forgetful")
+    assert [each.target is not None for each in learner.trainers.values()] == [True, False]
+    with pytest.raises(repscope.UserError, match=r'Add needs = \("target",\)'):
+        learner.advance()

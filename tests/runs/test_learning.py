@@ -7,7 +7,7 @@ import pytest
 
 import repscope
 from tests.agents.making import PAIRS
-from tests.folders import EXAMPLES
+from tests.folders import EXAMPLES, ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -72,3 +72,22 @@ def test_every_agent_runs_on_procgen_at_smoke_scale_and_is_measured(tmp_path, al
     assert ("auxiliary/clone_loss" in run.metrics[-1]) == (algorithm != "ppo")
     nats = [entry["nats"] for each in run.measure()["encoders"].values() for entry in each.values()]
     assert np.isfinite(nats).sum() == (12 if shared else 16)
+
+
+def test_erasing_the_right_action_leaves_chance_and_a_random_direction_does_not(trained):
+    result = trained("ppo", False).intervene("defective", "measurement.steps=16384")
+    erasure = result["erased"]["defective"]
+    assert erasure["splits"]["test"]["score"] < 0.3  # a policy that sees nothing has at most 0.17
+    assert np.median([each["test"]["score"] for each in erasure["random"]]) > 0.9
+
+
+def test_the_example_algorithm_learns(tmp_path):
+    keys = f"agent.class={EXAMPLES}/dqn.py:Dqn", "agent.buffer_size=20k", "steps=100k"
+    assert (
+        repscope.train("assembly", *keys, out=tmp_path).evaluate()["splits"]["test"]["score"] > 0.9
+    )
+
+
+def test_an_encoder_with_batch_normalisation_learns(trained):
+    run = trained("ppo", True, f"agent.encoder={ROOT}/tests/objectives/tiny.py:Normalised")
+    assert run.evaluate()["splits"]["test"]["score"] >= 0.9

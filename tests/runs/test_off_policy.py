@@ -59,31 +59,17 @@ def test_correlated_has_the_published_settings(task, repeat):
     ("arguments", "message"),
     [
         (
-            "shortcut agent.algorithm=ppo critic.objectives=cmid",
-            "cmid requires agent.algorithm=svea, but it is ppo",
-        ),
-        ("shortcut agent.algorithm=drq critic.objectives=ted", "ted requires agent.algorithm=svea"),
-        (
             "shortcut critic.objectives=cmid agent.per_frame=false",
             "cmid requires agent.per_frame=true",
         ),
-        (
-            "shortcut critic.objectives=ted agent.shared_encoder=false",
-            "ted requires agent.shared_encoder",
-        ),
-        ("shortcut critic.objectives=curl,cmid", "requires agent.algorithm"),
-        ("shortcut actor.objectives=curl", "curl can only go on the critic"),
-        ("shortcut critic.objectives=drac", "drac is for on-policy agents, not svea"),
-        ("shortcut critic.objectives=advantage", "advantage is for on-policy agents"),
         ("shortcut actor.objectives=mico", "Set agent.shared_encoder=false"),
         ("shortcut agent.rollout_length=8", "only on-policy agents have it, not svea"),
         ("shortcut actor.epochs=2", "has no epochs"),
-        ("shortcut env.num_envs=4", "Set env.num_envs=1"),
         ("shortcut agent.convolutions=5", "too small for 5 convolutions"),
         ("shortcut agent.algorithm=swea", "Did you mean svea"),
         ("assembly agent.batch_size=8", "only off-policy agents have it, not ppo"),
         ("assembly agent.algorithm=sac", "sac needs continuous actions"),
-        ("procgen critic.objectives=cmid", "svea needs continuous actions"),
+        ("procgen critic.objectives=cmid agent.algorithm=svea", "svea needs continuous actions"),
         ("correlated agent.buffer_size=1G steps=8G", "Lower agent.buffer_size"),
     ],
 )

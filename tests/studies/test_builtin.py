@@ -124,7 +124,7 @@ SETTINGS = {
 
 
 def test_no_study_is_left_out():
-    assert set(BUILT_IN) == set(STUDIES)
+    assert set(BUILT_IN) == {*STUDIES, "encoder-swap"}
 
 
 @pytest.mark.parametrize("name", STUDIES)

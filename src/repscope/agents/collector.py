@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from repscope.agents.replay import ReplayBuffer
 from repscope.envs.contract import Environment, Images, Step
 from repscope.envs.episodes import EpisodeTally, summarise
 from repscope.envs.stillness import Stillness
@@ -15,7 +16,10 @@ from repscope.state import State
 class Collector:
     """The environments, what they show now, and the episodes that they have finished."""
 
-    def __init__(self, env: Environment, seed: int, recent_episodes: int) -> None:
+    def __init__(
+        self, env: Environment, seed: int, recent_episodes: int, *, with_states: bool = False
+    ) -> None:
+        env.records_states = with_states
         self.env, self.observation = env, env.reset()
         self.episodes = EpisodeTally(env.num_envs, recent_episodes)
         self.generator = torch.Generator().manual_seed(seed)
@@ -33,9 +37,30 @@ class Collector:
         self.observation = step.observation
         return step
 
+    def states(self) -> Tensor | None:
+        """Each env's state vector now, if the agent takes one."""
+        return torch.from_numpy(self.env.state_vectors()) if self.env.records_states else None
+
+    def take_into(
+        self, buffer: ReplayBuffer, actions: Tensor, stored: Tensor, *, with_ended: bool = False
+    ) -> None:
+        """One step of every env, kept in a buffer. `stored` stands for the actions there."""
+        o, first, states = torch.from_numpy(self.observation), self.episodes.at_start, self.states()
+        step = self.take(actions)
+        buffer.add(
+            o,
+            torch.from_numpy(step.last_observation),
+            first,
+            actions=stored,
+            rewards=torch.from_numpy(step.reward).to(torch.get_default_dtype()),
+            terminated=torch.from_numpy(step.terminated),
+            **state_columns(states, step),
+            **{"ended": torch.from_numpy(step.ended)} if with_ended else {},
+        )
+
     def move_to(self, env: Environment) -> None:
         """Go on in another environment. Unfinished episodes are cut short, as by a time limit."""
-        self.env = env
+        env.records_states, self.env = self.env.records_states, env
         self.begin_again(np.ones(env.num_envs, bool), env.reset())
 
     def begin_again(self, envs: NDArray[np.bool_], observation: Images) -> None:
@@ -64,3 +89,10 @@ class Collector:
         if restart := self.env.load_state_dict(state["env"]):
             self.restarted = int(restart.envs.sum())
             self.begin_again(*restart)
+
+
+def state_columns(states: Tensor | None, step: Step) -> dict[str, Tensor]:
+    """The state vectors before and after a step, if there are any."""
+    if states is None or step.last_state is None:
+        return {}
+    return {"states": states, "next_states": torch.from_numpy(step.last_state)}

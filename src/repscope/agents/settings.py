@@ -1,7 +1,7 @@
 """The `agent.*`, `actor.*` and `critic.*` keys that both families of agent have."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import field_validator
 
@@ -9,6 +9,8 @@ from repscope import user_code
 from repscope.dotted import Keys
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError, unknown
+from repscope.networks.pretrained import read_name
+from repscope.objectives.interface import Role
 from repscope.registry import Rule
 from repscope.settings import Count, Fraction, Positive, Settings
 
@@ -17,7 +19,7 @@ class NetworkSettings(Settings):
     """How one network is trained."""
 
     learning_rate: Positive = 5e-4
-    """Adam's constant rate."""
+    """Adam's rate."""
     epochs: Count = 3
     """Passes over each rollout."""
     adam_epsilon: Positive = 1e-5
@@ -26,6 +28,10 @@ class NetworkSettings(Settings):
     """The network's gradient is scaled down to this norm."""
     objectives: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Objectives, such as mico,dynamics. Each has keys of its own, such as mico.weight."""
+    encoder_from: str = ""
+    """Start its encoder from one of a finished run, as RUN:actor, RUN:critic or RUN:shared."""
+    freeze_encoder: bool = False
+    """Train only the heads."""
 
 
 class Memory(NamedTuple):
@@ -54,14 +60,53 @@ class AgentSettings(Settings, ABC):
     shared_encoder: bool
     encoder: str
     discount: Fraction
+    state_vector: Literal["none", "critic", "both"] = "none"
+    """Whose heads also take the environment's state vector: none, the critic's, or both."""
+    weights_from: str = ""
+    """Start from all the weights of this finished run."""
 
     @field_validator("encoder")
     @classmethod
     def _is_an_encoder(cls, encoder: str) -> str:
-        if encoder not in cls.built_in_encoders and not user_code.is_reference(encoder):
+        if user_code.is_pretrained(encoder):
+            read_name(encoder)
+        elif encoder not in cls.built_in_encoders and not user_code.is_reference(encoder):
             error = unknown(f"{cls.family} encoder", encoder, cls.built_in_encoders)
-            raise UserError(f"{error} For your own, write FILE.py:NAME.")
+            raise UserError(f"{error} For another, write FILE.py:NAME or hf:OWNER/MODEL.")
         return encoder
+
+    @property
+    def name(self) -> str:
+        """What to call the algorithm."""
+        return self.algorithm
+
+    @property
+    def augments(self) -> bool:
+        """Whether it trains on changed images."""
+        return False
+
+    def completed(self) -> "AgentSettings":
+        """With any settings of a user's class checked and filled in."""
+        return self
+
+    def state_sizes(self, spaces: Spaces) -> tuple[int, int]:
+        """How many numbers of state the actor takes, and the critic."""
+        if self.state_vector != "none" and not spaces.state_size:
+            raise UserError(
+                f"agent.state_vector={self.state_vector}, but this environment has no state "
+                "vector. correlated and shortcut have, and a Gymnasium environment whose "
+                "observation holds more than its image."
+            )
+        size = spaces.state_size
+        return size * (self.state_vector == "both"), size * (self.state_vector != "none")
+
+    def encoder_of(self, role: str) -> str:
+        """The name of the encoder that plays the actor's or the critic's part."""
+        return role if role in self.encoder_names else "shared"
+
+    @abstractmethod
+    def weights_prefix(self, encoder: str) -> str:
+        """What the names of an encoder's tensors begin with in the weights file."""
 
     @property
     @abstractmethod
@@ -82,11 +127,11 @@ class AgentSettings(Settings, ABC):
         """The keys that mean nothing to this agent, each with the reason."""
 
     @abstractmethod
-    def check(self, num_envs: int, actor: NetworkSettings) -> None:
+    def check(self, num_envs: int, networks: dict[Role, NetworkSettings]) -> None:
         """Refuse settings that do not fit together."""
 
     @abstractmethod
-    def untrained_parts(self, advances: int) -> str:
+    def untrained_parts(self, advances: int, num_envs: int) -> str:
         """What so few advances would not reach, and the key that brings it nearer; or nothing."""
 
     @abstractmethod

@@ -21,6 +21,11 @@ class Term(NamedTuple):
 Terms = dict[str, Term]
 
 
+def standardise(x: Tensor) -> Tensor:
+    """x with mean 0 and std 1 over all its entries. A constant becomes 0."""
+    return (x - x.mean()) / (x.std(correction=0) + 1e-8)
+
+
 def backward(
     terms: Terms, share: float = 1.0, inputs: Sequence[Tensor] | None = None
 ) -> dict[str, Tensor]:
@@ -46,7 +51,8 @@ class TermRecord:
     def means(self) -> dict[str, float]:
         """Each term's mean. If any value is not finite, an error names the first that was not."""
         by_name = defaultdict(list)
-        for name, value in zip(self._names, torch.stack(self._values).tolist(), strict=True):
+        values = torch.stack(self._values).tolist() if self._values else []
+        for name, value in zip(self._names, values, strict=True):
             if not np.isfinite(value):
                 raise DivergedError(f"the term {name} became {value}")
             by_name[name].append(value)

@@ -27,6 +27,7 @@ from repscope.analysis.probing import Prober
 from repscope.analysis.results import FactorEntry
 from repscope.analysis.rows import Rows, episode_ids, start_times
 from repscope.analysis.transitions import Scenes, Transitions
+from repscope.envs.contract import Images
 from repscope.progress import progress
 
 _FEATURE_ROWS = 1024  # plenty for one dimension
@@ -104,24 +105,32 @@ def _repainted(
     generator: np.random.Generator,
 ) -> list[_Sample]:
     """Each row's frames are drawn again, with a variant and a colour drawn for that row alone."""
-    shape = rows.observations.shape
-    stack, starts = shape[1] // scenes.frame_channels, start_times(transitions.ended)
-    times = (rows.times[:, None] + np.arange(1 - stack, 1)).clip(
-        starts[rows.times, rows.env_ids, None]
-    )
-    poses = scenes.poses[times, rows.env_ids[:, None]].reshape(len(rows) * stack, -1)
     variants, colours = generator.integers(2, size=(2, len(rows)))
     drawn, recoloured = (
-        encode_all(
-            encoders,
-            scenes.repaint(poses, variants.repeat(stack), each.repeat(stack)).reshape(shape),
-        )
+        encode_all(encoders, repaint(transitions, scenes, rows, variants, each))
         for each in (colours, 1 - colours)
     )
     return [
         _Sample("colour", colours, drawn, rows.episode_ids, recoloured),
         _Sample("variant", variants, drawn, rows.episode_ids),
     ]
+
+
+def repaint(
+    transitions: Transitions,
+    scenes: Scenes,
+    rows: Rows,
+    variants: NDArray[np.int64],
+    colours: NDArray[np.int64],
+) -> Images:
+    """The rows' observations, each in its own variant and colour."""
+    shape = rows.observations.shape
+    stack, starts = shape[1] // scenes.frame_channels, start_times(transitions.ended)
+    times = (rows.times[:, None] + np.arange(1 - stack, 1)).clip(
+        starts[rows.times, rows.env_ids, None]
+    )
+    poses = scenes.poses[times, rows.env_ids[:, None]].reshape(len(rows) * stack, -1)
+    return scenes.repaint(poses, variants.repeat(stack), colours.repeat(stack)).reshape(shape)
 
 
 def _entry(

@@ -4,26 +4,45 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from repscope.analysis.arrays import distinct_rows
 from repscope.analysis.models import Model, inference
+from repscope.networks.pretrained import PretrainedEncoder
+from repscope.progress import progress
 
 _FLAT_UNIT = 1e-5
 _PIXELS_A_BATCH = 2**20
+_SLOW_BATCH = 16  # images, so that the time left is soon known
 
 
 def encode_all(encoders: Mapping[str, Model], images: NDArray[Any]) -> dict[str, NDArray[Any]]:
     """Each distinct image is encoded once, as a latent's last bits depend on its batch."""
     first, index = distinct_rows(images)
-    batches = np.array_split(
-        first, min(len(first), -(-images[0].size * len(first) // _PIXELS_A_BATCH))
-    )
     latents = {}
     for name, encoder in encoders.items():
-        with inference(encoder, f"the encoder {name}") as encode:
-            latents[name] = np.concatenate([encode(images[batch]) for batch in batches])[index]
+        count = -(-images[0].size * len(first) // _PIXELS_A_BATCH)
+        if isinstance(encoder, PretrainedEncoder) and not encoder.get_buffer("_model").is_cuda:
+            count = -(-len(first) // _SLOW_BATCH)
+        with (
+            inference(encoder, f"the encoder {name}") as encode,
+            progress(f"encoding with {name}", len(first), "images") as task,
+        ):
+            parts = []
+            for batch in np.array_split(first, min(len(first), count)):
+                parts.append(encode(images[batch]))
+                task.advance(len(batch))
+        latents[name] = np.concatenate(parts)[index]
     return latents
+
+
+def named_encoders(encoders: Mapping[str, Model | str], device: torch.device) -> dict[str, Model]:
+    """With each name of a pretrained model replaced by that model."""
+    return {
+        name: PretrainedEncoder(each).to(device) if isinstance(each, str) else each
+        for name, each in encoders.items()
+    }
 
 
 def varying_units(latents: NDArray[Any], largest: float) -> NDArray[np.bool_]:

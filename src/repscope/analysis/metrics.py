@@ -15,7 +15,7 @@ from repscope.analysis.estimators.mutual_information import (
 )
 from repscope.analysis.factors import measure_factors
 from repscope.analysis.geometry import cka, dormant_share, effective_rank, principal_plane
-from repscope.analysis.latents import encode_all
+from repscope.analysis.latents import encode_all, named_encoders
 from repscope.analysis.layers import Layers, activations, find_layers, narrowed
 from repscope.analysis.models import Model
 from repscope.analysis.neighbour_metrics import Neighbours
@@ -37,7 +37,7 @@ _MAP_ROWS = 512
 @random_states_kept()
 def measure(
     transitions: Transitions,
-    encoders: Mapping[str, Model],
+    encoders: Mapping[str, Model | str],
     *,
     discount: float = 0.99,
     rows: int = 4096,
@@ -60,7 +60,8 @@ def measure(
     Args:
         transitions: From `collect`, or made from your own arrays.
         encoders: By name, any modules or functions from a float tensor
-            [batch, channels, height, width], on the scale 0 to 255, to latents.
+            [batch, channels, height, width], on the scale 0 to 255, to latents; or the names of
+            pretrained ones, such as `"hf:facebook/dinov2-small@112px"`.
         discount: The agent's γ, for V.
         rows: How many rows to draw. Estimates compare only at equal `rows` and `k`.
         k, shuffles: As for `mutual_information`.
@@ -73,16 +74,17 @@ def measure(
             of submodules, as a list or as a dictionary of lists by encoder.
     """
     check_request(encoders, discount, rows=rows, k=k, shuffles=shuffles, seed=seed)
+    models = named_encoders(encoders, torch.device(device))
     drawn, settings = draw_rows(transitions, rows, discount, seed), Settings(k, shuffles, seed)
     measurer = Measurer(drawn, rows, settings, torch.device(device), probes=probes)
     num_levels = transitions.num_levels
     if num_levels is None and transitions.levels is not None:
         num_levels = len(np.unique(transitions.levels))
-    result = measurer.measure(encoders, num_levels, observation=observation, layers=layers)
+    result = measurer.measure(models, num_levels, observation=observation, layers=layers)
     if by_factor := factors and measure_factors(
         transitions,
         drawn,
-        encoders,
+        models,
         measurer.device,
         measurer.note,
         measurer.prober,

@@ -15,6 +15,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.nn.parameter import is_lazy
 
 from repscope.analysis.arrays import as_array
+from repscope.envs.contract import Environment
 from repscope.errors import UserError
 
 Model = Callable[[torch.Tensor], Any]
@@ -73,6 +74,27 @@ def inference(model: Model, name: str) -> Iterator[Callable[[NDArray[Any]], NDAr
             return array.copy()
 
         yield call
+
+
+@contextmanager
+def acting(policy: Model, env: Environment) -> Iterator[Callable[..., NDArray[Any]]]:
+    """A policy as a function of the env's current observation, and optionally of which envs act.
+
+    One whose `takes_states` is true gets their state vectors as a second argument.
+    """
+    states: list[torch.Tensor] = []
+
+    def with_states(images: torch.Tensor) -> Any:
+        return policy(images, *states)
+
+    takes_states = getattr(policy, "takes_states", False)
+    with inference(with_states if takes_states else policy, "the policy") as infer:
+
+        def act(observation: NDArray[Any], which: Any = slice(None)) -> NDArray[Any]:
+            states[:] = [torch.from_numpy(env.state_vectors()[which])] if takes_states else []
+            return infer(observation[which])
+
+        yield act
 
 
 def _first_output(model: Model, images: torch.Tensor) -> Any:

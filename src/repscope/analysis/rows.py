@@ -39,20 +39,25 @@ class Rows:
         return len(np.unique(self.episode_ids))
 
 
-def draw_rows(transitions: Transitions, count: int, discount: float, seed: int) -> Rows:
-    """Up to `count` of the steps 0, 2, 4, … of finished episodes, but never an episode's last."""
+def draw_rows(
+    transitions: Transitions, count: int, discount: float, seed: int, *, pairs: bool = True
+) -> Rows:
+    """Up to `count` of the steps 0, 2, 4, … of finished episodes, but never an episode's last.
+
+    Without `pairs`, of all their steps; `next_observations` then means nothing.
+    """
     ended = transitions.ended
     time = np.arange(len(ended))[:, None]
     start_time = start_times(ended)
     starts = time == start_time
     finishes = np.logical_or.accumulate(ended[::-1], axis=0)[::-1]
 
-    usable = np.argwhere(finishes & ~ended & ((time - start_time) % 2 == 0))
+    usable = np.argwhere(finishes & ~ended & ((time - start_time) % 2 == 0) if pairs else finishes)
     times, env_ids = np.random.default_rng(seed).permutation(usable)[:count].T
     returns = _sums_to_end(transitions.rewards, ended, 1.0)[starts & finishes]
     return Rows(
         observations=transitions.observations[times, env_ids],
-        next_observations=transitions.observations[times + 1, env_ids],
+        next_observations=transitions.observations[times + pairs, env_ids],
         actions=transitions.actions[times, env_ids],
         values=_sums_to_end(transitions.rewards, ended, discount)[times, env_ids],
         levels=None if transitions.levels is None else transitions.levels[times, env_ids],

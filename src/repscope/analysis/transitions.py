@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from repscope.analysis.arrays import as_array
 from repscope.analysis.estimators.mutual_information import check_settings
-from repscope.analysis.models import Model, inference
+from repscope.analysis.models import Model, acting
 from repscope.envs.contract import Environment, Images, Repaint, Step
 from repscope.envs.episodes import EpisodeTally
 from repscope.errors import UserError
@@ -134,7 +134,7 @@ def collect(
     record: list[tuple[NDArray[Any], ...]] = []
     factors, targets, poses = [], [], []
     reservoir = _Reservoir(level_rows, env.num_envs)
-    with inference(policy, "the policy") as act:
+    with acting(policy, env) as act:
         with progress("collecting", steps, "steps") as task:
             while len(record) < length + (_LONGEST_EPISODE if rows < min_rows else 0):
                 actions = env.actions.executed(act(observation), env.num_envs)

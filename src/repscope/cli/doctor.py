@@ -26,6 +26,7 @@ def print_checks() -> bool:
         **{preset: partial(_environment, preset) for preset in _presets()},
         "OpenGL": lambda: _optional("correlated", renderer="opengl"),
         "Brax": _brax,
+        "pretrained": lambda: _extra("A pretrained encoder", "pretrained", "transformers"),
         "Ray": lambda: _extra("--on ray", "ray", "ray"),
         "Slurm": _slurm,
         "W&B": lambda: _extra("runtime.wandb_project", "wandb", "wandb"),

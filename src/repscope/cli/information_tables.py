@@ -10,8 +10,9 @@ from repscope.analysis.probes.probe import Probe
 from repscope.analysis.results import EstimateFields, Measurement, Metrics, ProbeFields
 from repscope.cli.printing import print_table
 from repscope.cli.tables import setting
+from repscope.envs.contract import SPLITS
 from repscope.report.sections.glossary import FLAGS
-from repscope.store.results import ComparisonResult, InformationFile
+from repscope.store.results import ComparisonResult, InformationFile, InterventionFile
 
 T = TypeVar("T")
 
@@ -35,6 +36,30 @@ def print_comparison(result: ComparisonResult) -> None:
     print(f"Information in nats, on the same observations: {steps}")
     _print_measurement(result, result["encoders"])
     print(*result["notes"], sep="\n", end="\n" * bool(result["notes"]))
+
+
+def print_intervention(result: InterventionFile) -> None:
+    """What `intervene` gives."""
+    ((name, erasure),) = result["erased"].items()
+    print(f"Erasing {name} {setting(result)}\n")
+    agents = {"intact": result["intact"], f"{name} erased": erasure["splits"]}
+    agents |= {f"random subspace {i}": each for i, each in enumerate(erasure["random"], 1)}
+    columns = [
+        (s, key) for key in ("mean_return", "score") for s in SPLITS if key in agents["intact"][s]
+    ]
+    print_table(
+        ["", *(f"{split} {key.removeprefix('mean_')}" for split, key in columns)],
+        [
+            [k, *(f"{dict(v[split])[key]:z.3f}" for split, key in columns)]
+            for k, v in agents.items()
+        ],
+        numbers_from=1,
+    )
+    print(f"\nEach removes {erasure['rank']} of the latent's {erasure['directions']} directions.")
+    for when, probe in erasure["probe"].items():
+        linear = f", a linear one {probe['linear']:z.2f}" if probe else ""
+        print(f"{when.capitalize()}, a probe reads {_probe(probe)} nats of {name}{linear}.")
+    print(*erasure["notes"], sep="\n", end="\n" * bool(erasure["notes"]))
 
 
 def print_estimate(name: str, estimate: Estimate) -> None:

@@ -28,6 +28,7 @@ for command in (
     run_commands.evaluate,
     run_commands.measure,
     run_commands.compare,
+    run_commands.intervene,
     run_commands.saliency,
     study_commands.study,
     study_commands.status,

@@ -29,6 +29,10 @@ Again = Annotated[bool, typer.Option("--again", help="Compute it even if the res
 LayersFlag = Annotated[
     bool, typer.Option("--layers", help="Also probe each stage of the encoders.")
 ]
+References = Annotated[
+    list[str] | None,
+    typer.Option(metavar="hf:OWNER/MODEL[@112px]", help="Also measure this pretrained encoder."),
+]
 
 
 def train(
@@ -86,13 +90,14 @@ def measure(
     again: Again = False,
     trust_code: TrustCode = False,
     layers: LayersFlag = False,
+    reference: References = None,
     json: Json = False,
 ) -> None:
     """What a run's encoders hold: the level, the value, the action and the next step."""
     from repscope.cli.information_tables import print_information
 
     loaded = _open(run, at, trust_code)
-    keys = [*["measurement.layers=true"] * layers, *(overrides or ())]
+    keys = [*["measurement.layers=true"] * layers, *_reference_key(reference), *(overrides or ())]
     show(loaded.measure(*keys, again=again), print_information, json=json)
     say(f"For its pictures, run: repscope report {shlex.quote(str(run))}")
 
@@ -114,6 +119,24 @@ def saliency(
     )
 
 
+def intervene(
+    run: RunPath,
+    erase: Annotated[
+        str, typer.Option(metavar="NAME", help="A target, a factor, action, value or level.")
+    ],
+    overrides: Overrides = None,
+    at: At = None,
+    again: Again = False,
+    trust_code: TrustCode = False,
+    json: Json = False,
+) -> None:
+    """A run's returns with one variable erased from the latent that it acts on."""
+    from repscope.cli.information_tables import print_intervention
+
+    result = _open(run, at, trust_code).intervene(erase, *overrides or (), again=again)
+    show(result, print_intervention, json=json)
+
+
 def compare(
     arguments: Annotated[
         list[str], typer.Argument(metavar="RUN RUN... [KEY=VALUE]...", help="Runs, or one study.")
@@ -123,6 +146,7 @@ def compare(
     ] = None,
     at: At = None,
     layers: LayersFlag = False,
+    reference: References = None,
     seed: Annotated[int, typer.Option(help="The seed of the play and the folds.")] = 0,
     trust_code: TrustCode = False,
     json: Json = False,
@@ -137,6 +161,7 @@ def compare(
 
     keys = [each for each in arguments if "=" in each and not Path(each).is_dir()]
     folders = [Path(each) for each in arguments if each not in keys]
+    keys += _reference_key(reference)
     if len(folders) == 1 and read_manifest(folders[0]):
         if out or at or layers or seed:
             raise UserError("--out, --at, --layers and --seed are for runs, not for a study.")
@@ -151,6 +176,10 @@ def compare(
     result = comparing.compare(*runs, settings=keys, layers=layers, seed=seed, out=out)
     show(result, print_comparison, json=json)
     say(f"Picture: {out}")
+
+
+def _reference_key(names: list[str] | None) -> list[str]:
+    return [f"measurement.references={','.join(names)}"] if names else []
 
 
 def _open(run: Path, at: str | None, trust_code: bool) -> "Run":

@@ -23,7 +23,8 @@ def demo(out: Out = Path("runs/demo")) -> None:
 
 def study(
     source: Annotated[
-        str, typer.Argument(metavar="NAME_OR_TOML", help="A built-in study, or a study file.")
+        str,
+        typer.Argument(metavar="NAME_OR_TOML", help="A built-in study, a study file or a preset."),
     ],
     out: Out,
     overrides: Overrides = None,
@@ -31,6 +32,16 @@ def study(
     tasks: Names = None,
     methods: Names = None,
     seeds: Names = None,
+    sweep: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[METHOD:]KEY=A,B,...", help="Run at each value. Repeat it for a grid."
+        ),
+    ] = None,
+    best_of: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Take only the swept values that did best in this study."),
+    ] = None,
     on: Annotated[
         str, typer.Option(metavar="local|ray|slurm", help="Where the runs go.")
     ] = "local",
@@ -72,7 +83,7 @@ def study(
     The same command again skips finished runs and resumes the others.
     """
     from repscope.cli.study_tables import print_failures, print_plan
-    from repscope.config.keys import read_overrides
+    from repscope.config.keys import read_overrides, read_sweeps
     from repscope.studies.plan import make_plan
     from repscope.studies.running import carry_out, make_launcher
 
@@ -84,6 +95,8 @@ def study(
         tasks=_split(tasks),
         methods=_split(methods),
         seeds=_seeds(seeds),
+        sweep=read_sweeps(sweep or ()),
+        best_of=best_of,
     )
     launcher = make_launcher(
         on,

@@ -30,6 +30,7 @@ def print_status(folder: Path) -> None:
 def print_plan(launcher: "Launcher") -> None:
     """A line for each run that a study would make, and what they need together."""
     from repscope.config.footprint import show_size
+    from repscope.runs.branching import trunk
     from repscope.studies.running import free_groups, jobs_left
 
     plan, needs = launcher.plan, launcher.footprints
@@ -51,7 +52,8 @@ def print_plan(launcher: "Launcher") -> None:
     print(
         f"\n{count} of {len(plan.jobs)} runs to do at {scale} scale, {launcher.describe(groups)}."
     )
-    if sharing := count - len(groups):
+    trunks = [each for job in left if (each := trunk(job.experiment.config))]
+    if sharing := len(trunks) - len(set(trunks)):
         print(f"{sharing} of them can take their training up to the shift from another.")
     print(f"Disk: at most about {show_size(disk)} of {show_size(free.free)} free.")
 

@@ -5,13 +5,14 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from repscope import user_code
+from repscope.config.sources import anchored
 from repscope.dotted import Keys
 from repscope.errors import UserError
 from repscope.files import atomic
 from repscope.local_imports import read_copies
 
 FOLDER = "code"
-_KEYS = re.compile(r"env\.task|agent\.encoder|(actor|critic)\.objectives\.[^.]+\.class")
+_KEYS = re.compile(r"env\.task|agent\.(encoder|class)|(actor|critic)\.objectives\.[^.]+\.class")
 
 
 def references(keys: Keys) -> dict[str, str]:
@@ -20,8 +21,9 @@ def references(keys: Keys) -> dict[str, str]:
 
 
 def pinned(keys: Keys, home: Path) -> Keys:
-    """Keys that a user wrote, with the code that they name read, pinned and trusted."""
-    return keys | {key: user_code.pin(value, home) for key, value in references(keys).items()}
+    """A user's keys, with the code that they name read, pinned and trusted; and whole paths."""
+    pins = {key: user_code.pin(value, home) for key, value in references(keys).items()}
+    return anchored(keys, home) | pins
 
 
 def keep_copies(keys: Keys, run: Path) -> dict[str, dict[str, str]]:

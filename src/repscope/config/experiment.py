@@ -12,10 +12,11 @@ from repscope.config.scales import caps
 from repscope.config.schema import Config, build_config, check_config
 from repscope.dotted import Keys, flatten
 from repscope.errors import UserError, unknown
+from repscope.objectives.interface import Objective
 from repscope.registry import Rule, matching
 from repscope.settings import show_value
 
-_CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.shared_encoder")
+_CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.class", "agent.shared_encoder")
 """With the list of objectives, these pick an experiment. Any other key departs from it."""
 
 
@@ -32,8 +33,8 @@ class Experiment:
         keys = self.config.experiment_keys()
         del keys["saliency.after_training"]  # which changes no figure
         tables = objective_keys.tables(keys)
-        own = tuple(f"{key}." for key, table in tables.items() if "class" in table)
-        choices = {key: keys[key] for key in _CHOICES}
+        own = ("agent.options.", *(f"{k}." for k, table in tables.items() if "class" in table))
+        choices = {k: v for k, v in keys.items() if k in _CHOICES or k.startswith(own[0])}
         choices |= {key: {} for key, table in tables.items() if "class" not in table}
         standard = layered(choices, self.scale, {}).experiment_keys()
         return [
@@ -78,13 +79,18 @@ def layered(source: Keys, scale: str, overrides: Keys) -> Config:
     if "preset" in overrides:
         raise UserError("the preset cannot be overridden. Name it first, or in the TOML file.")
     given = merge(source, overrides)
-    required = _requirements(given)
-    chosen = build_config({"steps": 1} | merge(required, given))
-    preset = find_preset(chosen.preset)
-    choices = chosen.flat() | {"family": chosen.agent.family, "scale": scale}
+    config = _layered(given, scale, overrides)
+    if algorithm := _published_algorithm(given, config):
+        return _layered({"agent.algorithm": algorithm} | given, scale, overrides)
+    return config
+
+
+def _layered(given: Keys, scale: str, overrides: Keys) -> Config:
+    chosen = build_config({"steps": 1} | merge(_requirements(given, {}), given))
+    preset, choices = find_preset(chosen.preset), _choices(chosen) | {"scale": scale}
     defaults = chosen.agent.algorithm_defaults() | matching(_default_rules(chosen), choices)
-    whole = build_config(merge(defaults, required, given))
-    uncapped = flatten(whole.model_dump())
+    whole = build_config(merge(defaults, _requirements(given, choices), given))
+    uncapped = whole.all_keys()
     rules = [*whole.agent.scale_caps, *preset.scale_caps, *_objective_rules(whole, "scale_caps")]
     limits = caps(rules, choices, whole.env.steps_per_action)
     capped = {key: min(uncapped[key], cap) for key, cap in limits.items() if key in uncapped}
@@ -98,7 +104,32 @@ def task_keys(config: Config) -> set[str]:
 
 
 def _default_rules(config: Config) -> list[Rule]:
-    return [*find_preset(config.preset).defaults, *_objective_rules(config, "preset_defaults")]
+    kinds = [kind for _, kind, _ in objective_keys.loadable(config.flat())]
+    return [
+        *find_preset(config.preset).defaults,
+        *(rule for kind in kinds for rule in kind.run_defaults),
+        *_objective_rules(config, "preset_defaults"),
+    ]
+
+
+def _choices(config: Config) -> Keys:
+    """What a rule's condition can name, but for the scale."""
+    keys = config.flat()
+    return keys | {"family": config.agent.family, "stacked": keys.get("env.frame_stack", 1) > 1}
+
+
+def _published_algorithm(given: Keys, config: Config) -> str | None:
+    """That of the critic's objectives, if they agree on one and the actions are continuous."""
+    named = {
+        kind.published_algorithm
+        for key, kind, _ in objective_keys.loadable(given)
+        if key.startswith("critic.") and kind.published_algorithm
+    }
+    chosen = given | _requirements(given, {})
+    if len(named) != 1 or "agent.algorithm" in chosen or "agent.class" in chosen:
+        return None
+    can_act = config.agent.family == "off-policy" or config.env.has_continuous_actions()
+    return named.pop() if can_act else None
 
 
 def _objective_rules(config: Config, kind_of_rule: str) -> Iterator[Rule]:
@@ -106,9 +137,14 @@ def _objective_rules(config: Config, kind_of_rule: str) -> Iterator[Rule]:
         yield from (Rule(flatten(r.keys, f"{key}."), r.when) for r in getattr(kind, kind_of_rule))
 
 
-def _requirements(keys: Keys) -> Keys:
+def _requirements(keys: Keys, choices: Keys) -> Keys:
     """What the objectives require. Of two in conflict, `_checked` will name the one that lost."""
-    return merge(*(dict(kind.requires) for _, kind, _ in objective_keys.loadable(keys)))
+    return merge(*(_required(kind, choices) for _, kind, _ in objective_keys.loadable(keys)))
+
+
+def _required(kind: type[Objective], choices: Keys) -> Keys:
+    rules = kind.requires
+    return matching(rules, choices) if isinstance(rules, tuple) else dict(rules)
 
 
 def _checked(config: Config, given: Keys) -> Config:
@@ -119,12 +155,12 @@ def _checked(config: Config, given: Keys) -> Config:
             raise UserError(f"{name} is for {families} agents, not {config.agent.algorithm}.")
         if name.partition(".")[0] not in kind.roles:
             raise UserError(f"{name} can only go on the {' or the '.join(kind.roles)}.")
-        for key, value in kind.requires.items():
+        for key, value in _required(kind, _choices(config)).items():
             if keys.get(key) != value:
                 found = show_value(keys.get(key, "unused"))
                 raise UserError(f"{name} requires {key}={show_value(value)}, but it is {found}.")
     for key, reason in config.unused_keys().items():
-        if key in given:
+        if any(each == key or each.startswith(f"{key}.") for each in given):
             raise UserError(f"{key} does not apply here: {reason}.")
     check_config(config)
     return config

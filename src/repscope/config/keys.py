@@ -10,6 +10,7 @@ from typing import Any
 from repscope.config import code
 from repscope.dotted import Keys, check_depth, flatten, too_deep
 from repscope.errors import UserError
+from repscope.settings import listed
 
 Override = str | Mapping[str, Any]
 """One KEY=VALUE, or a table whose keys may be dotted or nested."""
@@ -21,14 +22,40 @@ def read_overrides(overrides: Iterable[Override]) -> Keys:
     for override in overrides:
         if isinstance(override, Mapping):
             check_depth(override, "an override")
-            for key, value in flatten(override).items():
-                keys[key] = value.tolist() if hasattr(value, "tolist") else value  # from NumPy
+            keys |= plain(override)
             continue
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals and text):
             raise UserError(f"expected KEY=VALUE, such as seed=1, but got '{override}'.")
         keys |= flatten({key: _read_value(text)})
     return code.pinned(keys, Path())
+
+
+def plain(table: Mapping[str, Any]) -> Keys:
+    """A table from Python as dotted keys, with NumPy's numbers and paths as TOML has them."""
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, list | range):
+            return [convert(each) for each in value]
+        return str(value) if isinstance(value, Path) else getattr(value, "tolist", lambda: value)()
+
+    return {key: convert(value) for key, value in flatten(table).items()}
+
+
+def read_sweeps(texts: Iterable[str]) -> Keys:
+    """Each KEY=A,B,… as a key with its list of values."""
+    sweeps = {}
+    for each in texts:
+        key, _, text = (part.strip() for part in each.partition("="))
+        if not (key and text):
+            raise UserError(
+                f"expected --sweep KEY=A,B,…, such as agent.discount=0.9,0.99, not '{each}'."
+            )
+        values = _read_value(text)
+        sweeps[key] = (
+            values if isinstance(values, list) else [*map(_read_value, listed(text.strip("[]")))]
+        )
+    return sweeps
 
 
 def read_toml(path: Path) -> Keys:

@@ -1,10 +1,12 @@
 """The configuration of a run: every component's settings, composed and checked together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Annotated, Any, get_args
 
 import tomli_w
-from pydantic import Field, SerializeAsAny, ValidationError, field_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator
+from pydantic.fields import FieldInfo
 
 from repscope.agents.learner import Family, Learner
 from repscope.agents.model import AgentModel
@@ -16,14 +18,28 @@ from repscope.dotted import Keys, flatten, nest
 from repscope.envs.contract import Environment, EnvSettings, Spaces, Split, level_range
 from repscope.errors import UserError, unknown
 from repscope.networks.chunks import default_chunk_size
+from repscope.networks.pretrained import short_name
+from repscope.objectives.interface import Role
 from repscope.registry import registered
-from repscope.settings import MOST_ROWS, Count, Few, NumEnvs, Settings, Whole, explain, show_value
+from repscope.settings import (
+    MOST_ROWS,
+    Count,
+    Few,
+    Listed,
+    NumEnvs,
+    Settings,
+    Whole,
+    explain,
+    listed,
+    show_value,
+    with_commas,
+)
 
-ASIDE = ("runtime.", "env.legacy", "measurement.layers", "measurement.targets")
-"""The start of keys that change no result, though the last two add some. Where `env.legacy` makes
-a difference, the results have `reading`.
-"""
-_OPEN_TABLES = (".objectives", "kwargs")
+EXTRAS = ("layers", "targets", "references")
+"""The `measurement.*` keys that add results, and change none."""
+ASIDE = ("runtime.", "env.legacy", "intervention.", *(f"measurement.{key}" for key in EXTRAS))
+"""The start of keys that change no result. Where `env.legacy` does, the results have `reading`."""
+_OPEN_TABLES = (".objectives", "kwargs", "agent.options")
 """Keys whose own keys are not known beforehand."""
 _FAMILIES: dict[str, Family] = {
     algorithm: family
@@ -68,15 +84,28 @@ class MeasurementSettings(Settings):
     """Shuffles behind each estimate's no-information level."""
     interval: Whole = 0
     """Also measure, and keep the weights, every so many steps of training. 0 never does."""
-    layers: bool | str = False
+    layers: Annotated[bool | str, BeforeValidator(with_commas)] = False
     """Also probe each stage of a built-in encoder; or these submodules, with commas between."""
-    targets: str = ""
+    targets: Listed = ""
     """Entries of a Gymnasium environment's info to probe for, with commas between."""
+    references: Listed = ""
+    """Pretrained encoders to measure on the same rows, such as hf:facebook/dinov2-small@112px."""
 
-    @field_validator("layers", "targets", mode="before")
+    @field_validator("references")
     @classmethod
-    def _joined(cls, names: object) -> object:
-        return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+    def _are_pretrained(cls, names: str) -> str:
+        if len({short_name(name) for name in listed(names)}) < len(listed(names)):
+            raise UserError(f"measurement.references names a model twice: {names}.")
+        return names
+
+
+class InterventionSettings(Settings):
+    """The `intervention.*` keys."""
+
+    erase: Listed = ""
+    """Variables to erase from the acting latent as soon as training ends, with commas between."""
+    controls: Few = 3
+    """Erasures of random subspaces that stand beside each."""
 
 
 class SaliencySettings(Settings):
@@ -113,7 +142,12 @@ class Config(Settings):
     evaluation: EvaluationSettings = EvaluationSettings()
     measurement: MeasurementSettings = MeasurementSettings()
     saliency: SaliencySettings = SaliencySettings()
+    intervention: InterventionSettings = InterventionSettings()
     runtime: RuntimeSettings = RuntimeSettings()
+
+    @property
+    def networks(self) -> dict[Role, NetworkSettings]:
+        return {"actor": self.actor, "critic": self.critic}
 
     @property
     def steps_per_rollout(self) -> int:
@@ -138,18 +172,21 @@ class Config(Settings):
     @property
     def log_interval(self) -> int:
         """Environment steps between rows of the log."""
-        advances = 1 if self.agent.long_advances else self.runtime.log_interval
+        steps = self.env.num_envs * self.agent.steps_at_a_time
+        advances = 1 if self.agent.long_advances else -(-self.runtime.log_interval // steps)
         return advances * self.steps_per_rollout
 
     @property
     def untrained_parts(self) -> str:
         """What the run does not reach before its results are taken, if there is any such."""
-        return self.agent.untrained_parts(self.result_step // self.steps_per_rollout)
+        return self.agent.untrained_parts(
+            self.result_step // self.steps_per_rollout, self.env.num_envs
+        )
 
     @property
     def label(self) -> str:
         """A name for the method, for a run that no study has named."""
-        parts = [self.agent.algorithm, "shared" if self.agent.shared_encoder else "decoupled"]
+        parts = [self.agent.name, "shared" if self.agent.shared_encoder else "decoupled"]
         for network, letter in ((self.actor, "A"), (self.critic, "C")):
             parts += [f"{name}({letter})" for name in sorted(network.objectives)]
         return "-".join(parts)
@@ -159,9 +196,15 @@ class Config(Settings):
         family = _FAMILIES[self.agent.algorithm]
         return family.model(self.agent, spaces or self.env.spaces(), self.seed)
 
-    def make_learner(self, env: Environment) -> Learner:
-        """A learner at step 0."""
+    def make_learner(
+        self, env: Environment, start: Callable[[AgentModel], None] | None = None
+    ) -> Learner:
+        """A learner at step 0. `start` may put other weights into its model first."""
         model = self.make_model(env.spaces)
+        for role in self.frozen_roles():
+            model.encoders()[self.agent.encoder_of(role)].requires_grad_(False).eval()
+        if start:
+            start(model)
         self.runtime.prepare(model)
         chunk = self.runtime.chunk_size or default_chunk_size(env.observation_shape, model.device)
         return _FAMILIES[self.agent.algorithm].learner(
@@ -176,17 +219,25 @@ class Config(Settings):
 
     def unused_keys(self) -> dict[str, str]:
         """The keys that mean nothing to this run, each with the reason."""
-        own = type(self.agent).model_fields
-        return self.agent.unused_keys() | {
-            f"agent.{name}": f"only {other.family} agents have it, not {self.agent.algorithm}"
+        own, agent = _fields(type(self.agent)), self.agent
+        return agent.unused_keys() | {
+            f"agent.{name}": f"only {_takers(name)} have it, not {agent.name}"
             for other in _AGENTS
-            for name in other.model_fields
+            for name in _fields(other)
             if name not in own
         }
 
+    def frozen_roles(self) -> list[Role]:
+        """Those whose `freeze_encoder` is set."""
+        return [role for role, each in self.networks.items() if each.freeze_encoder]
+
+    def all_keys(self) -> Keys:
+        """Every key, whether or not it applies."""
+        return flatten(self.model_dump(by_alias=True))
+
     def flat(self) -> Keys:
         """Every key that applies to this run, with its value."""
-        unused, keys = self.unused_keys(), flatten(self.model_dump())
+        unused, keys = self.unused_keys(), self.all_keys()
         return {key: value for key, value in keys.items() if key not in unused and value != {}}
 
     def experiment_keys(self) -> Keys:
@@ -206,7 +257,7 @@ def key_help(preset: str, algorithm: str | None = None) -> dict[str, str]:
     """Every key of a preset, with its help line: for one algorithm's family, or for both."""
 
     def walk(settings: type[Settings], prefix: str) -> Iterator[tuple[str, str]]:
-        for name, field in settings.model_fields.items():
+        for name, field in _fields(settings).items():
             kinds: Any = sections.get(prefix + name, [field.annotation])
             for kind in kinds:
                 if isinstance(kind, type) and issubclass(kind, Settings):
@@ -214,7 +265,7 @@ def key_help(preset: str, algorithm: str | None = None) -> dict[str, str]:
                 else:
                     yield prefix + name, " ".join((field.description or "").split())
 
-    agents = [_FAMILIES[algorithm].settings] if algorithm else _AGENTS
+    agents = [_FAMILIES[algorithm].settings] if algorithm else _AGENTS[::-1]
     sections = {"env": [find_preset(preset).env], "agent": agents}
     return dict(walk(Config, ""))
 
@@ -231,14 +282,17 @@ def build_config(keys: Keys) -> Config:
         if not (key in known or key.startswith(tables) or empty_section):
             raise _unknown_key(key, known, preset)
     table, section = nest(with_defaults(keys)), "env."
-    agent = {"algorithm": find_preset(preset).algorithm} | table.get("agent", {})
+    agent = table.get("agent", {})
+    if "class" in agent and agent.get("algorithm", "own") != "own":
+        raise UserError("agent.class and agent.algorithm each name the algorithm. Leave one out.")
+    agent = {"algorithm": "own" if "class" in agent else find_preset(preset).algorithm} | agent
     if (family := _FAMILIES.get(str(agent["algorithm"]))) is None:
         raise unknown("agent.algorithm", str(agent["algorithm"]), _FAMILIES)
     try:
         table["env"] = find_preset(preset).env(**table.get("env", {}))
         section = "agent."
         kind = family.settings
-        table["agent"] = kind(**{k: v for k, v in agent.items() if k in kind.model_fields})
+        table["agent"] = kind(**{k: v for k, v in agent.items() if k in _fields(kind)}).completed()
         section = ""
         return Config(**table)
     except ValidationError as error:
@@ -247,7 +301,16 @@ def build_config(keys: Keys) -> Config:
 
 def check_config(config: Config) -> None:
     """Refuse settings that are each valid but cannot run together."""
-    config.agent.check(config.env.num_envs, config.actor)
+    config.agent.check(config.env.num_envs, config.networks)
+    for role, other in product(config.frozen_roles(), config.networks):
+        same = config.agent.encoder_of(role) == config.agent.encoder_of(other)
+        if same and config.networks[other].objectives:
+            raise UserError(f"{other}.objectives cannot shape what {role}.freeze_encoder freezes.")
+    if 0 < (end := config.flat().get("agent.anneal_steps", 0)) < config.steps:
+        raise UserError(
+            f"the learning rate reaches 0 at agent.anneal_steps={end}, before "
+            f"steps={config.steps}. Raise it, or set it to 0 for a constant rate."
+        )
     level_range(config.flat().get("env.num_levels", 1), "train")
     if config.measurement.rows <= config.measurement.neighbours:
         raise UserError("measurement.rows must be more than measurement.neighbours.")
@@ -265,6 +328,19 @@ def differences(first: Keys, second: Keys) -> dict[str, tuple[str, str]]:
         key: (show_value(first.get(key, "unset")), show_value(second.get(key, "unset")))
         for key in (["preset"] if "preset" in changed else in_both or changed)
     }
+
+
+def _fields(settings: type[Settings]) -> dict[str, FieldInfo]:
+    """By the names of their keys."""
+    return {field.alias or name: field for name, field in settings.model_fields.items()}
+
+
+def _takers(name: str) -> str:
+    """The agents that have an `agent.*` key."""
+    families = [
+        each.family for each in _AGENTS if name in _fields(each) and "class" not in _fields(each)
+    ]
+    return f"{families[0]} agents" if families else "agents with an agent.class"
 
 
 def _unknown_key(key: str, known: dict[str, str], preset: str) -> UserError:

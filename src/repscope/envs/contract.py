@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from repscope.envs.actions import Actions
+from repscope.envs.actions import Actions, Box
 from repscope.errors import UserError, unknown
 from repscope.seeding import derive_seed
 from repscope.settings import NumEnvs, Settings
@@ -44,6 +44,10 @@ class Step:
     """The image that the action led to. It differs from `observation` where an episode ended."""
     level: NDArray[np.int64]
     """The level in which the action was taken."""
+    last_state: NDArray[np.float32] | None = None
+    """The state vector beside `last_observation`, while an agent that takes one trains."""
+    life_lost: NDArray[np.bool_] | None = None
+    """In a game with several lives, where the action cost one."""
 
     @property
     def ended(self) -> NDArray[np.bool_]:
@@ -65,6 +69,7 @@ class Spaces(NamedTuple):
     shape: tuple[int, int, int]
     actions: Actions
     frame_channels: int = 3
+    state_size: int = 0
 
 
 class Environment(ABC):
@@ -83,10 +88,14 @@ class Environment(ABC):
     """Steps a second, in a video."""
     repaint: Repaint | None = None
     """In an environment with variants and colours, draws `poses` again in any of them."""
+    state_size: int = 0
+    """The length of its state vector. 0 if it has none."""
+    records_states: bool = False
+    """Whether steps are to have `last_state`."""
 
     @property
     def spaces(self) -> Spaces:
-        return Spaces(self.observation_shape, self.actions, self.frame_channels)
+        return Spaces(self.observation_shape, self.actions, self.frame_channels, self.state_size)
 
     @abstractmethod
     def reset(self) -> Images:
@@ -116,6 +125,10 @@ class Environment(ABC):
     def level_name(self, level: int) -> str:
         """What to call a level in an image."""
         return f"level {level}"
+
+    def state_vectors(self) -> NDArray[np.float32]:
+        """Each env's state vector beside its current image, [envs, `state_size`]."""
+        return np.zeros((self.num_envs, 0), np.float32)
 
     def factors(self) -> dict[str, NDArray[Any]]:
         """What the environment tells of each env's current image, such as its colour, by name."""
@@ -182,6 +195,9 @@ class EnvSettings(Settings, ABC):
         """The shape of an image, and the actions."""
         with self.build("train", 0, 1) as env:
             return env.spaces
+
+    def has_continuous_actions(self) -> bool:
+        return isinstance(self.spaces().actions, Box)
 
 
 def level_range(num_levels: int, split: Split) -> range:

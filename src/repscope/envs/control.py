@@ -21,6 +21,10 @@ class ControlSettings(ReplayedSettings):
     renderer: Literal["raycast", "opengl"] = "raycast"
     """raycast, which is fast and needs no OpenGL; or opengl, MuJoCo's own."""
 
+    def has_continuous_actions(self) -> bool:
+        """Known without a simulator, which a machine that only plans a study may lack."""
+        return True
+
 
 MEASUREMENT = Rule({"measurement.steps": 2**15, "measurement.num_envs": 32})
 PPO = Rule(

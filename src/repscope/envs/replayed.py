@@ -95,6 +95,7 @@ class ReplayedEnvironment(Environment, Generic[S]):
         older = self._observation[:, self.frame_channels :]
         self._observation = last = np.concatenate([older, self.draw(self.simulators)], axis=1)
         level, ended = self._levels.copy(), terminated | truncated
+        last_state = self.state_vectors() if self.records_states else None
         self._episodes += ended
         return Step(
             observation=self._restart(ended),
@@ -103,6 +104,7 @@ class ReplayedEnvironment(Environment, Generic[S]):
             truncated=truncated,
             last_observation=last,
             level=level,
+            last_state=last_state,
         )
 
     def state_dict(self) -> State:

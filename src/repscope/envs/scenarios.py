@@ -147,6 +147,7 @@ class ScenarioEnvironment(ReplayedEnvironment[S]):
         correlation = settings.correlation if split == "train" else settings.test_correlation
         simulators = [simulator(settings, correlation) for _ in range(num_envs)]
         super().__init__(simulators, env_seeds(seed, split, num_envs), settings)
+        self.state_size = self.poses().shape[1]
 
     @abstractmethod
     def paint(
@@ -168,6 +169,9 @@ class ScenarioEnvironment(ReplayedEnvironment[S]):
 
     def poses(self) -> NDArray[np.float64]:
         return np.array([each.pose() for each in self.simulators])
+
+    def state_vectors(self) -> NDArray[np.float32]:
+        return self.poses().astype(np.float32)
 
     def level_name(self, level: int) -> str:
         return SCENARIOS[level]

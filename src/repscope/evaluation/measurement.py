@@ -4,11 +4,12 @@ from functools import partial
 from typing import cast
 
 import numpy as np
+from torch import nn
 
 from repscope.agents.model import AgentModel, Policy
 from repscope.analysis.latents import encode_all
 from repscope.analysis.layers import Names, find_layers
-from repscope.analysis.metrics import generalisation_bound, measure
+from repscope.analysis.metrics import OBSERVATION, generalisation_bound, measure
 from repscope.analysis.models import Model
 from repscope.analysis.neighbour_metrics import Neighbours
 from repscope.analysis.results import Measurement
@@ -16,8 +17,11 @@ from repscope.analysis.rows import draw_rows
 from repscope.analysis.transitions import Transitions, collect
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config, MeasurementSettings
+from repscope.errors import UserError
+from repscope.networks.pretrained import PretrainedEncoder, short_name
 from repscope.progress import say
 from repscope.seeding import derive_seed
+from repscope.settings import listed
 from repscope.store.results import Evaluation, Generalisation, RunMeasurement
 
 
@@ -29,6 +33,7 @@ def measure_model(model: AgentModel, config: Config) -> RunMeasurement:
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")
     layers = chosen_layers(settings)
     inside = dict.fromkeys(find_layers(model.encoders(), layers), layers)  # of trained ones only
+    pretrained = references(config)
     transitions, optimal = play(model, config, seed)
     on_rows = partial(
         measure,
@@ -39,7 +44,7 @@ def measure_model(model: AgentModel, config: Config) -> RunMeasurement:
         seed=derive_seed(seed, "rows"),
         device=model.device,
     )
-    encoders = model.encoders() | {"untrained": untrained}
+    encoders = model.encoders() | {"untrained": untrained} | pretrained
     measured = on_rows(encoders, shuffles=settings.shuffles, layers=inside)
     with config.env.build("train", 0, 1) as env:
         result = cast(RunMeasurement, {**measured, "world": env.provenance()})
@@ -77,6 +82,17 @@ def generalisation(
     return {"gap": gap, "empirical_bound": bound, "largest_return": largest}
 
 
+def references(config: Config) -> dict[str, nn.Module]:
+    """The pretrained encoders of `measurement.references`, on the run's device."""
+    found: dict[str, nn.Module] = {}
+    for name in listed(config.measurement.references):
+        if (short := short_name(name)) in ("actor", "critic", "shared", "untrained", OBSERVATION):
+            raise UserError(f"a reference cannot be called {short}. Rename the folder of {name}.")
+        encoder = PretrainedEncoder(name, config.env.spaces().frame_channels)
+        found[short] = encoder.to(config.runtime.torch_device())
+    return found
+
+
 def chosen_layers(settings: MeasurementSettings) -> Names:
     return listed(settings.layers) if isinstance(settings.layers, str) else settings.layers
 
@@ -95,8 +111,3 @@ def play(
             level_rows=settings.rows * probes,
             info=listed(settings.targets),
         ), env.optimal_encoders()
-
-
-def listed(names: str) -> list[str]:
-    """The names between the commas."""
-    return [name.strip() for name in names.split(",") if name.strip()]

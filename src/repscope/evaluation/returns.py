@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.models import Model, inference
+from repscope.analysis.models import Model, acting
 from repscope.config.schema import Config
 from repscope.envs.contract import SPLITS, Environment, EnvSettings, Split
 from repscope.envs.episodes import Episode, EpisodeTally, summarise
@@ -112,11 +112,11 @@ def play_episodes(env: Environment, policy: Model, count: int, label: str) -> li
     observation = env.reset()
     actions = env.actions.random(env.num_envs, np.random.default_rng(0))  # idle envs repeat theirs
     with (
-        inference(policy, "the policy") as act,
+        acting(policy, env) as act,
         progress(f"evaluating on {label}", count, "episodes") as task,
     ):
         while (playing := owed > 0).any():
-            actions[playing] = act(observation[playing])
+            actions[playing] = act(observation, playing)
             step = env.step(actions)
             observation = step.observation
             for episode in tally.add(step):

@@ -1,6 +1,5 @@
 """Saliency maps of a run's encoders, its value and its chosen action."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.models import inference
+from repscope.agents.model import AgentModel, Output, Policy
+from repscope.analysis.models import acting
 from repscope.analysis.saliency.attribution import Saliency, saliency
 from repscope.analysis.saliency.sheet import save_sheet
 from repscope.config.schema import Config
@@ -24,7 +23,7 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
 
     The images are of the first observation. The numbers are over all of them.
     """
-    images, masks = _observe(model, config)
+    images, states, masks = _observe(model, config)
     settings, channels = config.saliency, config.env.spaces().frame_channels
     attribute = partial(saliency, baseline=settings.baseline, steps=settings.steps)
 
@@ -43,22 +42,23 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
         path = found.save(folder / f"{name}.png", title=title, frame_channels=channels)
         encoders[name] = numbers(found, path)
 
-    def each_with_its_own_choice(output: Callable[[Tensor, Tensor], Tensor]) -> Saliency:
+    def each_with_its_own_choice(output: Output) -> Saliency:
         parts = []
-        for image in images[:, None]:
+        for row, image in enumerate(images[:, None]):
             own = torch.from_numpy(image).to(model.device)
-            parts.append(attribute(partial(_call, output, own), image))
+            state = None if states is None else torch.from_numpy(states[row, None])
+            parts.append(attribute(partial(_call, output, own, state), image))
         return Saliency(
             observations=images,
             attributions=np.concatenate([part.attributions for part in parts]),
             changes=np.concatenate([part.changes for part in parts]),
         )
 
-    outputs = {"value": model.value_of, "action": model.choice_of}
-    explained = {name: each_with_its_own_choice(output) for name, output in outputs.items()}
+    explained = {name: each_with_its_own_choice(each) for name, each in model.outputs().items()}
     maps = {name: np.abs(each.attributions[0]).sum(axis=(0, 1)) for name, each in explained.items()}
     path, title = folder / "outputs.png", f"Outputs, {caption}"
-    save_sheet(path, images[0], maps, title, frame_channels=channels, ranked=False)
+    if maps:
+        save_sheet(path, images[0], maps, title, frame_channels=channels, ranked=False)
     return {
         "encoders": encoders,
         "outputs": {name: numbers(each, path) for name, each in explained.items()},
@@ -66,17 +66,19 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
     }
 
 
-def _call(output: Callable[[Tensor, Tensor], Tensor], own: Tensor, images: Tensor) -> Tensor:
-    return output(images.to(own.device), own)
+def _call(output: Output, own: Tensor, state: Tensor | None, images: Tensor) -> Tensor:
+    return output(images.to(own.device), own, state)
 
 
-def _observe(model: AgentModel, config: Config) -> tuple[Images, NDArray[np.bool_] | None]:
-    """What some envs see a while into play, and where the body is in each channel of that."""
+def _observe(
+    model: AgentModel, config: Config
+) -> tuple[Images, NDArray[np.float32] | None, NDArray[np.bool_] | None]:
+    """What some envs see a while into play, their states, and where the body is in each channel."""
     settings, seed = config.saliency, derive_seed(config.seed, "saliency")
     policy = Policy(model, seed, evaluating=True)
     with (
         config.env.build(settings.split, seed, settings.observations) as env,
-        inference(policy, "the policy") as act,
+        acting(policy, env) as act,
     ):
         observation, ended = env.reset(), np.ones(env.num_envs, bool)
         masks = np.zeros(observation.shape, bool)
@@ -87,4 +89,5 @@ def _observe(model: AgentModel, config: Config) -> tuple[Images, NDArray[np.bool
             if (body := env.body()) is not None:
                 masks = np.roll(masks, -env.frame_channels, axis=1)
                 masks[:, -env.frame_channels :], masks[ended] = body[:, None], body[ended, None]
-        return observation, None if body is None else masks
+        states = None if config.agent.state_vector == "none" else env.state_vectors()
+        return observation, states, None if body is None else masks

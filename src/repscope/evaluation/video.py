@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.models import Model, inference
+from repscope.analysis.models import Model, acting
 from repscope.config.schema import Config
 from repscope.envs.contact_sheet import enlarged
 from repscope.envs.contract import SPLITS, Environment, Images
@@ -38,7 +38,7 @@ def _play(env: Environment, policy: Model) -> list[Images]:
     observation, finished = env.reset(), np.zeros(env.num_envs, bool)
     frames: list[Images] = []
     with (
-        inference(policy, "the policy") as act,
+        acting(policy, env) as act,
         progress("recording", _MOST_FRAMES, "frames") as task,
     ):
         while len(frames) < (_FEWEST_FRAMES if finished.all() else _MOST_FRAMES):

@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from repscope import user_code
 from repscope.errors import UserError
-from repscope.networks.devices import ConvolutionStack, to_device
+from repscope.networks.devices import ConvolutionStack
 from repscope.networks.initialisation import Initialisation, orthogonal
-
-Shape = tuple[int, int, int]
+from repscope.networks.inputs import Shape, as_input
+from repscope.networks.pretrained import PretrainedEncoder
+from repscope.networks.user_encoders import UserEncoder
 
 _IMPALA_SIZES = {1: ((16, 32, 32), 256), 2: ((24, 44, 44), 360), 4: ((32, 64, 64), 512)}
 """Each stage's channels and the size of Z, by width. Width multiplies the parameters."""
@@ -57,46 +58,46 @@ class ResidualBlock(nn.Module):
 
 
 @final
-class UserEncoder(nn.Module):
-    """A user's module. It is made from the image's shape, and is given floats from 0 to 255."""
+class PerFrameEncoder(nn.Module):
+    """One encoder for each frame of a stack. Z is the newest frame's latent."""
 
-    def __init__(self, reference: str, shape: Shape) -> None:
+    def __init__(self, inner: "ConvolutionalEncoder | OtherEncoder", channels: int) -> None:
         super().__init__()
-        kind = user_code.load(reference)
-        try:
-            self.module = kind(shape)
-            with torch.no_grad():
-                latents = self.module.eval()(torch.zeros(2, *shape))
-        except (TypeError, RuntimeError, AttributeError) as error:
-            raise UserError(
-                f"the encoder {reference} must be a module that is made from the shape {shape} "
-                f"and takes a batch of such images, but: {error}"
-            ) from error
-        if not isinstance(latents, Tensor) or latents.ndim != 2 or len(latents) != 2:
-            raise UserError(f"the encoder {reference} must give one tensor, [batch, features].")
-        if any("BatchNorm" in type(layer).__name__ for layer in self.modules()):
-            raise UserError(
-                f"the encoder {reference} has batch normalisation, so its policy would depend on "
-                "the other rows of a chunk. Use GroupNorm or LayerNorm."
-            )
-        self.latent_size = latents.shape[1]
-        self.register_buffer("_model", torch.empty(0), persistent=False)
-        self.train()
+        self.inner, self.latent_size, self._channels = inner, inner.latent_size, channels
 
     def forward(self, images: Tensor) -> Tensor:
-        own = as_input(images, self.get_buffer("_model"))
-        latent: Tensor = self.module(own.clone() if own is images else own)  # it may write there
-        return latent
+        return self.whole(images[:, -self._channels :])
+
+    def whole(self, images: Tensor) -> Tensor:
+        """Every frame's latent side by side, oldest first."""
+        latents: Tensor = self.inner(images.reshape(-1, self._channels, *images.shape[2:]))
+        return latents.reshape(len(images), images.shape[1] // self._channels * self.latent_size)
+
+    def probed_layers(self) -> dict[str, nn.Module]:
+        return self.inner.probed_layers() if isinstance(self.inner, ConvolutionalEncoder) else {}
 
 
-Encoder = ConvolutionalEncoder | UserEncoder
+OtherEncoder = UserEncoder | PretrainedEncoder
+Encoder = ConvolutionalEncoder | OtherEncoder
+BUILT_IN = ("impala", "small", "nature")
 
 
-def make_encoder(name: str, shape: Shape, width: int, start: Initialisation) -> Encoder:
-    """`impala`, `small`, or the user's own class."""
+def make_encoder(
+    name: str, shape: Shape, frame_channels: int, width: int, start: Initialisation
+) -> Encoder:
+    """A built-in encoder, or any other."""
     if name == "impala":
         return _impala(shape, width, start)
-    return _small(shape, start) if name == "small" else UserEncoder(name, shape)
+    if name in BUILT_IN:
+        return (_small if name == "small" else _nature)(shape, start)
+    return other_encoder(name, shape, frame_channels)
+
+
+def other_encoder(name: str, shape: Shape, frame_channels: int) -> OtherEncoder:
+    """A pretrained model, or the user's own class."""
+    if user_code.is_pretrained(name):
+        return PretrainedEncoder(name, frame_channels).for_stacks(shape[0])
+    return UserEncoder(name, shape)
 
 
 def _impala(shape: Shape, width: int, start: Initialisation) -> ConvolutionalEncoder:
@@ -123,8 +124,11 @@ def _small(shape: Shape, start: Initialisation) -> ConvolutionalEncoder:
     return ConvolutionalEncoder(shape, layers, 64, start)
 
 
-def as_input(
-    images: Tensor, model: Tensor, layout: torch.memory_format = torch.contiguous_format
-) -> Tensor:
-    """Images on a tensor's device and of its type. They travel before they are widened."""
-    return to_device(torch.as_tensor(images), model.device).to(model.dtype, memory_format=layout)
+def _nature(shape: Shape, start: Initialisation) -> ConvolutionalEncoder:
+    """The three convolutions of Mnih et al. (2015)."""
+    if min(shape[1:]) < 36:
+        raise UserError("the nature encoder needs 36 pixels a side. Set agent.encoder=small.")
+    layers: list[nn.Module] = []
+    for sizes in ((shape[0], 32, 8, 4), (32, 64, 4, 2), (64, 64, 3, 1)):
+        layers += [orthogonal(nn.Conv2d(*sizes), math.sqrt(2)), nn.ReLU(inplace=True)]
+    return ConvolutionalEncoder(shape, layers[:-1], 512, start)

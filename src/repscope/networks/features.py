@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from repscope.errors import UserError
 from repscope.networks.devices import ConvolutionStack
-from repscope.networks.encoders import Shape, as_input
 from repscope.networks.initialisation import centre_tap, orthogonal
+from repscope.networks.inputs import Shape, as_input
 
 
 @final

@@ -143,7 +143,11 @@ class SquashedGaussian:
         self.mean, raw_scale = outputs.chunk(2, dim=1)
         self.log_scale = lowest + (highest - lowest) / 2 * (raw_scale.tanh() + 1)
 
-    def sample(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    def sample(self, generator: torch.Generator) -> Tensor:
+        """One action a row, without gradient."""
+        return self.reparameterised(generator)[0].detach()
+
+    def reparameterised(self, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """An action a row, and its log π, [batch]. Both carry gradient."""
         return self.from_noise(normal_like(self.mean, generator))
 
@@ -152,6 +156,12 @@ class SquashedGaussian:
         y = self.mean + self.log_scale.exp() * noise
         normal = -0.5 * (noise.square() + math.log(2 * math.pi)) - self.log_scale
         return y.tanh(), (normal - 2 * (math.log(2) - y - softplus(-2 * y))).sum(dim=1)
+
+    def log_probability(self, actions: Tensor) -> Tensor:
+        """log π(a), [batch]. An action that was rounded to ±1 counts as one step short of it."""
+        limit = 1 - torch.finfo(actions.dtype).eps
+        y = actions.clamp(-limit, limit).atanh()
+        return self.from_noise((y - self.mean) / self.log_scale.exp())[1]
 
 
 Distribution = Categorical | MultiCategorical | Gaussian

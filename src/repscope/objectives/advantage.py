@@ -13,8 +13,6 @@ from repscope.toolkit import NonNegative, orthogonal
 class Advantage(Objective):
     """Predict the advantage from the latent and the action."""
 
-    families = ("on-policy",)
-
     class Settings(Objective.Settings):
         weight: NonNegative = 0.25
         """The loss's weight."""

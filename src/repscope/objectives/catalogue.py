@@ -31,6 +31,9 @@ def find_objective(key: str, table: Keys) -> tuple[type[Objective], Objective.Se
             raise UserError(f"{reference}'s Settings must extend repscope.Objective.Settings.")
         if (kind.loss, kind.update) == (Objective.loss, Objective.update):
             raise UserError(f"{reference} does nothing. Give it a method loss(self, batch).")
+    for need in {kind.needs} if isinstance(kind.needs, str) else kind.needs:
+        if need != "target":
+            raise UserError(f'{key} needs {need}, but only "target" is ever prepared.')
     for field in values:
         if field not in kind.Settings.model_fields:
             known = [f"{key}.{each}" for each in kind.Settings.model_fields]

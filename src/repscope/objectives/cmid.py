@@ -19,6 +19,7 @@ from repscope.toolkit import Count, NonNegative, Positive, Rule, mlp, to_device
 
 _LEAST_STD = 1e-6
 _UNITS_A_CHUNK = {"cpu": 2**21, "cuda": 2**27}
+_DISTANCES_A_CHUNK = 2**24
 
 
 class Samples(NamedTuple):
@@ -32,10 +33,14 @@ class Samples(NamedTuple):
 class Cmid(Objective):
     """Make each feature independent of the others, given its own past and the last action."""
 
-    requires = {"agent.algorithm": "svea", "agent.per_frame": True}
-    roles = ("critic",)
+    needs = ("target",)
+    requires = (Rule({"agent.per_frame": True}, {"stacked": True}),)
+    published_algorithm = "svea"
+    run_defaults = (Rule({"agent.per_frame": True}, {"family": "off-policy"}),)
 
     preset_defaults = (
+        Rule({"sampled": True, "encoder_learning_rate": 1e-4}, {"family": "on-policy"}),
+        Rule({"hidden_size": 64}, {"preset": ("assembly", "minigrid")}),
         Rule({"encoder_learning_rate": 1e-4, "hidden_size": 128}, {"preset": "shortcut"}),
         Rule({"weight": 0.5}, {"preset": "correlated", "env.task": "cartpole_swingup"}),
     )
@@ -80,8 +85,9 @@ class Cmid(Objective):
         )
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
-        # 1. The latents z of every view.
-        latents = batch.view_latents.flatten(0, 1)
+        # 1. The latents z of both views.
+        views = batch.shifted_observations, batch.convolved_observations
+        latents = torch.cat([batch.encode(view) for view in views])
         detached = latents.detach()
         # 2. The condition that each came from.
         condition = self.condition(batch)
@@ -109,8 +115,8 @@ class Cmid(Objective):
     def condition(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The previous latents p and the previous actions b, once for each view."""
         before = batch.shift(batch.previous_observations, self.host.generator)
-        latents = batch.encode_target(before).repeat(views := len(batch.view_latents), 1)
-        actions = batch.previous_actions.repeat(views, 1)
+        latents = batch.encode_target(before).repeat(2, 1)
+        actions = batch.previous_actions.repeat(2, 1).to(latents.dtype)
         if self.settings.conditioned:
             return latents, actions
         return torch.ones_like(latents), torch.zeros_like(actions)  # c says only which feature
@@ -172,15 +178,18 @@ def nearest_rows(previous_latents: Tensor, previous_actions: Tensor, k: int) -> 
         (each - each.mean(dim=0)) / each.std(dim=0).clamp(min=_LEAST_STD)
         for each in (previous_latents, previous_actions)
     )
-    rows = torch.arange(count := len(latents), device=latents.device)
-    after = (rows[:, None] + rows) % count
-    distances = (latents.T[:, after] - latents.T[:, :, None]).square_()
-    distances += (actions[after] - actions[:, None]).square_().sum(dim=2)
-    offsets = []
-    for _ in range(k):
-        offsets.append(distances.min(dim=2, keepdim=True).indices)
-        distances.scatter_(2, offsets[-1], torch.inf)
-    return (rows[:, None] + torch.cat(offsets, dim=2)) % count
+    every, found = torch.arange(count := len(latents), device=latents.device), []
+    width = count * max(latents.shape[1], actions.shape[1])
+    for rows in torch.split(every, max(1, _DISTANCES_A_CHUNK // width)):
+        after = (rows[:, None] + every) % count
+        distances = (latents.T[:, after] - latents.T[:, rows, None]).square_()
+        distances += (actions[after] - actions[rows, None]).square_().sum(dim=2)
+        offsets = []
+        for _ in range(k):
+            offsets.append(distances.min(dim=2, keepdim=True).indices)
+            distances.scatter_(2, offsets[-1], torch.inf)
+        found.append((rows[:, None] + torch.cat(offsets, dim=2)) % count)
+    return torch.cat(found, dim=1)
 
 
 def _samples(features: Tensor, own: Tensor, rest: Tensor) -> Samples:

@@ -8,14 +8,15 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from repscope import Batch, Host, Objective
-from repscope.toolkit import Count, Positive
+from repscope.toolkit import Count, Positive, Rule
 
 
 class Curl(Objective):
     """Match each image with another shift of itself, and with no other image."""
 
-    requires = {"agent.algorithm": "sac", "agent.shifts": True}
-    roles = ("critic",)
+    needs = ("target",)
+    published_algorithm = "sac"
+    run_defaults = (Rule({"agent.shifts": True}, {"agent.algorithm": "sac"}),)
 
     class Settings(Objective.Settings):
         learning_rate: Positive = 1e-3
@@ -35,7 +36,7 @@ class Curl(Objective):
         if batch.number % self.settings.interval:
             return {}
         keys = batch.encode_target(batch.shift(batch.observations, self.host.generator))
-        logits = batch.latents @ self.bilinear @ keys.T
+        logits = batch.encode(batch.shifted_observations) @ self.bilinear @ keys.T
         loss = cross_entropy(logits, torch.arange(len(keys), device=keys.device))
         self.adam.zero_grad()
         torch.autograd.backward(self.settings.weight * loss)

@@ -1,7 +1,7 @@
 """DrAC (Raileanu et al., 2021): a shifted image should get the same policy, or the same value.
 
 on the actor:   −mean log π(a | aug(o)), with a drawn from π(· | o)
-on the critic:  ½·mean((V(aug(o)) − sg V(o))²)
+on the critic:  ½·mean((V(aug(o)) − sg V(o))²), or off-policy with Q(·, a) for V
 """
 
 from torch import Tensor
@@ -13,9 +13,10 @@ from repscope.toolkit import Count, NonNegative, Rule, random_shift
 class Drac(Objective):
     """Give a shifted image the same policy (on the actor) or value (on the critic)."""
 
-    families = ("on-policy",)
-
-    preset_defaults = (Rule({"padding": 1}, {"preset": ("assembly", "shortcut")}),)
+    preset_defaults = (
+        Rule({"padding": 4}, {"family": "off-policy"}),
+        Rule({"padding": 1}, {"preset": ("assembly", "shortcut", "minigrid")}),
+    )
 
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1

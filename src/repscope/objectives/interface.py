@@ -3,15 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from repscope.envs.actions import Actions, Box
-from repscope.errors import UserError
 from repscope.networks.devices import to_device
-from repscope.networks.policies import Distribution
+from repscope.networks.policies import Distribution, SquashedGaussian
 from repscope.registry import Rule
 from repscope.settings import NonNegative, Settings
 
@@ -39,12 +38,27 @@ class Host:
 
     def features(self, actions: Tensor) -> Tensor:
         """Actions as a network's input: one-hot if discrete, else clipped to their range."""
-        if not isinstance(self.actions, Box):
-            choices = zip(actions.reshape(len(actions), -1).T, self.actions.sizes, strict=True)
-            ones = [a[:, None] == torch.arange(size, device=a.device) for a, size in choices]
-            return torch.cat(ones, dim=1).float()
-        ends = torch.tensor([self.actions.low, self.actions.high], dtype=actions.dtype)
-        return actions.clamp(*to_device(ends, actions.device))
+        return action_features(actions, self.actions)
+
+
+def action_features(actions: Tensor, space: Actions) -> Tensor:
+    """[batch, the space's size]."""
+    if not isinstance(space, Box):
+        choices = zip(actions.reshape(len(actions), -1).T, space.sizes, strict=True)
+        ones = [a[:, None] == torch.arange(size, device=a.device) for a, size in choices]
+        return torch.cat(ones, dim=1).float()
+    ends = torch.tensor([space.low, space.high], dtype=actions.dtype)
+    return actions.clamp(*to_device(ends, actions.device))
+
+
+class Sequence(NamedTuple):
+    """Each row's transition and those after it. Every field is [steps, batch, ...]."""
+
+    actions: Tensor
+    rewards: Tensor
+    next_observations: Tensor
+    valid: Tensor
+    """False past the end of the episode or of the data, where the last valid step is repeated."""
 
 
 class Batch(ABC):
@@ -97,66 +111,79 @@ class Batch(ABC):
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
         """z and z′ from another encoder, such as a target, without gradient."""
 
-    # Only on-policy agents offer these.
-
-    @property
-    def advantages(self) -> Tensor:
-        """Â, [batch], standardised over all the data that the minibatch is drawn from."""
-        raise _only("on-policy", "advantages")
-
-    def policy(self, latents: Tensor) -> Distribution:
-        """π(· | z), for an objective on the actor."""
-        raise _only("on-policy", "policy")
-
-    def value(self, latents: Tensor) -> Tensor:
-        """V(z), [batch], for an objective on the critic."""
-        raise _only("on-policy", "value")
-
-    # Only off-policy agents offer these.
+    # Every agent offers the rest too. They are not abstract, so that a test's batch may lack them.
 
     @property
     def number(self) -> int:
-        """Which of the agent's updates this is, from 0."""
-        raise _only("off-policy", "number")
-
-    @property
-    def view_latents(self) -> Tensor:
-        """z of each augmented view of o that the critic sees, [views, batch, latent size]."""
-        raise _only("off-policy", "view_latents")
-
-    @property
-    def target_next_latents(self) -> Tensor:
-        """z′ from the critic's target encoder."""
-        raise _only("off-policy", "target_next_latents")
+        """Which of the host's updates with objectives this is, from 0."""
+        raise NotImplementedError
 
     @property
     def previous_observations(self) -> Tensor:
         """The observation before o, which on an episode's first step is o."""
-        raise _only("off-policy", "previous_observations")
+        raise NotImplementedError
 
     @property
     def previous_actions(self) -> Tensor:
-        """The action that led to o, which on an episode's first step is 0."""
-        raise _only("off-policy", "previous_actions")
+        """The `features` of the action that led to o, which on an episode's first step are 0."""
+        raise NotImplementedError
 
     def same_episode_observations(self, generator: torch.Generator) -> Tensor:
         """o′ of a transition of each row's episode that is more than one step from that row.
 
-        Where the buffer holds none, it is of any transition.
+        Where the rollout or the buffer holds none, it is of any transition.
         """
-        raise _only("off-policy", "same_episode_observations")
+        raise NotImplementedError
+
+    def sequence(self, steps: int) -> Sequence:
+        """So many consecutive transitions for each row, beginning with its own."""
+        raise NotImplementedError
+
+    @property
+    def shifted_observations(self) -> Tensor:
+        """o, randomly shifted. Like the next two, it is the agent's own view if it has one."""
+        raise NotImplementedError
+
+    @property
+    def shifted_next_observations(self) -> Tensor:
+        """o′, likewise."""
+        raise NotImplementedError
+
+    @property
+    def convolved_observations(self) -> Tensor:
+        """o after SVEA's random convolution, as floats from 0 to 255."""
+        raise NotImplementedError
 
     def shift(self, pictures: Tensor, generator: torch.Generator) -> Tensor:
-        """Any images, with the `random_shift` that the agent gives its own."""
-        raise _only("off-policy", "shift")
+        """Any images, with the `random_shift` that those views have."""
+        raise NotImplementedError
+
+    @property
+    def view_latents(self) -> Tensor:
+        """z of each view of o that the agent trains on, [views, batch, latent size]."""
+        raise NotImplementedError
+
+    @property
+    def target_next_latents(self) -> Tensor:
+        """z′ from the target encoder. See `Objective.needs`."""
+        raise NotImplementedError
 
     def encode_target(self, pictures: Tensor) -> Tensor:
-        """Any images' latents, from the critic's target encoder."""
-        raise _only("off-policy", "encode_target")
+        """Any images' latents, likewise."""
+        raise NotImplementedError
 
+    @property
+    def advantages(self) -> Tensor:
+        """Â, [batch], standardised: GAE, or off-policy Q(o, a) − Q(o, a fresh action)."""
+        raise NotImplementedError
 
-def _only(family: str, part: str) -> UserError:
-    return UserError(f"an objective asks for batch.{part}, which only {family} agents have.")
+    def policy(self, latents: Tensor) -> Distribution | SquashedGaussian:
+        """π(· | z), for an objective on the actor. Older frames and any state are the rows' own."""
+        raise NotImplementedError
+
+    def value(self, latents: Tensor) -> Tensor:
+        """V(z), or off-policy the lesser Q(z, a), [batch], for an objective on the critic."""
+        raise NotImplementedError
 
 
 class Objective(nn.Module):
@@ -173,13 +200,19 @@ class Objective(nn.Module):
         weight: NonNegative = 1.0
         """Multiplies the terms of `loss`. At 0 they are only logged, and `update` is skipped."""
 
-    requires: ClassVar[Mapping[str, Any]] = {}
+    needs: ClassVar[tuple[str, ...]] = ()
+    """("target",) has the host keep a moving average of its encoder, as off-policy critics do."""
+    requires: ClassVar[Mapping[str, Any] | tuple[Rule, ...]] = {}
     """Settings that the run must have, by key. They are filled in, and a conflict is an error."""
     roles: ClassVar[tuple[str, ...]] = ("actor", "critic")
     """The networks that it may be attached to."""
     families: ClassVar[tuple[str, ...]] = ("on-policy", "off-policy")
     """The agents that it may be attached to."""
 
+    published_algorithm: ClassVar[str] = ""
+    """Naming it on the critic picks this off-policy algorithm, if none is named and it can act."""
+    run_defaults: ClassVar[tuple[Rule, ...]] = ()
+    """Defaults that it gives to the run's other keys."""
     preset_defaults: ClassVar[tuple[Rule, ...]] = ()
     """Its settings on the presets and tasks where they differ from the fields' defaults."""
     scale_caps: ClassVar[tuple[Rule, ...]] = ()

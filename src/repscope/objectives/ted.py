@@ -9,18 +9,15 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, softplus
 
 from repscope import Batch, Host, Objective
-from repscope.toolkit import to_device
+from repscope.toolkit import Rule, to_device
 
 
 class Ted(Objective):
     """Tell the next step from other images, with a classifier that takes features one by one."""
 
-    requires = {
-        "agent.algorithm": "svea",
-        "agent.shared_encoder": True,
-        "agent.shared_features": True,
-    }
-    roles = ("critic",)
+    needs = ("target",)
+    published_algorithm = "svea"
+    run_defaults = (Rule({"agent.shared_features": True}, {"family": "off-policy"}),)
 
     def __init__(self, settings: Objective.Settings, host: Host) -> None:
         super().__init__(settings, host)
@@ -28,8 +25,10 @@ class Ted(Objective):
         self.constant = nn.Parameter(torch.randn(()).sign())
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
-        generator, x, own = self.host.generator, batch.view_latents, batch.target_next_latents
-        rows = len(own)
+        views = batch.shifted_observations, batch.convolved_observations
+        x = torch.stack([batch.encode(view) for view in views])
+        own = batch.encode_target(batch.shifted_next_observations)
+        generator, rows = self.host.generator, len(own)
         others = (
             torch.arange(rows) + torch.randint(1, rows, x.shape[:2], generator=generator)
         ) % rows

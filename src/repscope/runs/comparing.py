@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
+from repscope.analysis.latents import named_encoders
 from repscope.analysis.layers import Layers, find_layers
 from repscope.analysis.metrics import Measurer, Settings, check_request
 from repscope.analysis.models import Model
@@ -16,10 +17,12 @@ from repscope.config.keys import Override, read_overrides
 from repscope.config.runtime import RuntimeSettings
 from repscope.config.schema import Config, MeasurementSettings
 from repscope.errors import UserError
-from repscope.evaluation.measurement import chosen_layers, play
+from repscope.evaluation.measurement import chosen_layers, play, references
 from repscope.files import check_image_path
+from repscope.networks.pretrained import short_name
 from repscope.runs.run import Run, load_run
 from repscope.seeding import derive_seed
+from repscope.settings import listed
 from repscope.store.results import ComparisonResult
 
 Source = Run | str | Path | Transitions
@@ -30,7 +33,7 @@ _SAME = ("preset", "env.task", "env.num_levels", "env.difficulty", "env.legacy")
 
 def compare(
     *sources: Source,
-    encoders: Mapping[str, Model] | None = None,
+    encoders: Mapping[str, Model | str] | None = None,
     settings: Sequence[Override] = (),
     discount: float | None = None,
     layers: Layers = False,
@@ -74,7 +77,7 @@ def compare(
 def compare_named(
     runs: dict[str, Run],
     others: list[Transitions],
-    encoders: Mapping[str, Model],
+    encoders: Mapping[str, Model | str],
     settings: Sequence[Override],
     discount: float | None,
     layers: Layers,
@@ -89,7 +92,9 @@ def compare_named(
     }
     discount = (first.agent.discount if first else 0.99) if discount is None else discount
     check_request(encoders, discount, rows=measurement.rows, seed=seed)
-    if not (every := own | dict(encoders)):
+    pretrained = {short_name(name): name for name in listed(measurement.references)}
+    extra = references(first) if first else named_encoders(pretrained, runtime.torch_device())
+    if not (every := own | extra | named_encoders(encoders, runtime.torch_device())):
         raise UserError('there is no encoder to compare. Add encoders={"name": encoder}.')
     find_layers(every, layers := layers or chosen_layers(measurement))
 

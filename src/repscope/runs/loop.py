@@ -13,6 +13,7 @@ from repscope.evaluation.returns import evaluate_in_training
 from repscope.progress import Task, progress
 from repscope.runs.health import CollapseWatch, geometry
 from repscope.runs.stopping import Abandoned, Stop
+from repscope.runs.transfer import Transfer
 from repscope.state import State
 from repscope.store.checkpoints import copied, save_checkpoint
 from repscope.store.folder import RunFolder
@@ -25,8 +26,10 @@ _SECONDS_BETWEEN_COPIES = 1.0
 class TrainingLoop:
     """Takes a learner to the end of its run, from the start or from a checkpoint."""
 
-    def __init__(self, config: Config, checkpoint: State | None) -> None:
-        self._config, self._means = config, Means()
+    def __init__(
+        self, config: Config, checkpoint: State | None, transfer: Transfer | None = None
+    ) -> None:
+        self._config, self._means, self.transfer = config, Means(), transfer
         self._seconds, self._log_position = 0.0, 0
         self._shifted = bool(checkpoint and checkpoint["shifted"])
         self._unreported: int | None = checkpoint.get("unreported") if checkpoint else -1
@@ -38,7 +41,8 @@ class TrainingLoop:
         """A copy of a recent state that is not on disk, in case an update has to be abandoned."""
         self._saved_at = self._copied_at = time.monotonic()
         self.learner = config.make_learner(
-            config.env.make("test" if self._shifted else "train", config.seed)
+            config.env.make("test" if self._shifted else "train", config.seed),
+            transfer.apply if transfer else None,
         )
         if checkpoint:
             self.learner.load_state_dict(checkpoint["learner"])

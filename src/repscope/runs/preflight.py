@@ -4,9 +4,12 @@ from repscope.analysis.layers import find_layers
 from repscope.config import code
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config, build_config
-from repscope.evaluation.measurement import chosen_layers, listed
+from repscope.evaluation.intervention import check_variable
+from repscope.evaluation.measurement import chosen_layers, references
 from repscope.progress import say
 from repscope.seeding import seeded_torch
+from repscope.settings import listed
+from repscope.user_code import is_pretrained
 
 
 def preflight(config: Config, *, measuring: bool) -> None:
@@ -15,17 +18,28 @@ def preflight(config: Config, *, measuring: bool) -> None:
     with config.env.build("test", 0, 1) as env:
         env.reset()
         env.targets(listed(config.measurement.targets))
+        config.agent.state_sizes(env.spaces)
+        for name in listed(config.intervention.erase):
+            check_variable(name, env, config)
+    references(config)
     if config.measurement.layers:
         find_layers(config.make_model().encoders(), chosen_layers(config.measurement))
-    if references := code.references(config.flat()):
-        objective = any(key.endswith(".class") for key in references)
+    if own_code := code.references(config.flat()):
+        objective = any(key.endswith(".class") for key in own_code)
         keys = config.agent.rehearsal(config.env.num_envs, real_minibatch=objective)
         rehearsal = build_config(config.flat() | keys)
         with seeded_torch(0), rehearsal.env.build("train", 0, rehearsal.env.num_envs) as env:
             learner = rehearsal.make_learner(env)
-            while not learner.advance():
+            while not learner.advance() and rehearsal.agent.untrained_parts(
+                learner.step // rehearsal.steps_per_rollout, rehearsal.env.num_envs
+            ):
                 pass
             learner.state_dict()
+    if is_pretrained(config.agent.encoder) and config.agent.augments:
+        say(
+            f"warning: {config.agent.name} augments its images, so {config.agent.encoder} encodes "
+            "them anew in each update. With plain sac, each frame is encoded once."
+        )
     if missed := config.untrained_parts:
         event, key = (
             ("shifts", "shift.step") if config.correlation_shift_step else ("ends", "steps")

@@ -13,10 +13,11 @@ from repscope.config import code
 from repscope.config.experiment import Experiment, describe_scale, override
 from repscope.config.keys import Override, read_overrides
 from repscope.config.runtime import RuntimeSettings, check_device
-from repscope.config.schema import Config
+from repscope.config.schema import EXTRAS, Config
 from repscope.dotted import Keys, flatten
 from repscope.envs.contract import Environment, Split
 from repscope.errors import UserError
+from repscope.evaluation import intervention
 from repscope.evaluation.measurement import generalisation, measure_model
 from repscope.evaluation.returns import evaluate_model
 from repscope.evaluation.saliency import explain_model
@@ -29,9 +30,22 @@ from repscope.settings import whole_number
 from repscope.store.damage import repair
 from repscope.store.folder import RunFolder
 from repscope.store.log import read_metrics
-from repscope.store.results import EvaluationFile, InformationFile, RunSaliency, SaliencyFile, Stamp
+from repscope.store.results import (
+    EvaluationFile,
+    InformationFile,
+    InterventionFile,
+    RunSaliency,
+    SaliencyFile,
+    Stamp,
+)
 from repscope.store.weights import load_weights, weights_step
 from repscope.version import VERSION
+
+_INTERVENTION_KEYS = (
+    "intervention.controls",
+    *(f"evaluation.{key}" for key in ("episodes", "num_envs")),
+    *(f"measurement.{key}" for key in ("steps", "num_envs", "rows")),
+)
 
 
 def load_run(
@@ -156,6 +170,37 @@ class Run:
             SaliencyFile, self._result("saliency.json", "saliency", explain, overrides, again)
         )
 
+    def intervene(self, erase: str, *overrides: Override, again: bool = False) -> InterventionFile:
+        """The returns with one variable erased from the acting latent, as in `intervention.json`.
+
+        `erase` is a target, a factor, `"action"`, `"value"` or `"level"`. A saved result for the
+        same step and settings is reused, unless `again` is set. `overrides` may change
+        `intervention.*`, `evaluation.*`, `measurement.*` and `runtime.*`.
+        """
+        config = self._overridden(overrides, "intervention", "evaluation", "measurement")
+        keys = config.flat()
+        stamp = self._stamp(config, {key: keys[key] for key in _INTERVENTION_KEYS})
+        result = cast(InterventionFile, saved := self._saved("intervention.json"))
+        with self._working(config) as model:
+            known = result["erased"] if _answers(saved, stamp) else {}
+            if again or erase not in known:
+                erased = known | {erase: intervention.erase(model, config, erase)}
+                intact = result["intact"] if known else evaluate_model(model, config)["splits"]
+                result = {**stamp, "intact": intact, "erased": erased}
+                self._save("intervention.json", result)
+        return {**result, "erased": {erase: result["erased"][erase]}}
+
+    def _stamp(self, config: Config, settings: Keys) -> Stamp:
+        scale = self._folder.record().scale
+        return {
+            "step": self.step,
+            "shift": config.correlation_shift_step,
+            "scale": scale,
+            "modified": Experiment(config, scale).modified,
+            "settings": settings,
+            "version": VERSION,
+        }
+
     def _result_file(self, name: str) -> Path:
         """At the top of the folder for the weights that stand for the run, else in `snapshots`."""
         if self.step == (self._correlation_shift or weights_step(self._folder.weights_file)):
@@ -180,15 +225,8 @@ class Run:
         overrides: tuple[Override, ...],
         again: bool,
     ) -> Json:
-        config, scale = self._overridden(overrides, section), self._folder.record().scale
-        stamp: Stamp = {
-            "step": self.step,
-            "shift": config.correlation_shift_step,
-            "scale": scale,
-            "modified": Experiment(config, scale).modified,
-            "settings": getattr(config, section).model_dump(),
-            "version": VERSION,
-        }
+        config = self._overridden(overrides, section)
+        stamp = self._stamp(config, getattr(config, section).model_dump())
         own, keys = self._config.flat(), config.flat()
         elsewhere = {k: v for k, v in keys.items() if k.startswith("env.") and own.get(k) != v}
         if not (again or elsewhere) and _answers(saved := self._saved(name), stamp):
@@ -200,10 +238,10 @@ class Run:
         self._save(name, result)
         return result
 
-    def _overridden(self, overrides: tuple[Override, ...], section: str) -> Config:
+    def _overridden(self, overrides: tuple[Override, ...], *sections: str) -> Config:
         keys = read_overrides(overrides)
         config = override(self._config.model_copy(update={"runtime": self._runtime}), keys)
-        free = [section, "runtime", *(["env"] if section == "evaluation" else [])]
+        free = [*sections, "runtime", *["env"] * (sections == ("evaluation",))]
         for key in keys:
             if key.partition(".")[0] not in free:
                 listed = ", ".join(f"{each}.*" for each in free)
@@ -264,7 +302,7 @@ class Run:
 
 
 def _answers(saved: Json, stamp: Stamp) -> bool:
-    """Whether a saved result is the one asked for. It may have layers or targets besides."""
+    """Whether a saved result is the one asked for. It may have a measurement's extras besides."""
     asked, held = flatten(stamp), flatten(saved)
-    extras = ("settings.layers", "settings.targets")
+    extras = [f"settings.{key}" for key in EXTRAS]
     return all(k in held and held[k] == v for k, v in asked.items() if v or k not in extras)

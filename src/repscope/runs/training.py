@@ -19,8 +19,10 @@ from repscope.runs.loop import TrainingLoop
 from repscope.runs.preflight import preflight
 from repscope.runs.run import Run
 from repscope.runs.stopping import stop_requests
+from repscope.runs.transfer import Transfer, warn_of_changed_sources
 from repscope.seeding import derive_seed, seeded_torch
-from repscope.store.checkpoints import load_checkpoint
+from repscope.settings import listed
+from repscope.store.checkpoints import load_checkpoint, newest_step
 from repscope.store.damage import repair
 from repscope.store.folder import RunFolder
 from repscope.store.log import mend_log
@@ -82,6 +84,7 @@ def train_experiment(
     """
     repair(folder)
     config = (experiment := as_begun(experiment, folder)).config
+    warn_of_changed_sources(config, folder)
     if is_complete(folder, config):
         remove_leftovers(folder.path)
         say(f"{folder.path} is complete, at step {folder.record().step:,}.")
@@ -89,19 +92,24 @@ def train_experiment(
     check_tracking(config)
     with naming_lack_of_memory(), config.runtime.applied(), code.importable(config.flat()):
         preflight(config, measuring=bool(config.measurement.interval))
+        transfer = Transfer(config, folder) if newest_step(folder.checkpoints) is None else None
         with seeded_torch(derive_seed(config.seed, "global")), folder.locked():
             if not is_complete(folder, config):  # else another process had the lock, and finished
-                _train_locked(experiment, folder, until)
+                _train_locked(experiment, folder, until, transfer)
 
 
-def _train_locked(experiment: Experiment, folder: RunFolder, until: int | None) -> None:
+def _train_locked(
+    experiment: Experiment, folder: RunFolder, until: int | None, transfer: Transfer | None
+) -> None:
     config = experiment.config
     with (
-        closing(_restored_loop(config, folder)) as loop,
+        closing(_restored_loop(config, folder, transfer)) as loop,
         _recording_how_it_ends(folder),
         stop_requests() as stop,
     ):
         _record_start(experiment, folder, loop)
+        if loop.transfer:
+            folder.update_record(**loop.transfer.record)
         loop.run(folder, until or config.total_steps, stop)
         if not until:
             with stop.abandonable():
@@ -109,6 +117,8 @@ def _train_locked(experiment: Experiment, folder: RunFolder, until: int | None) 
                     (run := Run(folder, at=at, runtime=config.runtime)).evaluate()
                 if config.saliency.after_training:
                     run.saliency()
+                for name in listed(config.intervention.erase):
+                    run.intervene(name)
         folder.update_record(status="stopped" if until else "complete")
 
 
@@ -165,7 +175,7 @@ def _check_same(held: Config, asked: Config, complaint: str) -> None:
         raise UserError("\n".join([f"{complaint}. Choose another --out.", *lines]))
 
 
-def _restored_loop(config: Config, folder: RunFolder) -> TrainingLoop:
+def _restored_loop(config: Config, folder: RunFolder, transfer: Transfer | None) -> TrainingLoop:
     checkpoint = load_checkpoint(folder.checkpoints)
     if checkpoint:
         complaint = f"{folder.config_file} was edited, and its checkpoint has other settings"
@@ -176,7 +186,9 @@ def _restored_loop(config: Config, folder: RunFolder) -> TrainingLoop:
         )
     if checkpoint and (step := checkpoint["learner"]["step"]) > config.total_steps:
         raise UserError(f"{folder.path} is already at step {step:,}, past steps.")
-    loop = TrainingLoop(config, checkpoint)
+    loop = TrainingLoop(
+        config, checkpoint, None if checkpoint else transfer or Transfer(config, folder)
+    )
     learner = loop.learner
     if checkpoint:
         mend_log(folder.metrics_file, checkpoint["log_position"], checkpoint.get("log_tail", ""))

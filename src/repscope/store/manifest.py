@@ -5,7 +5,7 @@ import unicodedata
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 from urllib.parse import quote, unquote
 
 from filelock import FileLock
@@ -58,6 +58,11 @@ def folder_name(name: str) -> str:
     return encoded
 
 
+class SweptPoint(TypedDict):
+    method: str
+    values: Json
+
+
 @dataclass(frozen=True)
 class Manifest:
     """What a study asked for, so that a report can tell which runs are missing."""
@@ -72,6 +77,8 @@ class Manifest:
     """Those of the study file, whether or not this command runs them."""
     removed: list[str] = field(default_factory=list)
     """Those that the file had once, and has no longer."""
+    sweeps: dict[str, SweptPoint] = field(default_factory=dict)
+    """By name, the methods that are points of a sweep."""
 
 
 class DamagedManifestError(UserError):
@@ -89,7 +96,7 @@ def read_manifest(study: Path) -> Manifest | None:
     try:
         runs = [RunName(*run) for run in entries["runs"]]
         keys = ["name", "description", "baseline", "normalise"]
-        keys += entries.keys() & {"published", "methods", "removed"}
+        keys += entries.keys() & {"published", "methods", "removed", "sweeps"}
         return Manifest(**{key: entries[key] for key in keys}, runs=runs)
     except (KeyError, TypeError) as error:
         raise DamagedManifestError(

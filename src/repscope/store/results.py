@@ -4,7 +4,7 @@ from typing import Literal, NotRequired, TypedDict
 
 from pydantic import BaseModel, ConfigDict
 
-from repscope.analysis.results import Measurement, Metrics
+from repscope.analysis.results import Measurement, Metrics, ProbeFields
 from repscope.dotted import Keys
 
 
@@ -89,6 +89,23 @@ class InformationFile(Stamp, RunMeasurement):
 
 class SaliencyFile(Stamp, RunSaliency):
     pass
+
+
+class Erasure(TypedDict):
+    rank: int
+    directions: int
+    """In which the latent varies."""
+    splits: dict[str, Returns]
+    random: list[dict[str, Returns]]
+    """The splits again, for each random subspace."""
+    probe: dict[str, ProbeFields | None]
+    """`before` and `after`."""
+    notes: list[str]
+
+
+class InterventionFile(Stamp):
+    intact: dict[str, Returns]
+    erased: dict[str, Erasure]
 
 
 class ComparisonResult(Measurement):

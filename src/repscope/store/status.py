@@ -17,7 +17,14 @@ from repscope.store.folder import RunFolder
 from repscope.store.log import last_logged_step
 from repscope.store.manifest import RunName, name_from_path, read_manifest
 from repscope.store.queue import live_jobs
-from repscope.store.results import EvaluationFile, InformationFile, RunRecord, SaliencyFile, Stamp
+from repscope.store.results import (
+    EvaluationFile,
+    InformationFile,
+    InterventionFile,
+    RunRecord,
+    SaliencyFile,
+    Stamp,
+)
 
 State = Literal[
     "pending", "queued", "running", "stopped", "failed", "damaged", "unmeasured", "finished"
@@ -40,6 +47,7 @@ class RunStatus:
     saliency: SaliencyFile | None = None
     after_shift: EvaluationFile | None = None
     """The evaluation at the end, if the run trained on after a shift."""
+    interventions: InterventionFile | None = None
 
     @property
     def progress(self) -> str:
@@ -120,11 +128,16 @@ def run_status(folder: RunFolder, name: RunName | None = None) -> RunStatus:
             raise UserError(damage.message)
         record, config = folder.record(), folder.config()
         trained = record.status == "complete"
-        evaluation, information, saliency = (
+        evaluation, information, saliency, interventions = (
             _current(folder.path / file, config.correlation_shift_step or record.step)
             if trained
             else None
-            for file in ("evaluation.json", "information.json", "saliency.json")
+            for file in (
+                "evaluation.json",
+                "information.json",
+                "saliency.json",
+                "intervention.json",
+            )
         )
         after_shift = None
         if trained and config.result_step < (last := config.total_steps):
@@ -162,6 +175,7 @@ def run_status(folder: RunFolder, name: RunName | None = None) -> RunStatus:
         information,
         saliency,
         after_shift,
+        interventions,
     )
 
 

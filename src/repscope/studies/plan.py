@@ -1,25 +1,26 @@
 """From a study to its runs, each fully resolved before any starts."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
 from repscope.config import code
 from repscope.config.experiment import Experiment, layered, resolve
-from repscope.config.objective_keys import merge, tables
-from repscope.dotted import Keys, flatten
+from repscope.config.schema import EXTRAS
+from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
 from repscope.files import check_is_folder
 from repscope.runs.branching import trunk
 from repscope.runs.training import as_begun, is_complete
+from repscope.runs.transfer import source_folders
+from repscope.settings import listed
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import Manifest, RunName
 from repscope.store.status import RunStatus, run_status
-from repscope.studies.study import Study, check_distinct, read_study
-
-MAX_RUNS = 10_000
-_GRID_KEYS = {"seed": "seeds", "env.task": "tasks", "preset": "preset"}
+from repscope.studies.methods import MAX_RUNS, Method, study_methods
+from repscope.studies.study import check_distinct, read_study
+from repscope.studies.tuning import best_points
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,10 @@ class Job:
     def status(self) -> RunStatus:
         return run_status(self.folder, self.name)
 
+    def sources(self) -> list[Path]:
+        """The runs whose weights it starts from."""
+        return [path for _, path in source_folders(self.experiment.config, self.folder).values()]
+
     def is_done(self) -> bool:
         """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
         if (found := self.status()).state == "damaged":
@@ -43,24 +48,44 @@ class Job:
         return found.state == "finished" and bool(as_asked) and self._has_all(found)
 
     def _has_all(self, found: RunStatus) -> bool:
-        """Whether its measurement has the probes, and any layers and targets that are asked for."""
-        asked, saved = self.experiment.config.measurement, found.information
-        extras = {"layers": asked.layers, "targets": asked.targets}
-        return bool(saved and "geometry" in saved) and all(
-            saved and saved["settings"].get(key) == value for key, value in extras.items() if value
+        """Whether it has probes, and the measurement's extras and the erasures asked for."""
+        config, saved = self.experiment.config, found.information
+        extras = config.measurement.model_dump(include=set(EXTRAS))
+        erased = found.interventions["erased"] if found.interventions else {}
+        return (
+            bool(saved and "geometry" in saved)
+            and all(saved and saved["settings"].get(k) == v for k, v in extras.items() if v)
+            and all(name in erased for name in listed(config.intervention.erase))
         )
 
 
 Group = list[Job]
-"""What one worker does: a run, or several that share their training up to the shift."""
+"""What one worker does: a run, with those that share its training or start from its weights."""
 
 
 def grouped(jobs: list[Job]) -> list[Group]:
-    """The jobs, in the order of each group's first."""
+    """The jobs, in the order of each group's first. In a group, a source precedes its takers."""
+    by_folder = {job.folder.path.resolve(): job for job in jobs}
     groups: dict[object, Group] = {}
+    placed: dict[RunName, Group] = {}
+
+    def place(job: Job) -> Group:
+        if job.name not in placed:
+            placed[job.name] = group = groups.setdefault(
+                trunk(job.experiment.config) or job.name, []
+            )
+            for source in (by_folder[path] for path in job.sources() if path in by_folder):
+                if (other := place(source)) is not group:
+                    group[:0] = other
+                    for key in [key for key, each in groups.items() if each is other]:
+                        groups[key] = group
+                    placed.update({each.name: group for each in other})
+            group.append(job)
+        return placed[job.name]
+
     for job in jobs:
-        groups.setdefault(trunk(job.experiment.config) or job.name, []).append(job)
-    return list(groups.values())
+        place(job)
+    return list({id(group): group for group in groups.values()}.values())
 
 
 @dataclass(frozen=True)
@@ -81,6 +106,8 @@ def make_plan(
     tasks: Sequence[str] | None = None,
     methods: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
+    sweep: Keys | None = None,
+    best_of: str | Path | None = None,
 ) -> Plan:
     """The runs, seed by seed, so that a study stopped early has whole seeds to report."""
     path, study = read_study(source)
@@ -89,92 +116,69 @@ def make_plan(
         raise UserError(f"{out} holds a single run. Choose another --out for the study.")
     default_task = layered({"preset": study.preset}, scale, {}).env.task
     tasks = (study.tasks or [default_task]) if tasks is None else tasks
-    methods = list(study.methods) if methods is None else methods
     seeds = study.seeds if seeds is None else seeds
+    named = list(study.methods) if methods is None else methods
+    for kind, chosen in {"tasks": tasks, "methods": named, "seeds": seeds}.items():
+        if not len(chosen):
+            raise UserError(f"no {kind} are named.")
+    _check_count(named, tasks, seeds)
+    for kind, chosen in {"tasks": tasks, "methods": named, "seeds": seeds}.items():
+        check_distinct(kind, chosen)
+
+    pinned = {task: code.pinned({"env.task": task}, path.parent) for task in tasks}
+    every = study_methods(study, path.parent, scale, overrides, pinned[tasks[0]], sweep or {})
+    description = study.description
+    if best_of is not None:
+        every, how = best_points(every, Path(best_of), out, seeds, study.tune_on)
+        description = f"{description} {how}".strip()
+    chosen_methods = list(dict.fromkeys(each for name in named for each in _points_of(name, every)))
+    _check_count(chosen_methods, tasks, seeds)
+    jobs = []
+    for seed, task, name in product(seeds, tasks, chosen_methods):
+        try:
+            experiment = _resolve(every[name], pinned[task] | {"seed": seed}, scale)
+        except UserError as error:
+            raise UserError(f"method {name}: {error}") from None
+        run = RunName(name, task, experiment.config.seed)
+        jobs.append(Job(run, experiment, RunFolder(run.path(out))))
+    swept = {} if best_of else {name: each for name, each in every.items() if each.values}
+    manifest = Manifest(
+        name=path.stem,
+        description=description,
+        baseline=_points_of(study.baseline or next(iter(study.methods)), every)[0],
+        normalise=study.normalise,
+        runs=[job.name for job in jobs],
+        published=study.published,
+        methods=list(every),
+        sweeps={name: {"method": e.base, "values": e.values} for name, e in swept.items()},
+    )
+    return Plan(manifest, out, jobs)
+
+
+def _check_count(methods: Sized, tasks: Sized, seeds: Sized) -> None:
     if (count := len(methods) * len(tasks) * len(seeds)) > MAX_RUNS:
         raise UserError(
             f"{len(methods):,} methods × {len(tasks):,} tasks × {len(seeds):,} seeds are {count:,} "
             f"runs, and one command takes at most {MAX_RUNS:,}. Narrow it with --methods, --tasks "
             "or --seeds."
         )
-    for kind, chosen in {"tasks": tasks, "methods": methods, "seeds": seeds}.items():
-        if not len(chosen):
-            raise UserError(f"no {kind} are named.")
-        check_distinct(kind, chosen)
-    for method in methods:
-        if method not in study.methods:
-            raise unknown("method", method, study.methods)
-
-    pinned = {task: code.pinned({"env.task": task}, path.parent) for task in tasks}
-    sources, jobs = _sources(study, path.parent, scale, overrides, pinned[tasks[0]]), []
-    for seed, task, method in product(seeds, tasks, methods):
-        keys, own_overrides = sources[method]
-        try:
-            experiment = resolve(keys | pinned[task] | {"seed": seed}, scale, own_overrides)
-        except UserError as error:
-            raise UserError(f"method {method}: {error}") from None
-        run = RunName(method, task, experiment.config.seed)
-        jobs.append(Job(run, experiment, RunFolder(run.path(out))))
-    manifest = Manifest(
-        name=path.stem,
-        description=study.description,
-        baseline=study.baseline or next(iter(study.methods)),
-        normalise=study.normalise,
-        runs=[job.name for job in jobs],
-        published=study.published,
-        methods=list(study.methods),
-    )
-    return Plan(manifest, out, jobs)
 
 
-def _sources(
-    study: Study, home: Path, scale: str, overrides: Keys, task: Keys
-) -> dict[str, tuple[Keys, Keys]]:
-    """Each method's source and overrides, without the common keys that do not apply to it."""
-    common, sources = code.pinned(flatten(study.settings), home), {}
-    unused_by_all: dict[str, str] | None = None
-    for method, table in study.methods.items():
-        own = code.pinned(flatten(table), home)
-        for key, instead in _GRID_KEYS.items():
-            if key in common | own | overrides:
-                raise UserError(f"a study sets {key} itself. Use its {instead} instead.")
-        grid = {"preset": study.preset} | task
-        try:
-            unused = layered(merge(grid, common, own), scale, overrides).unused_keys()
-            unused |= _of_absent_objectives(common, own, overrides)
-        except UserError as error:
-            raise UserError(f"method {method}: {error}") from None
-        used, used_overrides = (
-            {key: value for key, value in keys.items() if key not in unused}
-            for keys in (common, overrides)
+def _points_of(name: str, methods: dict[str, Method]) -> list[str]:
+    """A swept method's name stands for all its points."""
+    if found := [each for each, method in methods.items() if name in (each, method.base)]:
+        return found
+    raise unknown("method", name, {*methods, *(each.base for each in methods.values())})
+
+
+def _resolve(method: Method, own: Keys, scale: str) -> Experiment:
+    """A run that is named by a swept value must have it, unless it is only a smoke test."""
+    experiment = resolve(method.keys | own, scale, method.overrides)
+    if method.values and scale == "small":
+        keys, uncapped = (
+            experiment.config.flat(),
+            layered(method.keys | own, "paper", method.overrides),
         )
-        sources[method] = merge(grid, used, own), used_overrides
-        unused_by_all = {
-            k: v for k, v in unused.items() if unused_by_all is None or k in unused_by_all
-        }
-    for key, reason in (unused_by_all or {}).items():
-        if key in common | overrides:
-            raise UserError(f"{key} applies to no method of this study: {reason}.")
-    return sources
-
-
-def _of_absent_objectives(common: Keys, own: Keys, overrides: Keys) -> dict[str, str]:
-    """The common keys that tune an objective which a method does not have.
-
-    In one run such a key attaches the objective. Here that would attach it to the baseline too.
-    """
-    tuning = {
-        f"{objective}.{name}": objective
-        for objective, table in tables(common | overrides).items()
-        for name in table
-        if name != "class"
-    }
-    below, above = (
-        {k: v for k, v in keys.items() if k not in tuning} for keys in (common, overrides)
-    )
-    attached = tables(merge(below, own, above))
-    return {
-        key: "none has that objective. To give it to all, add {}={}".format(*owner.rsplit(".", 1))
-        for key, owner in tuning.items()
-        if owner not in attached
-    }
+        for key in (key for key in method.values if keys.get(key) != uncapped.flat().get(key)):
+            raise UserError(f"the small scale caps {key} at {keys[key]}. Sweep it at paper scale.")
+    return experiment

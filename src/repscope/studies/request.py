@@ -10,7 +10,7 @@ from repscope.store.folder import RunFolder
 
 @dataclass(frozen=True)
 class Request:
-    """One run, or several that share their training up to the shift."""
+    """One run, or several that share their training up to the shift or start from each other."""
 
     runs: dict[str, dict[str, Any]]
     """Each one's keys, by the absolute path of its folder."""

@@ -6,11 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from repscope.config.keys import Override, read_overrides
+from repscope.config.keys import Override, plain, read_overrides
 from repscope.errors import UserError, unknown
 from repscope.progress import say
 from repscope.report.render.page import write_report
 from repscope.settings import explain
+from repscope.store.folder import RunFolder
 from repscope.store.manifest import REPORT, write_manifest
 from repscope.store.queue import live_jobs
 from repscope.store.tracking import check_tracking
@@ -31,6 +32,8 @@ def run_study(
     tasks: Sequence[str] | None = None,
     methods: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
+    best_of: str | Path | None = None,
     keep_checkpoints: bool = False,
     on: str = "local",
     workers: int | None = None,
@@ -48,11 +51,13 @@ def run_study(
     On Slurm this returns once the runs are submitted, and a last job writes the report.
 
     Args:
-        source: A built-in study's name, or a TOML file.
+        source: A built-in study's name, a TOML file, or a preset's name for a study of one method.
         overrides: Settings for every method to which they apply, as for `train`.
         out: The study's folder.
         scale: `"paper"`, `"small"` or `"smoke"`.
         tasks, methods, seeds: In place of the study's own.
+        sweep: Lists of values by key, as in a study file. `"METHOD:KEY"` sweeps one method's.
+        best_of: The folder of this sweep on other seeds. Each method runs at its best point there.
         keep_checkpoints: Keep finished runs' checkpoints, so that they can be extended.
         on: `"local"`, `"ray"` or `"slurm"`.
         workers: Runs at a time. By default one a GPU or a core, or all that a cluster takes.
@@ -64,7 +69,15 @@ def run_study(
     """
     keys = read_overrides(overrides)
     plan = make_plan(
-        source, Path(out), keys, scale=scale, tasks=tasks, methods=methods, seeds=seeds
+        source,
+        Path(out),
+        keys,
+        scale=scale,
+        tasks=tasks,
+        methods=methods,
+        seeds=seeds,
+        sweep=plain(sweep or {}),
+        best_of=best_of,
     )
     launcher = make_launcher(
         on,
@@ -133,6 +146,11 @@ def free_groups(jobs: list[Job]) -> list[Group]:
 def jobs_left(plan: Plan) -> list[Job]:
     """The jobs that are not done."""
     jobs = [job for job in plan.jobs if not job.is_done()]
+    coming = {job.folder.path.resolve() for job in jobs}
+    for job in (job for job in jobs if not job.folder.holds_work()):
+        for source in (RunFolder(path) for path in job.sources() if path not in coming):
+            if not (source.holds_run() and source.record().status == "complete"):
+                raise UserError(f"{job.name} starts from {source.path}, which is no finished run.")
     for job in plan.jobs:
         found, steps = job.status(), job.experiment.config.total_steps
         if found.step > steps:

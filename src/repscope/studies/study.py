@@ -9,6 +9,7 @@ from unicodedata import normalize
 from pydantic import Field, ValidationError
 
 from repscope.config.keys import read_toml
+from repscope.config.presets import PRESETS
 from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
 from repscope.report.sections.published import PUBLISHED
@@ -35,11 +36,17 @@ class Study(Settings):
     """A built-in study, whose published numbers are to stand beside the measured ones."""
     settings: Keys = {}  # noqa: RUF012 (pydantic copies defaults)
     """For every method to which a key applies."""
+    sweep: Keys = {}  # noqa: RUF012
+    """Lists of values by key. Every method to which they apply is run at each point of the grid."""
+    tune_on: Literal["train", "test"] = "test"
+    """The split whose score `--best-of` goes by."""
     methods: Annotated[dict[str, Keys], Field(min_length=1)]
 
 
 def read_study(source: str | Path) -> tuple[Path, Study]:
-    """A built-in study or a TOML file, with its path."""
+    """A built-in study or a TOML file, with its path. A preset is a study of one method."""
+    if isinstance(source, str) and source in PRESETS and not Path(source).is_file():
+        return Path(source), Study(preset=source, methods={"agent": {}})
     path = BUILT_IN.get(source) if isinstance(source, str) else None
     path = path or Path(source)
     if not (path.exists() or path.suffix or len(path.parts) > 1):

@@ -17,13 +17,14 @@ from contextlib import contextmanager
 
 from repscope import user_code
 from repscope.config.experiment import Experiment
-from repscope.config.schema import build_config
+from repscope.config.schema import EXTRAS, build_config
 from repscope.errors import DivergedError, UserError
 from repscope.files import write_text
 from repscope.machine import keep_freed_memory
-from repscope.runs.branching import branch, saved_step
+from repscope.runs.branching import branch, saved_step, trunk
 from repscope.runs.run import Run
 from repscope.runs.training import as_begun, is_complete, train_experiment
+from repscope.settings import listed
 from repscope.store.folder import RunFolder
 from repscope.studies.launchers.process import FAILED, POLL_SECONDS, STOPPED
 from repscope.studies.request import Request
@@ -37,8 +38,10 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
     with folder.locked():
         run = Run(folder, runtime=experiment.config.runtime)
         run.evaluate()
-        extras = experiment.config.measurement.model_dump(include={"layers", "targets"})
+        extras = experiment.config.measurement.model_dump(include=set(EXTRAS))
         run.measure({"measurement": extras})
+        for name in listed((asked := experiment.config.intervention).erase):
+            run.intervene(name, {"intervention.controls": asked.controls})
         if not keep_checkpoints:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)
 
@@ -55,9 +58,11 @@ def work(request: Request) -> bool:
     }
     _wait_for_handover(list(runs))
     failed: list[RunFolder] = []
-    if len(runs) > 1:
-        _share_training(runs, failed)
+    shared: set[str] = set()
     for folder, experiment in runs.items():
+        if (own := trunk(experiment.config)) and own not in shared:
+            shared.add(own)
+            _share_training({f: e for f, e in runs.items() if trunk(e.config) == own}, failed)
         if folder not in failed:
             with _attempt(folder, failed):
                 complete_run(experiment, folder, keep_checkpoints=request.keep_checkpoints)
@@ -73,7 +78,7 @@ def _share_training(runs: dict[RunFolder, Experiment], failed: list[RunFolder]) 
         return
     with _attempt(leader := early[0], failed):
         train_experiment(runs[leader], leader, until=shift)
-    for folder in behind if not failed else []:
+    for folder in behind if leader not in failed else []:
         with _attempt(folder, failed):
             if not is_complete(folder, as_begun(runs[folder], folder).config):
                 branch(leader, runs[folder], folder)

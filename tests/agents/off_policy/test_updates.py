@@ -6,6 +6,7 @@ import torch
 
 from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.config.experiment import resolve
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
 from repscope.networks.policies import SquashedGaussian
@@ -18,15 +19,6 @@ CASES = METHODS | {
     "per-frame svea": ["agent.per_frame=true"],
     "decoupled cmid": ["critic.objectives=cmid", "agent.shared_encoder=false"],
 }
-
-
-@pytest.fixture
-def float64(monkeypatch):
-    """Also for the actions that the environment is given, which it records."""
-    monkeypatch.setattr(Box, "executed", lambda self, actions, num_envs: actions)
-    torch.set_default_dtype(torch.float64)
-    yield
-    torch.set_default_dtype(torch.float32)
 
 
 def assert_close(found, expected):
@@ -117,7 +109,9 @@ def test_mico_and_dynamics_shape_their_own_network(name, per_frame):
     assert not torch.equal(*(flat(m.critic.encoder.parameters()) for m in (on_critic, base)))
 
 
-@pytest.mark.parametrize("name", ["mico", "dynamics", "curl", "ted", "cmid"])
+@pytest.mark.parametrize(
+    "name", ["mico", "dynamics", "advantage", "drac", "curl", "ted", "cmid", "spr"]
+)
 def test_at_weight_zero_the_base_agent_is_left(name):
     learner, keys = make_learner(f"critic.objectives.{name}.weight=0")
     base, _ = make_learner({k: v for k, v in keys.items() if k.startswith("agent.")})
@@ -131,3 +125,20 @@ def test_at_weight_zero_the_base_agent_is_left(name):
 def test_a_gpu_gives_the_cpus_losses(method):
     cpu, gpu = (trained(*METHODS[method], updates=3, device=d)[1] for d in ("cpu", "cuda"))
     assert gpu == pytest.approx(cpu, rel=1e-2, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("ratio", "expected"), [(1, [0, 0, 4, 4, 4]), (0.25, [0, 0, 1, 1, 1]), (0.1, [0, 0, 0, 0, 1])]
+)
+def test_many_envs_make_the_updates_that_are_due(monkeypatch, ratio, expected):
+    keys = {"env.num_envs": 4, "agent.random_steps": 7, "agent.updates_per_step": ratio}
+    config = resolve({"preset": "shortcut"}, "smoke", keys).config
+    learner, numbers, counts = config.make_learner(config.env.make("train", 0)), [], []
+    monkeypatch.setattr(
+        learner.trainer, "update", lambda each, _: numbers.append(each.number) or {}
+    )
+    for _ in expected:
+        learner.advance()
+        counts.append(len(numbers))
+    assert np.diff([0, *counts]).tolist() == expected
+    assert (numbers, learner.step) == (list(range(sum(expected))), 20)

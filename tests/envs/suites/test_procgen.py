@@ -6,8 +6,8 @@ import torch
 
 import repscope
 from repscope.envs.contract import env_seeds
+from repscope.envs.envpool_loader import load_envpool
 from repscope.envs.suites.procgen.environment import GAMES
-from repscope.envs.suites.procgen.loader import load_envpool
 
 NO_OP, FIRE = 4, 9
 

@@ -1,21 +1,21 @@
-"""The one off-policy learner: a step in the environment, then an update."""
+"""The one off-policy learner: a step of every env, then the updates that are due."""
 
 from collections.abc import Callable
 from typing import final
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from repscope.agents.collector import Collector
 from repscope.agents.learner import Learner
-from repscope.agents.off_policy.batch import Sample
 from repscope.agents.off_policy.model import SoftActorCritic
-from repscope.agents.off_policy.replay import ReplayBuffer
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.off_policy.trainer import Trainer
+from repscope.agents.replay import ReplayBuffer
+from repscope.agents.sample import Sample, Sampling
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import TermRecord
+from repscope.envs.actions import Box
 from repscope.envs.contract import Environment
 from repscope.seeding import derive_seed
 from repscope.state import Stateful
@@ -25,7 +25,7 @@ _RECENT_EPISODES = 10
 
 @final
 class OffPolicyLearner(Learner):
-    """Acts at random at first. From then on it samples its policy, and updates once a step."""
+    """Acts at random at first. From then on it samples its policy, and makes updates."""
 
     model: SoftActorCritic
 
@@ -42,27 +42,28 @@ class OffPolicyLearner(Learner):
     ) -> None:
         super().__init__(seed)
         self.model, self._agent = model, agent
-        self.collector = Collector(env, derive_seed(seed, "actions"), _RECENT_EPISODES)
-        self.buffer = ReplayBuffer(agent.buffer_size, env.spaces, model.device)
-        self.trainer = Trainer(
-            model, agent, {"actor": actor, "critic": critic}, env.actions.size, seed
+        with_states = agent.state_vector != "none"
+        self.collector = Collector(
+            env, derive_seed(seed, "actions"), _RECENT_EPISODES, with_states=with_states
         )
+        self.buffer = ReplayBuffer(agent.buffer_size, env.spaces, model.device, env.num_envs)
+        actions = Box((-1.0,) * env.actions.size, (1.0,) * env.actions.size)
+        self._sampling = Sampling(actions, env.frame_channels, agent.padding, with_states, seed)
+        self.trainer = Trainer(model, agent, {"actor": actor, "critic": critic}, actions, seed)
 
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
-        number = self.buffer.count - self._agent.random_steps
-        self._play(at_random=number < 0)
-        self.step += self.collector.env.steps_per_action
-        if number < 0:
-            return {}
-        record, sample = TermRecord(), Sample(self.buffer, self._agent, number, self.generator)
-        record.add(self.trainer.update(sample, self.generator))
+        agent, buffer, env, record = self._agent, self.buffer, self.collector.env, TermRecord()
+        done = agent.updates_after(buffer.count, env.num_envs)
+        self._play(at_random=buffer.count < agent.random_steps)
+        self.step += env.steps_per_action * env.num_envs
+        for number in range(done, agent.updates_after(buffer.count, env.num_envs)):
+            rows = buffer.draw(agent.batch_size, self.generator)
+            sample = Sample(buffer, rows, number, self._sampling)
+            record.add(self.trainer.update(sample, self.generator))
         return record.means()
 
     def observations(self, count: int) -> Tensor:
-        oldest, stop = self.buffer.oldest, self.buffer.count
-        return self.buffer.observations(
-            np.linspace(oldest, stop - 1, min(count, stop - oldest), dtype=int)
-        )
+        return self.buffer.spread(count)
 
     def parts(self) -> dict[str, Stateful]:
         own: dict[str, Stateful] = {
@@ -75,13 +76,11 @@ class OffPolicyLearner(Learner):
     @torch.no_grad()
     def _play(self, *, at_random: bool) -> None:
         collector, model = self.collector, self.model
-        o, first = torch.from_numpy(collector.observation), bool(collector.episodes.at_start[0])
         if at_random:
-            draws = torch.rand(1, collector.env.actions.size, generator=collector.generator)
-            action = (2 * draws - 1).to(model.log_temperature)
+            shape = collector.env.num_envs, collector.env.actions.size
+            draws = torch.rand(shape, generator=collector.generator)
+            actions = (2 * draws - 1).to(model.log_temperature)
         else:
-            action, _ = model.policy(model.actor_encoder.whole(o)).sample(collector.generator)
-        step = collector.take(model.in_range(action))
-        reward, terminated = float(step.reward[0]), bool(step.terminated[0])
-        o_next = torch.from_numpy(step.last_observation[0])
-        self.buffer.add(o[0], action[0], reward, terminated, o_next, first=first)
+            features = model.actor_encoder.whole(torch.from_numpy(collector.observation))
+            actions = model.policy(features, collector.states()).sample(collector.generator)
+        collector.take_into(self.buffer, model.in_range(actions), actions)

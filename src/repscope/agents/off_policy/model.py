@@ -6,12 +6,12 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
-from repscope.agents.model import AgentModel
+from repscope.agents.model import AgentModel, Output, beside
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
-from repscope.networks.encoders import UserEncoder
+from repscope.networks.encoders import OtherEncoder, other_encoder
 from repscope.networks.features import Convolutions, FeatureEncoder
 from repscope.networks.mlp import mlp
 from repscope.networks.policies import SquashedGaussian
@@ -28,9 +28,9 @@ class Critic(nn.Module):
         self.encoder = encoder
         self.heads = nn.ModuleList(mlp(inputs, hidden_size, 1) for _ in range(2))
 
-    def q(self, features: Tensor, actions: Tensor) -> Tensor:
+    def q(self, features: Tensor, actions: Tensor, states: Tensor | None = None) -> Tensor:
         """Q1 and Q2, [2, batch]."""
-        inputs = torch.cat([features, actions], dim=1)
+        inputs = beside(torch.cat([features, actions], dim=1), states)
         return torch.stack([head(inputs).squeeze(1) for head in self.heads])
 
 
@@ -55,18 +55,22 @@ class SoftActorCritic(AgentModel):
         shape = (spaces.frame_channels if settings.per_frame else channels, height, width)
         features, hidden = channels // shape[0] * settings.latent_size, settings.hidden_size
 
-        def trunk() -> Convolutions | UserEncoder:
+        actor_state, critic_state = settings.state_sizes(spaces)
+        self.acts_on_states = bool(actor_state)
+
+        def trunk() -> Convolutions | OtherEncoder:
             if settings.encoder == "convolutions":
                 return Convolutions(shape, settings.convolutions, settings.channels)
-            return UserEncoder(settings.encoder, shape)
+            return other_encoder(settings.encoder, shape, spaces.frame_channels)
 
-        def encoder(trunk: Convolutions | UserEncoder) -> FeatureEncoder:
+        def encoder(trunk: Convolutions | OtherEncoder) -> FeatureEncoder:
             return FeatureEncoder(trunk, trunk.latent_size, shape[0], settings.latent_size)
 
         with seeded_torch(derive_seed(seed, "weights", "critic")):
-            self.critic = Critic(encoder(shared := trunk()), features + actions.size, hidden)
+            inputs = features + actions.size + critic_state
+            self.critic = Critic(encoder(shared := trunk()), inputs, hidden)
         with seeded_torch(derive_seed(seed, "weights", "actor")):
-            self.policy_head = mlp(features, hidden, 2 * actions.size)
+            self.policy_head = mlp(features + actor_state, hidden, 2 * actions.size)
             self.actor_encoder = self.critic.encoder
             if settings.encoder_names != ("shared",):
                 self.actor_encoder = encoder(shared if settings.shared_encoder else trunk())
@@ -80,10 +84,11 @@ class SoftActorCritic(AgentModel):
         own = [each for each in self.actor_encoder.parameters() if each not in shared]
         return [*own, *self.policy_head.parameters()]
 
-    def policy(self, features: Tensor) -> SquashedGaussian:
+    def policy(self, features: Tensor, states: Tensor | None = None) -> SquashedGaussian:
         """π(· | o), from the features that the actor's encoder gives for o."""
         bounds = self._settings.lowest_log_scale, self._settings.highest_log_scale
-        return SquashedGaussian(self.policy_head(features), *bounds)
+        inputs = beside(features, states if self.acts_on_states else None)
+        return SquashedGaussian(self.policy_head(inputs), *bounds)
 
     def in_range(self, actions: Tensor) -> Tensor:
         """Actions from ±1 to the environment's own range."""
@@ -94,17 +99,30 @@ class SoftActorCritic(AgentModel):
         both = self.actor_encoder, self.critic.encoder
         return dict(zip(self._settings.encoder_names, both, strict=False))
 
-    def act(self, images: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
-        policy = self.policy(self.actor_encoder.whole(images))
-        return self.in_range(policy.mean.tanh() if evaluating else policy.sample(generator)[0])
+    def acting_layer(self) -> nn.Module:
+        return self.actor_encoder.projection
 
-    def value_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
+    def act(
+        self,
+        images: Tensor,
+        generator: torch.Generator,
+        *,
+        evaluating: bool,
+        states: Tensor | None = None,
+    ) -> Tensor:
+        policy = self.policy(self.actor_encoder.whole(images), states)
+        return self.in_range(policy.mean.tanh() if evaluating else policy.sample(generator))
+
+    def outputs(self) -> dict[str, Output]:
+        return {"value": self._value_of, "action": self._choice_of}
+
+    def _value_of(self, images: Tensor, chosen_for: Tensor, states: Tensor | None) -> Tensor:
         with torch.no_grad():
-            action = self._mean_action(chosen_for).expand(len(images), -1)
-        return self.critic.q(self.critic.encoder.whole(images), action).amin(dim=0)
+            action = self._mean_action(chosen_for, states).expand(len(images), -1)
+        return self.critic.q(self.critic.encoder.whole(images), action, states).amin(dim=0)
 
-    def choice_of(self, images: Tensor, chosen_for: Tensor) -> Tensor:
-        return self.in_range(self._mean_action(images))
+    def _choice_of(self, images: Tensor, chosen_for: Tensor, states: Tensor | None) -> Tensor:
+        return self.in_range(self._mean_action(images, states))
 
-    def _mean_action(self, images: Tensor) -> Tensor:
-        return self.policy(self.actor_encoder.whole(images)).mean.tanh()
+    def _mean_action(self, images: Tensor, states: Tensor | None) -> Tensor:
+        return self.policy(self.actor_encoder.whole(images), states).mean.tanh()

@@ -1,12 +1,14 @@
 """The `agent.*` keys of off-policy agents. Defaults are those of Dunion et al. (2023)."""
 
 import math
+from decimal import Decimal
 from typing import Literal
 
 from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
 from repscope.dotted import Keys
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
+from repscope.objectives.interface import Role
 from repscope.registry import Rule
 from repscope.settings import Count, Few, Fraction, NonNegative, Positive, Whole, Width
 
@@ -16,6 +18,7 @@ _SMOKE = {
     "evaluation.interval": 22,
     "measurement.interval": 24,
     "evaluation.episodes": 1,
+    "env.num_envs": 4,
     "agent.random_steps": 40,
     "agent.batch_size": 4,
     "agent.buffer_size": 1000,
@@ -41,7 +44,7 @@ class OffPolicySettings(AgentSettings):
     per_frame: bool = False
     """Encode each frame of the stack by itself. Z is then the newest frame's features."""
     encoder: str = "convolutions"
-    """convolutions; or your own module in their place, as FILE.py:NAME."""
+    """convolutions; or in their place your module, as FILE.py:NAME, or hf:OWNER/MODEL."""
     convolutions: Few = 4
     """How many there are."""
     channels: Width = 32
@@ -62,7 +65,9 @@ class OffPolicySettings(AgentSettings):
     buffer_size: Count = 100_000
     """Transitions that the replay buffer holds."""
     random_steps: Whole = 1000
-    """Agent steps with random actions before the first update."""
+    """Agent steps with random actions before the first update, over all envs."""
+    updates_per_step: Positive = 1.0
+    """Updates for each agent step of each env. With 8 envs, 0.125 makes one as they all step."""
     actor_interval: Count = 2
     """The actor and the temperature step on every so many updates."""
     target_interval: Count = 2
@@ -93,6 +98,18 @@ class OffPolicySettings(AgentSettings):
     def steps_at_a_time(self) -> int:
         return 1
 
+    @property
+    def augments(self) -> bool:
+        return self.algorithm != "sac" or self.shifts
+
+    def updates_after(self, steps: int, num_envs: int) -> int:
+        """How many are due once so many agent steps have been taken."""
+        learning = steps - math.ceil(self.random_steps / num_envs) * num_envs
+        return int(max(0, learning) * Decimal(str(self.updates_per_step)))
+
+    def weights_prefix(self, encoder: str) -> str:
+        return "actor_encoder." if encoder == "actor" else "critic.encoder."
+
     def algorithm_defaults(self) -> Keys:
         adam = {"learning_rate": 1e-3, "adam_epsilon": 1e-8}
         networks = {f"{role}.{k}": v for role in ("actor", "critic") for k, v in adam.items()}
@@ -106,33 +123,41 @@ class OffPolicySettings(AgentSettings):
 
         plain = self.algorithm == "sac"
         add(not self.shared_encoder, "agent.shared_encoder is false", "shared_features")
-        add(self.encoder != "convolutions", "the encoder is your own", "convolutions", "channels")
+        add(self.encoder != "convolutions", "another encoder is named", "convolutions", "channels")
         add(not plain, f"{self.algorithm} always shifts its images", "shifts")
         add(self.algorithm != "svea", "only svea has it", "shifted_weight", "convolved_weight")
+        for name in ("encoder_from", "freeze_encoder") * self.shared_encoder:
+            unused[f"actor.{name}"] = (
+                f"the actor reads the critic's encoder. Set critic.{name}, "
+                "or agent.shared_encoder=false"
+            )
         for role in ("actor", "critic"):
             unused[f"{role}.epochs"] = "an off-policy agent has no epochs"
             unused[f"{role}.max_gradient_norm"] = "an off-policy agent does not clip its gradient"
         return unused
 
-    def check(self, num_envs: int, actor: NetworkSettings) -> None:
-        if num_envs != 1:
-            raise UserError(f"{self.algorithm} trains on one env. Set env.num_envs=1.")
+    def check(self, num_envs: int, networks: dict[Role, NetworkSettings]) -> None:
+        if self.buffer_size < num_envs:
+            raise UserError("agent.buffer_size must be at least env.num_envs.")
         if self.batch_size < 2:
             raise UserError("agent.batch_size must be at least 2.")
         if self.lowest_log_scale >= self.highest_log_scale:
             raise UserError("agent.lowest_log_scale must be below agent.highest_log_scale.")
-        if self.shared_encoder and actor.objectives:
+        if self.shared_encoder and (objectives := networks["actor"].objectives):
             raise UserError(
-                f"actor.objectives.{next(iter(actor.objectives))} needs an encoder that the "
+                f"actor.objectives.{next(iter(objectives))} needs an encoder that the "
                 "actor trains. Set agent.shared_encoder=false, or put it on the critic."
             )
 
-    def untrained_parts(self, advances: int) -> str:
-        return "first update. Lower agent.random_steps" if advances <= self.random_steps else ""
+    def untrained_parts(self, advances: int, num_envs: int) -> str:
+        updates = self.updates_after(advances * num_envs, num_envs)
+        return "" if updates else "first update. Lower agent.random_steps"
 
     def rehearsal(self, num_envs: int, *, real_minibatch: bool) -> Keys:
         rows = self.batch_size if real_minibatch else 2
         return {
+            "env.num_envs": min(num_envs, 2),
+            "agent.updates_per_step": 1.0,
             "agent.batch_size": rows,
             "agent.random_steps": min(self.random_steps, 2 * rows),
             "agent.buffer_size": min(self.buffer_size, 2 * rows),

@@ -8,13 +8,16 @@ from torch.optim import Adam
 
 from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.off_policy import equations
-from repscope.agents.off_policy.batch import ReplayBatch, Sample
+from repscope.agents.off_policy.batch import ReplayBatch
 from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.agents.off_policy.views import Views, draw_views
+from repscope.agents.sample import Sample
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms, backward
 from repscope.envs.actions import Box
 from repscope.networks.targets import frozen_copy, polyak_update
+from repscope.networks.user_encoders import track_next_pass
 from repscope.objectives.interface import Role
 from repscope.state import Stateful
 
@@ -29,7 +32,7 @@ class Trainer:
         model: SoftActorCritic,
         agent: OffPolicySettings,
         networks: dict[Role, NetworkSettings],
-        action_size: int,
+        actions: Box,
         seed: int,
     ) -> None:
         self.model, self.target, self._agent = model, frozen_copy(model.critic), agent
@@ -43,47 +46,54 @@ class Trainer:
                 seed,
                 encoder=self._encoders[role],
                 latent_size=agent.latent_size,
-                actions=Box((-1.0,) * action_size, (1.0,) * action_size),
+                actions=actions,
                 discount=agent.discount,
             )
             objectives.to(model.log_temperature)
             self.adams[role] = HostAdam(own[role], objectives, settings)
+        own_target = self.objectives["actor"].need_target
+        self.actor_target = frozen_copy(model.actor_encoder) if own_target else None
         self.adams["temperature"] = Adam(
             [model.log_temperature], agent.temperature_learning_rate, _TEMPERATURE_BETAS, fused=True
         )
 
     def update(self, sample: Sample, generator: torch.Generator) -> dict[str, Tensor]:
         """All of one update. Gives the terms' values."""
-        agent, critic, stepped = self._agent, self.model.critic, ["critic"]
-        values = self._step("critic", self.critic_terms(sample, generator))
+        agent, model, stepped = self._agent, self.model, ["critic"]
+        views = draw_views(agent, sample, generator)
+        values = self._step("critic", self.critic_terms(sample, views, generator))
         if sample.number % agent.actor_interval == 0:
-            actor_terms, temperature_terms = self.actor_terms(sample, generator)
-            values |= self._step("actor", actor_terms) | self._step(
-                "temperature", temperature_terms
-            )
+            actor_terms, temperature_terms = self.actor_terms(sample, views, generator)
+            values |= self._step("actor", actor_terms)
+            values |= self._step("temperature", temperature_terms)
             stepped.append("actor")
         if sample.number % agent.target_interval == 0:
-            polyak_update(self.target.heads, critic.heads, agent.head_target_rate)
-            polyak_update(self.target.encoder, critic.encoder, agent.encoder_target_rate)
+            polyak_update(self.target.heads, model.critic.heads, agent.head_target_rate)
+            polyak_update(self.target.encoder, model.critic.encoder, agent.encoder_target_rate)
+            if self.actor_target:
+                polyak_update(self.actor_target, model.actor_encoder, agent.encoder_target_rate)
         for role in stepped:
-            values |= self.objectives[role].update(partial(self._batch, sample, role))
+            values |= self.objectives[role].update(partial(self._batch, sample, views, role))
         return values
 
-    def critic_terms(self, sample: Sample, generator: torch.Generator) -> Terms:
+    def critic_terms(self, sample: Sample, views: Views, generator: torch.Generator) -> Terms:
         """The loss on every view of o, against one target; and the critic's objectives."""
-        critic, views, batch = self.model.critic, sample.views, self._batch(sample, "critic")
+        critic, batch = self.model.critic, self._batch(sample, views, "critic")
         with torch.no_grad():
             next_features = [self.target.encoder.whole(view) for view in views.next]
             targets = map(partial(self._target, sample, generator), views.next, next_features)
             target = torch.stack(list(targets)).mean(dim=0)
+        track_next_pass(critic.encoder.trunk)
         features = [critic.encoder.whole(view) for view in views.current]
         losses = [
-            weight * equations.critic_loss(critic.q(each, sample.actions), target)
+            weight * equations.critic_loss(critic.q(each, batch.actions, sample.states), target)
             for weight, each in zip(views.weights, features, strict=True)
         ]
+        batch.features = features[0]
         batch.view_latents = torch.stack([critic.encoder.newest(each) for each in features])
-        batch.latents = batch.view_latents[0]
-        batch.target_next_latents = critic.encoder.newest(next_features[0])
+        for view, latents in zip(views.current, batch.view_latents, strict=True):
+            batch.remember(view, latents)
+        batch.remember(views.next[0], critic.encoder.newest(next_features[0]), target=True)
         return {
             "critic_loss": Term(torch.stack(losses).sum(), 1),
             "target_value": Term(target.mean()),
@@ -91,21 +101,22 @@ class Trainer:
             **self.objectives["critic"].terms(batch),
         }
 
-    def actor_terms(self, sample: Sample, generator: torch.Generator) -> tuple[Terms, Terms]:
+    def actor_terms(
+        self, sample: Sample, views: Views, generator: torch.Generator
+    ) -> tuple[Terms, Terms]:
         """The actor's loss with its objectives, and the temperature's, on the stepped critic."""
-        model, view, batch = self.model, sample.views.current[0], self._batch(sample, "actor")
+        model, view, batch = self.model, views.current[0], self._batch(sample, views, "actor")
         actor, critic = model.actor_encoder, model.critic.encoder
         with torch.no_grad():
             critics_features = critic.project(seen := critic.trunk_output(view))
-        if actor is critic:
-            features = critics_features
-        else:
-            features = actor.project(
-                seen if actor.trunk is critic.trunk else actor.trunk_output(view)
-            )
-        batch.latents = actor.newest(features)
-        actions, log_probability = model.policy(features).sample(generator)
-        q, temperature = model.critic.q(critics_features, actions), model.log_temperature.exp()
+        if actor.trunk is not critic.trunk:
+            track_next_pass(actor.trunk)
+            seen = actor.trunk_output(view)
+        batch.features = features = critics_features if actor is critic else actor.project(seen)
+        batch.remember(view, actor.newest(features))
+        actions, log_probability = model.policy(features, sample.states).reparameterised(generator)
+        q = model.critic.q(critics_features, actions, sample.states)
+        temperature = model.log_temperature.exp()
         tuning = equations.temperature_loss(log_probability, temperature, actions.shape[1])
         return {
             "actor_loss": Term(equations.actor_loss(q, log_probability, temperature), 1),
@@ -117,18 +128,20 @@ class Trainer:
         """All that has a state, but for the model."""
         adams = {f"{name} adam": adam for name, adam in self.adams.items()}
         objectives = {f"{name} objectives": each for name, each in self.objectives.items()}
-        return {"target": self.target, **adams, **objectives}
+        actors = {"actor target": self.actor_target} if self.actor_target else {}
+        return {"target": self.target, **actors, **adams, **objectives}
 
     def _target(
         self, sample: Sample, generator: torch.Generator, view: Tensor, features: Tensor
     ) -> Tensor:
         """y for one view of o′, with a′ from the live actor. `features` are the target's."""
-        model = self.model
-        actions, log_probability = model.policy(model.actor_encoder.whole(view)).sample(generator)
+        model, states = self.model, sample.next_states
+        policy = model.policy(model.actor_encoder.whole(view), states)
+        actions, log_probability = policy.reparameterised(generator)
         return equations.soft_target(
-            sample.rewards,
-            sample.terminated,
-            self.target.q(features, actions),
+            sample["rewards"],
+            sample["terminated"],
+            self.target.q(features, actions, states),
             log_probability,
             model.log_temperature.exp(),
             self._agent.discount,
@@ -145,5 +158,6 @@ class Trainer:
             self.objectives[name].after_step()
         return values
 
-    def _batch(self, sample: Sample, role: str) -> ReplayBatch:
-        return ReplayBatch(sample, self._encoders[role], self.target.encoder)
+    def _batch(self, sample: Sample, views: Views, role: str) -> ReplayBatch:
+        target = (self.actor_target if role == "actor" else None) or self.target.encoder
+        return ReplayBatch(sample, views, self.model, self._encoders[role], target)

@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 
 from repscope.agents.off_policy.settings import OffPolicySettings
-from repscope.networks.augmentations import random_convolution, random_shift
+from repscope.agents.sample import Sample
+from repscope.networks.augmentations import random_convolution
 
 
 class Views(NamedTuple):
@@ -26,25 +27,19 @@ class Views(NamedTuple):
     next: list[Tensor]
 
 
-def draw_views(
-    agent: OffPolicySettings,
-    o: Tensor,
-    o_next: Tensor,
-    frame_channels: int,
-    generator: torch.Generator,
-) -> Views:
-    """Every shift has offsets of its own."""
-
-    def shifted(images: Tensor) -> Tensor:
-        return random_shift(images, agent.padding, generator)
-
+def draw_views(agent: OffPolicySettings, sample: Sample, generator: torch.Generator) -> Views:
+    """Every shift has offsets of its own. The sample keeps the views that objectives can use."""
+    o, o_next = sample.observations, sample.next_observations
+    if not agent.augments:
+        return Views([o], [1.0], [o_next])
+    sample.shifted = sample.shift(o, generator)
+    current, weights = [sample.shifted], [1.0]
     if agent.algorithm == "drq":
-        return Views([shifted(o), shifted(o)], [1.0, 1.0], [shifted(o_next), shifted(o_next)])
-    if agent.algorithm == "svea":
-        current = [shifted(o), random_convolution(o, frame_channels, generator)]
-        return Views(current, [agent.shifted_weight, agent.convolved_weight], [shifted(o_next)])
-    return (
-        Views([shifted(o)], [1.0], [shifted(o_next)])
-        if agent.shifts
-        else Views([o], [1.0], [o_next])
-    )
+        current, weights = [*current, sample.shift(o, generator)], [1.0, 1.0]
+    elif agent.algorithm == "svea":
+        sample.convolved = random_convolution(o, sample.sampling.frame_channels, generator)
+        current.append(sample.convolved)
+        weights = [agent.shifted_weight, agent.convolved_weight]
+    sample.shifted_next = sample.shift(o_next, generator)
+    second = [sample.shift(o_next, generator)] if agent.algorithm == "drq" else []
+    return Views(current, weights, [sample.shifted_next, *second])

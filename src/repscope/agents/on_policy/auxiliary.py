@@ -4,13 +4,12 @@ from functools import partial
 
 import torch
 
-from repscope.agents.on_policy.equations import standardise
 from repscope.agents.on_policy.experience import Experience, join
 from repscope.agents.on_policy.losses import auxiliary_phase_terms
 from repscope.agents.on_policy.model import ActorCritic
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.on_policy.trainer import Trainer
-from repscope.agents.terms import TermRecord
+from repscope.agents.terms import TermRecord, standardise
 from repscope.networks.chunks import in_chunks
 from repscope.progress import progress
 
@@ -54,8 +53,8 @@ def _prepared(rollouts: list[Experience], model: ActorCritic, chunk_size: int) -
     prepared = []
     with progress("recording the policy", len(rollouts), "rollouts") as task:
         for rollout, own in zip(rollouts, advantages, strict=True):
-            latents = in_chunks(network.encoder, rollout.observations, chunk_size)
-            old_policy = network.policy_head(latents).to(own.device)
+            features = in_chunks(network.features, rollout.observations, chunk_size)
+            old_policy = network.policy_outputs(features, rollout.states).to(own.device)
             prepared.append(
                 rollout.with_columns(old_policy=old_policy, standardised_advantages=own)
             )

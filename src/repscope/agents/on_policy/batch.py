@@ -6,90 +6,76 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
+from repscope.agents.batch import SampleBatch, with_newest
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
-from repscope.networks.chunks import in_chunks
+from repscope.agents.sample import Sample
 from repscope.networks.devices import rows_of
 from repscope.networks.policies import Distribution
 from repscope.networks.targets import in_evaluation_mode
-from repscope.objectives.interface import Batch
 
 
 @final
-class RolloutBatch(Batch):
+class RolloutBatch(SampleBatch):
     """The batch that the agent's own losses and its objectives share."""
 
     def __init__(
-        self, network: Network, experience: Experience, rows: Tensor, chunk_size: int
+        self, network: Network, sample: Sample, target: nn.Module | None, chunk_size: int
     ) -> None:
+        super().__init__(sample, network.encoder, target, chunk_size)
         self.network = network
-        self._experience, self._rows, self._chunk_size = experience, rows, chunk_size
 
     def __getitem__(self, column: str) -> Tensor:
-        return rows_of(self._experience[column], self._rows)
+        return self.sample[column]
 
-    @cached_property
-    def observations(self) -> Tensor:
-        return rows_of(self._experience.observations, self._rows)
-
-    @cached_property
-    def next_observations(self) -> Tensor:
-        return self._experience.images(self._experience.successors[self._rows])
-
-    @cached_property
-    def actions(self) -> Tensor:
-        return self["actions"]
-
-    @cached_property
-    def rewards(self) -> Tensor:
-        return self["rewards"]
-
-    @cached_property
-    def terminated(self) -> Tensor:
-        return self["terminated"]
-
-    @cached_property
+    @property
     def advantages(self) -> Tensor:
         return self["standardised_advantages"]
 
     @cached_property
-    def latents(self) -> Tensor:
+    def features(self) -> Tensor:
+        """What the heads take."""
         with torch.enable_grad():  # whoever asks first, all share it
-            return self.encode(self.observations)
+            return self._apply(self.network.features, self.observations)
+
+    @cached_property
+    def latents(self) -> Tensor:
+        features, size = self.features, self.network.encoder.latent_size
+        with torch.enable_grad():
+            return features if features.shape[1] == size else features[:, -size:]
 
     @cached_property
     def next_latents(self) -> Tensor:
         with torch.enable_grad():
             return self._next(self.network.encoder, self.latents)
 
-    def encode(self, pictures: Tensor) -> Tensor:
-        return in_chunks(self.network.encoder, pictures, self._chunk_size)
-
     @torch.no_grad()
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
         with in_evaluation_mode(encoder):
-            latents = in_chunks(encoder, self.observations, self._chunk_size)
+            latents = self._apply(encoder, self.observations)
             return latents, self._next(encoder, latents)
 
     def policy(self, latents: Tensor) -> Distribution:
-        return self.network.policy(latents)
+        return self.network.policy(with_newest(self.features, latents), self.sample.states)
 
     def value(self, latents: Tensor) -> Tensor:
-        return self.network.value(latents)
+        return self.network.value(with_newest(self.features, latents), self.sample.states)
 
     def _next(self, encoder: nn.Module, latents: Tensor) -> Tensor:
         """z′. Where a row's successor is in the batch, its z is reused and not encoded again."""
+        if not self._chunk_size:  # batch normalisation must not see the others by themselves
+            return self._apply(encoder, self.next_observations)
         others, places = self._successors
-        known = torch.cat([latents, in_chunks(encoder, others, self._chunk_size)])
-        return rows_of(known, places)
+        return rows_of(torch.cat([latents, self._apply(encoder, others)]), places)
 
     @cached_property
     def _successors(self) -> tuple[Tensor, Tensor]:
         """The next images that the batch lacks, and each row's place in the batch then those."""
-        experience, rows = self._experience, self._rows
+        experience, rows = self.sample.store, torch.from_numpy(self.sample.rows)
+        assert isinstance(experience, Experience)
         place_of = torch.full((len(experience) + len(experience.last_observations),), -1)
         place_of[rows] = torch.arange(len(rows))
         successors = experience.successors[rows]
         lacking = successors[place_of[successors] < 0]
         place_of[lacking] = len(rows) + torch.arange(len(lacking))
-        return experience.images(lacking), place_of[successors]
+        return experience.images_at(lacking), place_of[successors]

@@ -9,7 +9,7 @@ from repscope.agents.blocks import Block
 from repscope.agents.on_policy.experience import Experience
 from repscope.state import State
 
-_COLUMNS = ("actions", "rewards", "terminated", "advantages", "returns", "actor_returns")
+_UNWANTED = ("features", "log_probabilities", "ended", "frozen_values", "standardised_advantages")
 
 
 class AuxiliaryBuffer:
@@ -27,7 +27,7 @@ class AuxiliaryBuffer:
     def add(self, rollout: Experience) -> None:
         self._until_phase -= 1
         if self._until_phase < self._kept:
-            columns = {name: rollout[name] for name in _COLUMNS if name in rollout.columns}
+            columns = {k: v for k, v in rollout.columns.items() if k not in _UNWANTED}
             self._blocks.append(Block(self._stored(replace(rollout, columns=columns))))
 
     def rollouts(self) -> list[Experience]:

@@ -5,17 +5,17 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from repscope.agents.collector import Collector
+from repscope.agents.collector import Collector, state_columns
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import ActorCritic
 from repscope.agents.on_policy.reward_scaling import RewardScaler
 from repscope.agents.on_policy.settings import OnPolicySettings
-from repscope.envs.contract import Environment, Images
+from repscope.envs.contract import Environment, Images, Step
 from repscope.networks.chunks import in_chunks
 from repscope.state import State
 
-_COLUMNS = ("latents", "actions", "log_probabilities", "rewards", "terminated", "ended")
 _RECENT_EPISODES = 100
 
 
@@ -23,9 +23,11 @@ class RolloutCollector(Collector):
     """Also scales rewards."""
 
     def __init__(self, env: Environment, settings: OnPolicySettings, seed: int) -> None:
-        super().__init__(env, seed, _RECENT_EPISODES)
+        super().__init__(env, seed, _RECENT_EPISODES, with_states=settings.state_vector != "none")
         self._settings = settings
         self._scaler = RewardScaler(env.num_envs, settings.discount, settings.reward_clip)
+        self._previous: dict[str, Tensor] = {}
+        """The last step's `observation` and `actions`."""
 
     @torch.no_grad()
     def collect(
@@ -36,40 +38,57 @@ class RolloutCollector(Collector):
         shape = (num_envs, length, *self.env.observation_shape)
         observations = torch.empty(shape, dtype=torch.uint8, device=device)
         stops = np.zeros((num_envs, length), bool)
-        last_observations, record = [], []
+        last_observations, record, previous = [], [], self._previous
         for time in range(length):
             observations[:, time] = torch.from_numpy(self.observation)
-            latents = in_chunks(model.acting.encoder, observations[:, time], chunk_size)
-            policy = model.acting.policy(latents)
-            actions = policy.sample(self.generator)
-            step = self.take(actions)
-
-            rewards = step.reward
-            if self._settings.scale_rewards:
-                rewards = self._scaler(rewards, step.ended)
-            outcome = map(torch.from_numpy, (rewards, step.terminated, step.ended))
-            record.append((latents, actions, policy.log_probability(actions), *outcome))
+            first, states = torch.from_numpy(self.episodes.at_start), self.states()
+            features = in_chunks(model.acting.features, observations[:, time], chunk_size)
+            policy = model.acting.policy(features, states)
+            step = self.take(actions := policy.sample(self.generator))
+            row = {"features": features, "actions": actions, "first": first}
+            row["log_probabilities"] = policy.log_probability(actions)
+            record.append(row | self._outcome(step) | state_columns(states, step))
             stops[:, time] = step.ended | (time == length - 1)
             last_observations.append(step.last_observation[stops[:, time]])
             tick(num_envs)
 
+        columns = {name: torch.stack([row[name] for row in record], 1) for name in record[0]}
+        columns["previous_actions"] = columns["actions"].roll(1, dims=1)
+        columns["previous_actions"][:, 0] = previous.get("actions", 0)
+        self._previous = {"observation": observations[:, -1].clone(), "actions": actions}
         by_env = np.argsort(stops.T.nonzero()[1], kind="stable")
-        columns = (torch.stack(column, 1).flatten(0, 1) for column in zip(*record, strict=True))
         return Experience(
             length,
             observations.flatten(0, 1),
             torch.from_numpy(stops).flatten(),
             torch.from_numpy(np.concatenate(last_observations)[by_env]),
-            dict(zip(_COLUMNS, columns, strict=True)),
+            {name: column.flatten(0, 1) for name, column in columns.items()},
+            previous.get("observation", observations[:, 0].clone()),
         ).to(device)
+
+    def _outcome(self, step: Step) -> dict[str, Tensor]:
+        """The reward and the ends, as the agent learns from them."""
+        settings, terminated = self._settings, step.terminated
+        rewards = np.sign(step.reward) if settings.sign_rewards else step.reward
+        if settings.episodic_life and step.life_lost is not None:
+            terminated = terminated | step.life_lost
+        ended = terminated | step.truncated
+        if settings.scale_rewards:
+            rewards = self._scaler(rewards, ended)
+        outcome = {"rewards": rewards, "terminated": terminated, "ended": ended}
+        return {name: torch.from_numpy(each) for name, each in outcome.items()}
 
     def begin_again(self, num_envs: NDArray[np.bool_], observation: Images) -> None:
         super().begin_again(num_envs, observation)
         self._scaler.forget(num_envs)
 
     def state_dict(self) -> State:
-        return super().state_dict() | {"scaler": self._scaler.state_dict()}
+        return super().state_dict() | {
+            "scaler": self._scaler.state_dict(),
+            "previous": self._previous,
+        }
 
     def load_state_dict(self, state: State) -> None:
         self._scaler.load_state_dict(state["scaler"])
+        self._previous = state.get("previous", {})
         super().load_state_dict(state)

@@ -27,9 +27,10 @@ def gae(
     return advantages
 
 
-def standardise(x: Tensor) -> Tensor:
-    """x with mean 0 and std 1 over all its entries. A constant becomes 0."""
-    return (x - x.mean()) / (x.std(correction=0) + 1e-8)
+def explained_variance(advantages: Tensor, returns: Tensor) -> Tensor:
+    """1 − Var(R − V) / Var(R), with R − V = A. It is 0 where the returns are constant."""
+    spread = returns.var(correction=0)
+    return torch.where(spread > 0, 1 - advantages.var(correction=0) / spread, 0)
 
 
 def clipped_policy_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:

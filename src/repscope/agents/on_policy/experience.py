@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from repscope.agents.sample import Numbers
 from repscope.networks.devices import rows_of, to_device
 
 
@@ -27,6 +29,10 @@ class Experience:
     """The true next image of each such row, in their order."""
     columns: dict[str, Tensor]
     """All else that is known of each row, such as `actions`, `rewards` and `returns`."""
+    earlier_observations: Tensor | None = None
+    """The image before each env's first row. What repscope 0.1.0 saved has none."""
+
+    stride = 1
 
     def __len__(self) -> int:
         return len(self.observations)
@@ -34,25 +40,64 @@ class Experience:
     def __getitem__(self, column: str) -> Tensor:
         return self.columns[column]
 
+    @property
+    def states(self) -> Tensor | None:
+        return self.columns.get("states")
+
     @cached_property
     def successors(self) -> Tensor:
         """Each row's next image, as an index into `observations` then `last_observations`."""
         rows = torch.arange(len(self))
         return torch.where(self.stops, len(self) + self.stops.cumsum(0) - 1, rows + 1)
 
-    def images(self, indices: Tensor) -> Tensor:
+    @cached_property
+    def _first(self) -> Tensor:
+        return self["first"].cpu()
+
+    def images_at(self, indices: Tensor) -> Tensor:
         """The images at indices of that kind."""
         (last,) = torch.where(indices >= len(self))
         images = rows_of(self.observations, indices.clamp(max=len(self) - 1))
         finals = rows_of(self.last_observations, indices[last] - len(self))
         return images.index_copy_(0, to_device(last, images.device), finals)
 
+    def images(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
+        rows = torch.from_numpy(numbers)
+        if steps_on >= 0:
+            return (
+                self.images_at(self.successors[rows])
+                if steps_on
+                else rows_of(self.observations, rows)
+            )
+        assert self.earlier_observations is not None
+        begins, first = rows % self.length == 0, self._first[rows]
+        images = rows_of(self.observations, torch.where(begins | first, rows, rows - 1))
+        (places,) = torch.where(begins & ~first)
+        earlier = rows_of(self.earlier_observations, rows[places] // self.length)
+        return images.index_copy_(0, to_device(places, images.device), earlier)
+
+    def column(self, name: str, numbers: Numbers) -> Tensor:
+        return rows_of(self[name], torch.from_numpy(numbers))
+
+    def previous_actions(self, numbers: Numbers) -> tuple[Tensor, Tensor]:
+        return self.column("previous_actions", numbers), self.column("first", numbers)
+
+    def room(self, numbers: Numbers) -> tuple[Numbers, Numbers]:
+        lasts = np.append(-1, np.flatnonzero(self.stops))
+        own = lasts.searchsorted(numbers)
+        return numbers - lasts[own - 1] - 1, lasts[own] - numbers
+
+    def draw(self, count: int, generator: torch.Generator) -> Numbers:
+        return torch.randint(len(self), (count,), generator=generator).numpy()
+
     def with_columns(self, **columns: Tensor) -> Self:
         return replace(self, columns=self.columns | columns)
 
     def to(self, device: torch.device) -> Self:
+        earlier = self.earlier_observations
         return replace(
             self,
+            earlier_observations=None if earlier is None else to_device(earlier, device),
             observations=to_device(self.observations, device),
             last_observations=to_device(self.last_observations, device),
             columns={name: to_device(column, device) for name, column in self.columns.items()},
@@ -62,24 +107,29 @@ class Experience:
         """Each env's rollout by itself. Nothing is copied."""
         counts = self.stops.view(-1, self.length).sum(dim=1).tolist()
         spans = (slice(start, start + self.length) for start in range(0, len(self), self.length))
+        lasts, earlier = torch.split(self.last_observations, counts), self.earlier_observations
         return [
             Experience(
                 self.length,
                 self.observations[rows],
                 self.stops[rows],
-                last,
+                lasts[env_id],
                 {name: column[rows] for name, column in self.columns.items()},
+                None if earlier is None else earlier[env_id, None],
             )
-            for rows, last in zip(spans, torch.split(self.last_observations, counts), strict=True)
+            for env_id, rows in enumerate(spans)
         ]
 
 
 def join(parts: Sequence[Experience]) -> Experience:
-    """Several, end to end."""
+    """Several, end to end, with what all of them have."""
+    names = [name for name in parts[0].columns if all(name in part.columns for part in parts)]
+    earlier = [each for part in parts if (each := part.earlier_observations) is not None]
     return Experience(
         parts[0].length,
         torch.cat([part.observations for part in parts]),
         torch.cat([part.stops for part in parts]),
         torch.cat([part.last_observations for part in parts]),
-        {name: torch.cat([part[name] for part in parts]) for name in parts[0].columns},
+        {name: torch.cat([part[name] for part in parts]) for name in names},
+        torch.cat(earlier) if len(earlier) == len(parts) else None,
     )

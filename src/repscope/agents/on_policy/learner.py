@@ -13,14 +13,15 @@ from repscope.agents.objectives import Objectives
 from repscope.agents.on_policy.auxiliary import auxiliary_phase
 from repscope.agents.on_policy.buffer import AuxiliaryBuffer
 from repscope.agents.on_policy.collector import RolloutCollector
-from repscope.agents.on_policy.equations import gae, standardise
+from repscope.agents.on_policy.equations import explained_variance, gae
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.losses import policy_phase_terms
 from repscope.agents.on_policy.model import ActorCritic, Network
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.on_policy.trainer import Trainer
+from repscope.agents.sample import Sampling
 from repscope.agents.settings import NetworkSettings
-from repscope.agents.terms import TermRecord
+from repscope.agents.terms import TermRecord, standardise
 from repscope.envs.contract import Environment
 from repscope.networks.chunks import in_chunks
 from repscope.networks.targets import frozen_copy
@@ -75,9 +76,14 @@ class OnPolicyLearner(Learner):
         self._newest = rollout.observations
         loss, record = partial(policy_phase_terms, agent), TermRecord()
         for trainer in self.trainers.values():
+            if agent.anneal_steps:
+                trainer.anneal(1 - self.step / agent.anneal_steps)
             for rows in self._minibatches(trainer, rollout):
                 record.add(trainer.step(loss, rollout, rows, with_objectives=not self._buffer))
                 tick(3 * len(rows))
+        record.add(
+            {"explained_variance": explained_variance(rollout["advantages"], rollout["returns"])}
+        )
         metrics = record.means() | self._after_policy_phase(rollout)
         self.step += env.steps_per_action * len(rollout)
         return metrics
@@ -89,8 +95,8 @@ class OnPolicyLearner(Learner):
         advantages, returns = self._advantages_and_returns(valuing, rollout)
         columns = {"advantages": advantages, "returns": returns}
         if self._frozen:
-            latents = in_chunks(self._frozen.encoder, rollout.observations, self._chunk_size)
-            columns["frozen_values"] = self._frozen.value(latents)
+            features = in_chunks(self._frozen.features, rollout.observations, self._chunk_size)
+            columns["frozen_values"] = self._frozen.value(features, rollout.states)
         if self._buffer and acting is not valuing:
             own = self._advantages_and_returns(acting, rollout)[1] if self._frozen else returns
             columns["actor_returns"] = own
@@ -122,16 +128,28 @@ class OnPolicyLearner(Learner):
             discount=self._agent.discount,
         )
         objectives.to(next(network.parameters()))
-        return Trainer(network, objectives, own.get("actor") or own["critic"], self._chunk_size)
+        env, agent = self.collector.env, self._agent
+        padding = agent.view_padding or max(1, round(min(env.observation_shape[1:]) / 21))
+        own_seed = derive_seed(seed, network.name)
+        return Trainer(
+            network,
+            objectives,
+            own.get("actor") or own["critic"],
+            Sampling(env.actions, env.frame_channels, padding, env.records_states, own_seed),
+            target_rate=agent.target_rate,
+            chunk_size=self._chunk_size,
+        )
 
     def _advantages_and_returns(
         self, network: Network, rollout: Experience
     ) -> tuple[Tensor, Tensor]:
         """A and R = A + V, from one network's value head."""
-        encode = partial(in_chunks, network.encoder, chunk_size=self._chunk_size)
-        acted = network is self.model.acting
-        latents = rollout["latents"] if acted else encode(rollout.observations)
-        all_values = network.value(torch.cat([latents, encode(rollout.last_observations)]))
+        encode = partial(in_chunks, network.features, chunk_size=self._chunk_size)
+        acted, states = network is self.model.acting, rollout.states
+        features = rollout["features"] if acted else encode(rollout.observations)
+        if states is not None:
+            states = torch.cat([states, rollout["next_states"][rollout.stops]])
+        all_values = network.value(torch.cat([features, encode(rollout.last_observations)]), states)
         values, by_env = all_values[: len(rollout)], (-1, rollout.length)
         advantages = gae(
             rewards=rollout["rewards"].view(by_env),

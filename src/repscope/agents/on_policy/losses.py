@@ -20,23 +20,23 @@ from repscope.agents.terms import Term, Terms
 
 def policy_phase_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
     """The loss on the newest rollout."""
-    network, latents = batch.network, batch.latents
+    network, features, states = batch.network, batch.features, batch.sample.states
     terms = {} if network.name == "critic" else _policy_terms(agent, batch)
     if agent.algorithm == "dcpg" and network.name != "critic":
-        held = half_squared_error(network.value(latents), batch["frozen_values"])
+        held = half_squared_error(network.value(features, states), batch["frozen_values"])
         terms["delay_loss"] = Term(held, agent.delay_weight)
     elif network.name != "actor":
         if agent.algorithm == "ppg" and network.name == "shared":
-            latents = latents.detach()
-        error = half_squared_error(network.value(latents), batch["returns"])
+            features = features.detach()
+        error = half_squared_error(network.value(features, states), batch["returns"])
         terms["value_loss"] = Term(error, agent.value_weight)
     return terms
 
 
 def auxiliary_phase_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
     """The loss on the buffer."""
-    network, terms = batch.network, {}
-    values = network.value(batch.latents)
+    network, features, states = batch.network, batch.features, batch.sample.states
+    values, terms = network.value(features, states), {}
     if network.name == "actor":
         error = half_squared_error(values, batch["actor_returns"])
         terms["auxiliary/distillation_loss"] = Term(error, agent.distillation_weight)
@@ -44,13 +44,13 @@ def auxiliary_phase_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms
         error = half_squared_error(values, batch["returns"])
         terms["auxiliary/value_loss"] = Term(error, agent.auxiliary_value_weight)
     if network.name != "critic":
-        old, new = network.distribution(batch["old_policy"]), network.policy(batch.latents)
+        old, new = network.distribution(batch["old_policy"]), network.policy(features, states)
         terms["auxiliary/clone_loss"] = Term(old.divergence_to(new).mean(), agent.clone_weight)
     return terms
 
 
 def _policy_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
-    policy = batch.policy(batch.latents)
+    policy = batch.network.policy(batch.features, batch.sample.states)
     log_ratio = policy.log_probability(batch.actions) - batch["log_probabilities"]
     change = log_ratio.detach().expm1()
     return {

@@ -1,14 +1,19 @@
 """The `agent.*` keys of on-policy agents. Defaults are Procgen's."""
 
 import math
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
 from repscope.dotted import Keys
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
+from repscope.networks.encoders import BUILT_IN
+from repscope.objectives.interface import Role
 from repscope.registry import Rule
-from repscope.settings import Count, Fraction, NonNegative, Positive
+from repscope.settings import Count, Fraction, NonNegative, Positive, Whole
+from repscope.user_code import is_pretrained
 
 _SMOKE = {
     "steps": 256,
@@ -33,7 +38,7 @@ class OnPolicySettings(AgentSettings):
     """The algorithm and its architecture. If shared, it has the actor's optimiser alone."""
 
     family = "on-policy"
-    built_in_encoders = ("impala", "small")
+    built_in_encoders = BUILT_IN
     long_advances = True
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
@@ -42,7 +47,11 @@ class OnPolicySettings(AgentSettings):
     shared_encoder: bool = True
     """One encoder for actor and critic, or one each."""
     encoder: str = "impala"
-    """impala; small, for a few hundred pixels; or your own, as FILE.py:NAME."""
+    """impala; small, for a few hundred pixels; nature; FILE.py:NAME; or hf:OWNER/MODEL."""
+    per_frame: bool = False
+    """Encode each frame of the stack by itself. Z is then the newest frame's features."""
+    head_size: Annotated[Whole, Field(le=2**16)] = 0
+    """Units in each of two hidden layers of the heads. With 0 they are linear, as published."""
     width: Literal[1, 2, 4] = 1
     """IMPALA's size: 1, 2 or 4 times the parameters."""
     initialisation: Literal["orthogonal", "fixed_norm"] = "orthogonal"
@@ -65,6 +74,16 @@ class OnPolicySettings(AgentSettings):
     """Divide rewards by the running std of the discounted return."""
     reward_clip: Positive = 10.0
     """Scaled rewards are held within ± this."""
+    sign_rewards: bool = False
+    """Learn from the rewards' signs: the reward clipping of Atari."""
+    episodic_life: bool = False
+    """In a game with several lives, learn as if losing one ended the episode."""
+    anneal_steps: Whole = 0
+    """The learning rates fall linearly, to 0 at this step. With 0 they are constant."""
+    target_rate: Fraction = 0.05
+    """How far the target encoder moves at each optimiser step, if an objective needs one."""
+    view_padding: Annotated[Whole, Field(le=1024)] = 0
+    """The most that objectives' views are shifted, in pixels. 0 takes 4 for each 84 of a side."""
 
     auxiliary_period: Count = 32
     """Rollouts between auxiliary phases."""
@@ -102,8 +121,13 @@ class OnPolicySettings(AgentSettings):
         """The most rows that wait for an auxiliary phase."""
         return self.has_auxiliary_phase * self.auxiliary_rollouts * num_envs * self.rollout_length
 
+    def weights_prefix(self, encoder: str) -> str:
+        return f"{encoder}.encoder."
+
     def algorithm_defaults(self) -> Keys:
         defaults = {"actor.epochs": 1, "critic.epochs": 1} if self.has_auxiliary_phase else {}
+        if self.state_vector != "none" or is_pretrained(self.encoder):
+            defaults["agent.head_size"] = 256
         return defaults | ({"agent.value_weight": 1.0} if self.algorithm == "dcpg" else {})
 
     def unused_keys(self) -> dict[str, str]:
@@ -129,13 +153,16 @@ class OnPolicySettings(AgentSettings):
         for name in NetworkSettings.model_fields:
             if shared and name != "objectives":
                 unused[f"critic.{name}"] = (
-                    f"a shared agent has one optimiser. Set actor.{name}, "
+                    f"a shared agent has one optimiser and one encoder. Set actor.{name}, "
                     "or agent.shared_encoder=false"
                 )
         return unused
 
-    def check(self, num_envs: int, actor: NetworkSettings) -> None:
+    def check(self, num_envs: int, networks: dict[Role, NetworkSettings]) -> None:
         """Refuse a rollout or a buffer that cannot be cut into equal minibatches."""
+        for role, network in networks.items():
+            if is_pretrained(self.encoder) and network.objectives:
+                raise UserError(f"{role}.objectives cannot shape {self.encoder}, which is frozen.")
         rows = num_envs * self.rollout_length
         if rows % self.minibatches:
             raise UserError(
@@ -156,7 +183,7 @@ class OnPolicySettings(AgentSettings):
                 f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."
             )
 
-    def untrained_parts(self, advances: int) -> str:
+    def untrained_parts(self, advances: int, num_envs: int) -> str:
         if not self.has_auxiliary_phase or advances >= self.auxiliary_period:
             return ""
         return "first auxiliary phase, so no objective will act. Lower agent.auxiliary_period"

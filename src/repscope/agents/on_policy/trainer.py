@@ -10,8 +10,11 @@ from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.on_policy.batch import RolloutBatch
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
+from repscope.agents.sample import Sample, Sampling
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Terms, backward
+from repscope.networks.targets import frozen_copy, polyak_update
+from repscope.networks.user_encoders import couples_rows, track_next_pass
 from repscope.state import State
 
 Loss = Callable[[RolloutBatch], Terms]
@@ -22,11 +25,25 @@ class Trainer:
     """Adam and a gradient clip, for one network and the heads of its objectives."""
 
     def __init__(
-        self, network: Network, objectives: Objectives, settings: NetworkSettings, chunk_size: int
+        self,
+        network: Network,
+        objectives: Objectives,
+        settings: NetworkSettings,
+        sampling: Sampling,
+        *,
+        target_rate: float,
+        chunk_size: int,
     ) -> None:
         self.network, self.objectives, self.settings = network, objectives, settings
-        self._chunk_size = chunk_size
+        self._sampling, self._target_rate = sampling, target_rate
+        self._chunk_size = 0 if couples_rows(network) else chunk_size
         self._adam = HostAdam(network.parameters(), objectives, settings)
+        self.target = frozen_copy(network.encoder) if objectives.need_target else None
+        self._number = 0
+
+    def anneal(self, share: float) -> None:
+        """Go on at this share of the learning rate."""
+        self._adam.param_groups[0]["lr"] = share * self.settings.learning_rate
 
     def step(
         self, loss: Loss, experience: Experience, rows: Tensor, *, with_objectives: bool
@@ -36,9 +53,12 @@ class Trainer:
         norm = nn.utils.clip_grad_norm_(self._adam.trained, self.settings.max_gradient_norm)
         values[f"{self.network.name}/gradient_norm"] = norm
         self._adam.step()
+        if self.target:
+            polyak_update(self.target, self.network.encoder, self._target_rate)
         self.objectives.after_step()
         if with_objectives:
             values |= self.objectives.update(partial(self._batch, experience, rows))
+            self._number += 1
         return values
 
     def gradients(
@@ -50,11 +70,13 @@ class Trainer:
         may pair rows, so it gets all their latents at once, for one more forward pass.
         """
         self._adam.zero_grad()
+        if not self._chunk_size:
+            track_next_pass(self.network)
         if with_objectives and self.objectives.any_weighted:
             batch = self._batch(experience, rows)
             return backward(loss(batch) | self.objectives.terms(batch))
         values: dict[str, Tensor] = {}
-        for chunk in torch.split(rows, self._chunk_size):
+        for chunk in torch.split(rows, self._chunk_size or len(rows)):
             found = backward(loss(self._batch(experience, chunk)), len(chunk) / len(rows))
             values = {name: values.get(name, 0) + value for name, value in found.items()}
         if with_objectives:
@@ -62,11 +84,20 @@ class Trainer:
         return values
 
     def state_dict(self) -> State:
-        return {"adam": self._adam.state_dict(), "objectives": self.objectives.state_dict()}
+        return {
+            "adam": self._adam.state_dict(),
+            "objectives": self.objectives.state_dict(),
+            "number": self._number,
+            "target": self.target.state_dict() if self.target else {},
+        }
 
     def load_state_dict(self, state: State) -> None:
         self._adam.load_state_dict(state["adam"])
         self.objectives.load_state_dict(state["objectives"])
+        self._number = state.get("number", 0)
+        if self.target:
+            self.target.load_state_dict(state["target"])
 
     def _batch(self, experience: Experience, rows: Tensor) -> RolloutBatch:
-        return RolloutBatch(self.network, experience, rows, self._chunk_size)
+        sample = Sample(experience, rows.numpy(), self._number, self._sampling)
+        return RolloutBatch(self.network, sample, self.target, self._chunk_size)

@@ -13,8 +13,10 @@ from repscope.analysis.statistics import SIGNIFICANCE, Sample, holm, mean, welch
 from repscope.config.experiment import describe_scale
 from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
+from repscope.networks.pretrained import short_name
 from repscope.report.data.pooling import pool
 from repscope.report.data.results import quantities
+from repscope.settings import listed
 from repscope.store.comparisons import read_comparison
 from repscope.store.log import read_metrics
 from repscope.store.manifest import Manifest, RunName, read_manifest
@@ -114,7 +116,8 @@ class Comparison:
     def against(self) -> str:
         """What the methods are tested against, in words."""
         several = set(self.baselines.values()) - {self.baseline}
-        return "the baseline at the same correlation" if several else self.baseline
+        same = "swept values" if self.baseline in self.manifest.sweeps else "correlation"
+        return f"the baseline at the same {same}" if several else self.baseline
 
     @cached_property
     def lead(self) -> str:
@@ -198,7 +201,8 @@ class Comparison:
     @cached_property
     def baselines(self) -> dict[str, str]:
         """What each method is tested against: the baseline's agent, at the method's own
-        correlations if the study has it there too. A test across correlations would mislead.
+        correlations and swept values if the study has it there too. A test across those would
+        mislead. The baseline's own points are tested against its first.
         """
         if self.baseline not in self.methods:
             return {}
@@ -207,8 +211,32 @@ class Comparison:
         for method, own in keys.items():
             wanted = keys[self.baseline] | {key: own[key] for key in _CORRELATIONS if key in own}
             twins = (other for other in (self.baseline, *keys) if keys[other] == wanted)
-            found[method] = next(twins, self.baseline)
+            found[method] = self._at_same_values(method) or next(twins, self.baseline)
         return {method: base for method, base in found.items() if base != method}
+
+    def _at_same_values(self, method: str) -> str | None:
+        """The baseline's first point that agrees with a method's on the keys swept in both."""
+        sweeps = self.manifest.sweeps
+        own, base = sweeps.get(method), sweeps.get(self.baseline)
+        if not (own and base) or own["method"] == base["method"]:
+            return None
+        points = (m for m in self.methods if m in sweeps and sweeps[m]["method"] == base["method"])
+        values = own["values"]
+        return next(
+            (
+                m
+                for m in points
+                if all(values.get(k, v) == v for k, v in sweeps[m]["values"].items())
+            ),
+            None,
+        )
+
+    @cached_property
+    def pretrained(self) -> list[str]:
+        """The names of the pretrained encoders that were measured as references."""
+        settings = (run.information["settings"] for run in self.scored.values() if run.information)
+        names = (name for each in settings for name in listed(each.get("references", "")))
+        return list(dict.fromkeys(map(short_name, names)))
 
     def role_contrasts(self, metric: str) -> dict[str, Contrast]:
         """Each decoupled method's actor against its own critic."""

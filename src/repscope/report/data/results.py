@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pandas as pd
@@ -23,7 +24,8 @@ def load_runs(path: str | Path) -> pd.DataFrame:
     `ENCODER_METRIC_probe`, such as `actor_inverse_probe`; `ENCODER_METRIC`, from neighbours; and
     `ENCODER_target_NAME`. Then come `ENCODER_effective_rank` and `ENCODER_dormant_share`. Scenarios
     add `reversed_return`, `A_blue_return`, `critic_factor_colour` and the like. After a shift these
-    are zero-shot, and `final_test_return` is at the end. A result that a run does not have is NaN.
+    are zero-shot, and `final_test_return` is at the end. An erasure adds
+    `erased_NAME_SPLIT_return`. A result that a run does not have is NaN.
     """
     rows = []
     for run in find_runs(Path(path)):
@@ -68,6 +70,17 @@ def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str
             for metric, entry in {**entries, **derived}.items():
                 if isinstance(entry, dict):
                     found |= _named(f"{encoder}_{metric}", entry)
+    for name, erasure in run.interventions["erased"].items() if run.interventions else ():
+        assert run.interventions
+        for split, returns in erasure["splits"].items():
+            controls = [each[split]["mean_return"] for each in erasure["random"]]
+            found[f"erased_{name}_{split}_return"] = returns["mean_return"]
+            found[f"erased_{name}/intact/{split}"] = run.interventions["intact"][split][
+                "mean_return"
+            ]
+            found[f"erased_{name}/random/{split}"] = fmean(controls) if controls else None
+        found[f"erased_{name}/rank"] = erasure["rank"]
+        found[f"erased_{name}/left"] = (after := erasure["probe"]["after"]) and after["nats"]
     if same_data:
         for name, entries in same_data["encoders"].items():
             method, _, encoder = name.rpartition("/")

@@ -25,6 +25,7 @@ from repscope.report.sections.findings import caveats, findings
 from repscope.report.sections.glossary import MEANINGS
 from repscope.report.sections.probe_figures import PROBE_FIGURES
 from repscope.report.sections.published import published_tables
+from repscope.report.sections.sweep_figures import SWEEP_FIGURES
 from repscope.store.manifest import REPORT
 from repscope.version import VERSION
 
@@ -36,6 +37,7 @@ _TABLES: tuple[Callable[[Comparison], Table], ...] = (
     probe_tables.same_data_table,
     probe_tables.targets_table,
     probe_tables.geometry_table,
+    probe_tables.erasures_table,
     tables.information_table,
     tables.compression_table,
     tables.derived_table,
@@ -48,7 +50,7 @@ _TABLES: tuple[Callable[[Comparison], Table], ...] = (
     correlation_shift_tables.factors_table,
     correlation_shift_tables.saliency_table,
 )
-_FIGURES = FIGURES | PROBE_FIGURES | CORRELATION_SHIFT_FIGURES
+_FIGURES = FIGURES | PROBE_FIGURES | CORRELATION_SHIFT_FIGURES | SWEEP_FIGURES
 
 
 def write_report(

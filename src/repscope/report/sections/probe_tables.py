@@ -2,8 +2,9 @@
 
 from repscope.analysis.metrics import METRICS
 from repscope.analysis.statistics import mean
+from repscope.envs.contract import SPLITS
 from repscope.report.data.comparison import PROBE, Comparison
-from repscope.report.sections.cells import Cell, Table, mean_and_error
+from repscope.report.sections.cells import Cell, Table, count, mean_and_error
 from repscope.report.sections.tables import ERRORS, encoder_rows, series
 
 
@@ -75,3 +76,26 @@ def geometry_table(comparison: Comparison) -> Table:
     )
     header = ["method", "encoder", "effective rank", "dormant share"]
     return Table("geometry", "Geometry", header, rows, note)
+
+
+def erasures_table(comparison: Comparison) -> Table:
+    """The returns with a variable erased, beside the intact agent's and a random erasure's."""
+    results = (run.interventions for run in comparison.scored.values() if run.interventions)
+    columns = {"rank": "/rank", "nats left": "/left"}
+    for split in SPLITS:
+        columns |= {f"{split}: intact": f"/intact/{split}", f"{split}: erased": f"_{split}_return"}
+        columns[f"{split}: random"] = f"/random/{split}"
+    rows = [
+        [Cell(name), Cell(method), count(len(ranks))]
+        + [mean_and_error(comparison.sample(method, f"erased_{name}{c}")) for c in columns.values()]
+        for name in dict.fromkeys(name for each in results for name in each["erased"])
+        for method in comparison.methods
+        if (ranks := comparison.sample(method, f"erased_{name}/rank")) is not None
+    ]
+    note = (
+        f"Mean returns. {ERRORS} LEACE erases what is linear of the variable from the latent that "
+        "the policy acts on, and a probe then reads the nats left. Random erases other subspaces "
+        "of the same rank."
+    )
+    header = ["variable", "method", "seeds", *columns]
+    return Table("erasures", "What the policy uses", header, rows, note)

@@ -238,6 +238,7 @@ def settings_table(comparison: Comparison) -> Table:
 def series(comparison: Comparison, references: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Each method's own encoders, then the references, each from the first method that it fits."""
     pairs = [(m, encoder) for m in comparison.methods for encoder in comparison.encoders(m)]
+    references += tuple(comparison.pretrained) * ("untrained" in references)
     pairs += [(m, each) for each in references for m in comparison.reference_methods(each)]
     return (pair for pair in pairs if comparison.sample(pair[0], f"{pair[1]}_value") is not None)
 

@@ -23,6 +23,7 @@ from repscope.envs.replayed import Outcome, ReplayedEnvironment, Simulator
 from repscope.envs.suites.gymnasium import mujoco_contexts, observations
 from repscope.envs.suites.gymnasium.action_spaces import ActionMap
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
+from repscope.envs.suites.gymnasium.state_vectors import StateReading
 from repscope.errors import UserError
 from repscope.progress import say_once
 
@@ -58,7 +59,10 @@ class Adapter(Simulator):
         self._close = weakref.finalize(self, mujoco_contexts.close, self.env)
         with self._named():
             self._action_map = ActionMap(self.env.action_space, settings)
-        self.actions = self._action_map.actions
+            self._state = StateReading(
+                self.env.observation_space, self._path, str(settings.state_keys)
+            )
+        self.actions, self.state_size = self._action_map.actions, self._state.size
         self.reading = reading or self._first_reading()
         atexit.register(self._close)  # after EGL's own hook, so as to run before it
 
@@ -95,6 +99,10 @@ class Adapter(Simulator):
                 [np.asarray(Image.fromarray(c).resize((size, size), box)) for c in frame]
             )
         return np.ascontiguousarray(frame)
+
+    def state_vector(self) -> NDArray[np.float32]:
+        with self._named():
+            return self._state.vector(self._observation)
 
     def close(self) -> None:
         with user_code.blamed(self._settings.task, "close()"):
@@ -186,7 +194,7 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
             if len({id(each.env.unwrapped) for each in adapters}) < num_envs:
                 raise UserError(f"{settings.task} must make a new environment at each call.")
             self.num_levels, self._reading = len(adapters[0].levels), adapters[0].reading
-            self._corrected = adapters[0].corrected()
+            self._corrected, self.state_size = adapters[0].corrected(), adapters[0].state_size
             super().__init__(adapters, env_seeds(seed, split, num_envs), settings)
             on_failure.pop_all()
         shape = " × ".join(map(str, self.observation_shape))
@@ -195,6 +203,9 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
 
     def draw(self, simulators: list[Adapter]) -> Images:
         return np.stack([adapter.image() for adapter in simulators])
+
+    def state_vectors(self) -> NDArray[np.float32]:
+        return np.stack([adapter.state_vector() for adapter in self.simulators])
 
     def factors(self) -> dict[str, NDArray[Any]]:
         """The entries of `info["factors"]`."""

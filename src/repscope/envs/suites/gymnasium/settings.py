@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from repscope.envs.contract import LARGEST_SIZE
 from repscope.envs.replayed import ReplayedSettings
 from repscope.errors import UserError
-from repscope.settings import Count, Whole
+from repscope.settings import Count, Listed, Whole
 
 
 class GymnasiumSettings(ReplayedSettings):
@@ -22,6 +22,8 @@ class GymnasiumSettings(ReplayedSettings):
     """Where images come from. auto takes the observation if it is one, else renders."""
     observation_key: str | int = ""
     """Which entry of a Dict or Tuple is the image, if there are several. Dots lead further in."""
+    state_keys: Listed | int = ""
+    """The entries that make the state vector, with commas between. By default all but images."""
     layout: Literal["auto", "channels_first", "channels_last"] = "auto"
     """Which axis of an image holds its channels. auto goes by its shape."""
     pixel_range: list[float] = []  # noqa: RUF012 (pydantic copies defaults)

@@ -1,4 +1,4 @@
-"""Importing EnvPool's Procgen with the Qt that pip installed."""
+"""Importing EnvPool, and its Procgen with the Qt that pip installed."""
 
 import ctypes
 import importlib
@@ -7,10 +7,29 @@ import sys
 from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from repscope.errors import MissingExtraError, UserError, require_extra
 
 _SYSTEM_LIBRARIES = "apt-get install libgl1 libglib2.0-0"
+
+
+def make_pool(task: str, **options: Any) -> Any:
+    """A pool of any family but Procgen, which needs no Qt."""
+    require_extra(task, "envpool", "envpool")
+    return _envpool().make(task, env_type="gymnasium", **options)
+
+
+def pool_tasks(what: str) -> list[str]:
+    """The ids of all that EnvPool has."""
+    require_extra(what, "envpool", "envpool")
+    return list(_envpool().list_all_envs())
+
+
+@cache
+def _envpool() -> ModuleType:
+    _load_qt()  # first, or Procgen could not be loaded later
+    return importlib.import_module("envpool")
 
 
 @cache

@@ -1,7 +1,8 @@
 """The replay buffer. It stores each frame once, and builds stacks as they are sampled.
 
-Transitions are numbered from 0, and number i lies in slot i mod the ring's size, with the newest
-frame of its o′. An episode's first frame is the result of no transition, so it is kept apart.
+Transitions are numbered from 0, one from each env in turn. Number i lies in slot i mod the ring's
+size, with the newest frame of its o′. An episode's first frame is the result of no transition, so
+it is kept apart.
 """
 
 from dataclasses import dataclass
@@ -12,39 +13,36 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.agents.blocks import Block, storage_device
+from repscope.agents.sample import Numbers
 from repscope.envs.contract import Spaces
 from repscope.networks.devices import rows_of, to_device
 from repscope.state import State
 
-Numbers = NDArray[np.int64]
 _BLOCK_ROWS = 500
 
 
 @dataclass
 class _Episode:
     first_frame: Tensor
-    stop: int
-    """The number after that of its last transition so far."""
+    last: int
+    """The number of its last transition so far."""
 
 
 class ReplayBuffer:
-    """The newest `capacity` transitions of one env. Its lookups all run on the CPU."""
+    """The newest `capacity` transitions of some envs. Its lookups all run on the CPU."""
 
-    def __init__(self, capacity: int, spaces: Spaces, device: torch.device) -> None:
+    def __init__(
+        self, capacity: int, spaces: Spaces, device: torch.device, num_envs: int = 1
+    ) -> None:
         channels, height, width = spaces.shape
-        self.frame_channels = spaces.frame_channels
+        self.frame_channels, self.stride = spaces.frame_channels, num_envs
         self.count = 0
         """Of all transitions ever added."""
         self._capacity, self._stack = capacity, channels // spaces.frame_channels
-        self._size = capacity + self._stack + 1  # the oldest one's past is kept too
+        self._size = capacity + (self._stack + 1) * num_envs  # the oldest ones' past is kept too
         frames = (self._size, spaces.frame_channels, height, width)
         self._device, self._storage = device, storage_device(int(np.prod(frames)), device)
-        self._columns = {
-            "frames": torch.empty(frames, dtype=torch.uint8, device=self._storage),
-            "actions": torch.zeros(self._size, spaces.actions.size, device=self._storage),
-            "rewards": torch.zeros(self._size, device=self._storage),
-            "terminated": torch.zeros(self._size, dtype=torch.bool, device=self._storage),
-        }
+        self._columns = {"frames": torch.empty(frames, dtype=torch.uint8, device=self._storage)}
         self._starts = np.zeros(self._size, np.int64)
         """The number of the first transition of each one's episode, which names that episode."""
         self._episodes: dict[int, _Episode] = {}
@@ -55,58 +53,47 @@ class ReplayBuffer:
         """The first number that can still be sampled."""
         return max(0, self.count - self._capacity)
 
-    def add(
-        self,
-        o: Tensor,
-        action: Tensor,
-        reward: float,
-        terminated: bool,
-        o_next: Tensor,
-        *,
-        first: bool,
-    ) -> None:
-        """Add a transition. Unless it is its episode's `first`, it follows on from the last."""
-        slot, newest = self.count % self._size, slice(-self.frame_channels, None)
-        start = self.count if first else int(self._starts[slot - 1])
-        if first:
-            self._episodes[start] = _Episode(o[newest].to(self._storage, copy=True), start)
-        row: tuple[Tensor | float, ...] = o_next[newest], action, reward, terminated
-        for column, value in zip(self._columns.values(), row, strict=True):
-            column[slot] = value
-        self._starts[slot] = start
-        self._episodes[start].stop = self.count = self.count + 1
-        if self._episodes[earliest := next(iter(self._episodes))].stop <= self.oldest:
-            del self._episodes[earliest]
+    def add(self, o: Tensor, o_next: Tensor, first: NDArray[np.bool_], **columns: Tensor) -> None:
+        """Add a transition of each env. Unless it is its episode's `first`, it follows its last."""
+        numbers, newest = self.count + np.arange(self.stride), slice(-self.frame_channels, None)
+        starts = np.where(first, numbers, self._starts[(numbers - self.stride) % self._size])
+        for env_id, (number, start) in enumerate(
+            zip(numbers.tolist(), starts.tolist(), strict=True)
+        ):
+            if number == start:
+                self._episodes[start] = _Episode(o[env_id, newest].to(self._storage, copy=True), 0)
+            self._episodes[start].last = number
+        slots = to_device(torch.from_numpy(numbers % self._size), self._storage)
+        for name, rows in ({"frames": o_next[:, newest]} | columns).items():
+            self._column(name, rows).index_copy_(0, slots, to_device(rows, self._storage))
+        self._starts[numbers % self._size] = starts
+        was_oldest, self.count = self.oldest, self.count + self.stride
+        for number in range(was_oldest, self.oldest):
+            if self._episodes[start := int(self._starts[number % self._size])].last == number:
+                del self._episodes[start]
 
-    def sample(self, rows: int, generator: torch.Generator) -> Numbers:
-        """Transitions' numbers, uniformly and with replacement."""
-        return torch.randint(self.oldest, self.count, (rows,), generator=generator).numpy()
+    def draw(self, count: int, generator: torch.Generator) -> Numbers:
+        return torch.randint(self.oldest, self.count, (count,), generator=generator).numpy()
 
-    def same_episode(self, numbers: Numbers, generator: torch.Generator) -> Numbers:
-        """For each, one of its episode that is more than a step away; failing that, any."""
+    def spread(self, count: int) -> Tensor:
+        """Up to so many observations, evenly spaced."""
+        held = self.count - self.oldest
+        return self.images(np.linspace(self.oldest, self.count - 1, min(count, held), dtype=int))
+
+    def room(self, numbers: Numbers) -> tuple[Numbers, Numbers]:
         starts = self._starts[numbers % self._size]
-        stops = np.array([self._episodes[start].stop for start in starts.tolist()])
-        starts = starts.clip(self.oldest)
-        before, after = (numbers - 1 - starts).clip(0), (stops - numbers - 2).clip(0)
-        draws = torch.rand(len(numbers), generator=generator, dtype=torch.float64).numpy()
-        place = (draws * (before + after)).astype(np.int64)
-        distant = np.where(place < before, starts + place, numbers + 2 + place - before)
-        return np.where(before + after > 0, distant, self.sample(len(numbers), generator))
+        lasts = np.array([self._episodes[start].last for start in starts.tolist()])
+        return (numbers - starts.clip(self.oldest)) // self.stride, (lasts - numbers) // self.stride
 
     def column(self, name: str, numbers: Numbers) -> Tensor:
-        """`actions`, `rewards` or `terminated`."""
         return to_device(self._rows(name, numbers), self._device)
 
-    def previous_actions(self, numbers: Numbers) -> Tensor:
-        """0 on an episode's first step."""
-        first = to_device(
-            torch.from_numpy(numbers == self._starts[numbers % self._size]), self._device
-        )
-        return self.column("actions", numbers - 1).masked_fill(first[:, None], 0)
+    def previous_actions(self, numbers: Numbers) -> tuple[Tensor, Tensor]:
+        first = torch.from_numpy(numbers == self._starts[numbers % self._size])
+        return self.column("actions", numbers - self.stride), to_device(first, self._device)
 
-    def observations(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
-        """o; or with `steps_on` 1, o′; or with −1, the observation before o."""
-        sources = numbers[:, None] + np.arange(steps_on - self._stack, steps_on)
+    def images(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
+        sources = numbers[:, None] + self.stride * np.arange(steps_on - self._stack, steps_on)
         starts = self._starts[numbers % self._size].repeat(self._stack)
         frames = self._rows("frames", sources.ravel())
         if len(early := np.flatnonzero(sources.ravel() < starts)):
@@ -133,13 +120,19 @@ class ReplayBuffer:
             for piece in block.data["pieces"]:
                 slot, starts = piece["begin"] % self._size, piece["starts"]
                 self._starts[slot : slot + len(starts)] = starts
-                for name, column in self._columns.items():
-                    column[slot : slot + len(starts)] = piece[name]
+                for name in sorted(piece.keys() - {"begin", "starts"}):
+                    self._column(name, piece[name])[slot : slot + len(starts)] = piece[name]
             for start, frame in block.data["first_frames"].items():
-                self._episodes[start] = _Episode(frame.to(self._storage, copy=True), 0)
+                self._episodes[start] = _Episode(frame.to(self._storage, copy=True), -1)
         for number in range(self.oldest, self.count):
-            self._episodes[int(self._starts[number % self._size])].stop = number + 1
-        self._episodes = {start: each for start, each in self._episodes.items() if each.stop}
+            self._episodes[int(self._starts[number % self._size])].last = number
+        self._episodes = {start: each for start, each in self._episodes.items() if each.last >= 0}
+
+    def _column(self, name: str, rows: Tensor) -> Tensor:
+        """It takes its shape and type from the first rows that it is given."""
+        if name not in self._columns:
+            self._columns[name] = rows.new_zeros(self._size, *rows.shape[1:], device=self._storage)
+        return self._columns[name]
 
     def _rows(self, name: str, numbers: Numbers) -> Tensor:
         return rows_of(self._columns[name], torch.from_numpy(numbers % self._size))

@@ -1,0 +1,137 @@
+"""Erasing one variable from the latent that a policy acts on, to see whether it is used."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from repscope.agents.model import AgentModel
+from repscope.analysis.erasure import Eraser, Matrix, fit_eraser, independence_weights
+from repscope.analysis.factors import repaint
+from repscope.analysis.latents import encode_all
+from repscope.analysis.layers import narrowed
+from repscope.analysis.probing import Prober
+from repscope.analysis.rows import Rows, draw_rows
+from repscope.analysis.transitions import Transitions
+from repscope.config.footprint import check_fits
+from repscope.config.schema import Config
+from repscope.envs.contract import Environment
+from repscope.errors import UserError, unknown
+from repscope.evaluation.measurement import play
+from repscope.evaluation.returns import evaluate_model
+from repscope.progress import progress, say
+from repscope.seeding import derive_seed
+from repscope.settings import listed
+from repscope.store.results import Erasure
+
+_REPAINTED = ("variant", "colour")
+_ROWS_A_DIRECTION = 10
+
+
+class _Variable(NamedTuple):
+    observations: NDArray[Any]
+    values: NDArray[Any]
+    others: dict[str, NDArray[Any]]
+    """Labels that it is to be made independent of."""
+
+
+def check_variable(name: str, env: Environment, config: Config) -> None:
+    """Refuse a name that an environment, once reset, does not know."""
+    known = ["action", "value", "level", *env.factors(), *_REPAINTED * bool(env.repaint)]
+    if name not in (known := [*known, *env.targets(listed(config.measurement.targets))]):
+        raise unknown("variable", name, known)
+
+
+def erase(model: AgentModel, config: Config, name: str) -> Erasure:
+    """Fit the eraser on half of some episodes, probe the other half, and evaluate both splits."""
+    check_fits(config, training=False, measuring=True)
+    with config.env.build("train", 0, 1) as env:
+        env.reset()
+        check_variable(name, env, config)
+    seed, notes = derive_seed(config.seed, "intervention"), list[str]()
+    transitions, _ = play(model, config, seed, probes=False)
+    count, generator = 2 * config.measurement.rows, np.random.default_rng(seed)
+    rows = draw_rows(transitions, count, config.agent.discount, seed, pairs=False)
+    images, values, others = _variable(name, transitions, rows, generator)
+    (latents,) = encode_all({"actor": next(iter(model.encoders().values()))}, images).values()
+    episodes = np.unique(rows.episode_ids, return_inverse=True)[1]
+    fitted = generator.permutation(episodes.max(initial=0) + 1)[episodes] % 2 == 0
+    if len(np.unique(values[fitted], axis=0)) < 2:
+        raise UserError(f"{name} never varied while this agent played, so it cannot be erased.")
+    weights = _weights(name, values[fitted], {k: v[fitted] for k, v in others.items()}, notes)
+    eraser = fit_eraser(latents[fitted], values[fitted], weights)
+    if (directions := eraser.whiten.shape[1]) == eraser.rank:
+        notes.append(f"{name} takes all {directions} directions of the latent, so nothing is left.")
+    elif fitted.sum() < _ROWS_A_DIRECTION * directions:
+        notes.append(
+            f"The eraser has {fitted.sum():,} rows for {directions} directions, so it may miss. "
+            "Raise measurement.rows."
+        )
+    prober, held = Prober(rows, seed, lambda text: None), ~fitted
+    before, after = (
+        prober.probe(name, narrowed(each), values[held], episodes[held])
+        for each in (latents[held], eraser(latents[held]))
+    )
+    for note in notes:
+        say(f"note: {note}")
+    erasers = [eraser, *(eraser.random(generator) for _ in range(config.intervention.controls))]
+    results = []
+    with progress(f"erasing {name}", len(erasers), "evaluations") as task:
+        for each in erasers:
+            with erasing(model, each):
+                results.append(evaluate_model(model, config)["splits"])
+            task.advance()
+    return {
+        "rank": eraser.rank,
+        "directions": directions,
+        "splits": results[0],
+        "random": results[1:],
+        "probe": {"before": before, "after": after},
+        "notes": notes,
+    }
+
+
+@contextmanager
+def erasing(model: AgentModel, eraser: Eraser) -> Iterator[None]:
+    """Inside the block, the eraser lies between the encoder and the policy's head."""
+    like = next(model.parameters())
+    mean, read, write = (torch.tensor(each).to(like) for each in (eraser.mean, *eraser.factors))
+
+    def hook(module: nn.Module, inputs: object, latents: Tensor) -> Tensor:
+        return latents - (latents - mean) @ read @ write
+
+    with model.acting_layer().register_forward_hook(hook):
+        yield
+
+
+def _variable(
+    name: str, transitions: Transitions, rows: Rows, generator: np.random.Generator
+) -> _Variable:
+    factors = {k: each[rows.times, rows.env_ids] for k, each in transitions.factors.items()}
+    if name in factors:
+        return _Variable(rows.observations, factors.pop(name), factors)
+    if (scenes := transitions._scenes) and name in _REPAINTED:
+        drawn = generator.integers(2, size=(2, len(rows)))
+        return _Variable(
+            repaint(transitions, scenes, rows, *drawn), drawn[_REPAINTED.index(name)], {}
+        )
+    known = {"action": rows.actions, "value": rows.values, "level": rows.levels} | rows.targets
+    return _Variable(rows.observations, np.asarray(known[name]), {})
+
+
+def _weights(
+    name: str, values: NDArray[Any], others: dict[str, NDArray[Any]], notes: list[str]
+) -> Matrix | None:
+    """Those under which a factor is independent of the environment's others."""
+    labels = {k: v for k, v in others.items() if "f" not in (v.dtype.kind, values.dtype.kind)}
+    weights = independence_weights(values, list(labels.values())) if labels else None
+    if tied := [each for each in others if weights is None or each not in labels]:
+        notes.append(
+            f"{name} could not be made independent of {', '.join(tied)}: that takes labels, and "
+            "every combination of them. What it shares with them is erased too."
+        )
+    return weights

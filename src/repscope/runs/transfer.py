@@ -1,0 +1,123 @@
+"""Starting a run from the weights of others."""
+
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+from safetensors.torch import load
+from torch import Tensor, nn
+
+from repscope.agents.model import AgentModel
+from repscope.config.schema import Config
+from repscope.config.sources import STUDY, Source, sources
+from repscope.errors import UserError
+from repscope.files import Json
+from repscope.progress import say
+from repscope.store.folder import RunFolder
+from repscope.store.manifest import name_from_path
+from repscope.store.weights import weights_step
+
+
+class _Weights(NamedTuple):
+    tensors: dict[str, Tensor]
+    record: Json
+
+
+class Transfer:
+    """What a new run takes from others. A resumed one has it all in its checkpoint."""
+
+    def __init__(self, config: Config, folder: RunFolder) -> None:
+        self._config, self._taken = config, {}
+        for key, (source, path) in source_folders(config, folder).items():
+            try:
+                self._taken[key] = _read(RunFolder(path), source.encoder, config)
+            except UserError as error:
+                raise UserError(f"{key}: {error}") from None
+        if self._taken:
+            self.apply(config.make_model())  # so that a misfit is refused before any write
+
+    @property
+    def record(self) -> Json:
+        """The entry of `run.json`, if there is one."""
+        return (
+            {"sources": {k: each.record for k, each in self._taken.items()}} if self._taken else {}
+        )
+
+    def apply(self, model: AgentModel) -> None:
+        for key, (tensors, record) in self._taken.items():
+            role = key.partition(".")[0]
+            part = (
+                model if role == "agent" else model.encoders()[self._config.agent.encoder_of(role)]
+            )
+            _check_fit(part, tensors, f"{key}: the weights of {record['run']}")
+            part.load_state_dict(tensors)
+            if part is not model:
+                model.encoders_replaced()
+
+
+def source_folders(config: Config, folder: RunFolder) -> dict[str, tuple[Source, Path]]:
+    """By key, each source with its folder."""
+    own = folder.path.resolve()
+    task = own.parent.name if name_from_path(own) else config.env.task.partition("@")[0]
+    meanings = {"{task}": task, "{seed}": str(config.seed), STUDY: str(own.parent.parent.parent)}
+    found = {}
+    for key, source in sources(config.flat()).items():
+        path = source.run
+        for placeholder, meaning in meanings.items():
+            path = path.replace(placeholder, meaning)
+        found[key] = source, Path(path)
+    return found
+
+
+def warn_of_changed_sources(config: Config, folder: RunFolder) -> None:
+    """A source may have been trained again since this run began."""
+    recorded = folder.entries().get("sources", {}) if folder.holds_run() else {}
+    for key, (_, path) in source_folders(config, folder).items():
+        file = path / recorded.get(key, {}).get("file", "")
+        if (
+            file.is_file()
+            and hashlib.sha256(file.read_bytes()).hexdigest() != recorded[key]["sha256"]
+        ):
+            say(f"warning: {folder.path} began from other weights than {path} has now.")
+
+
+def _read(source: RunFolder, encoder: str, config: Config) -> _Weights:
+    """Those that stand for the run: at its shift, if it has one."""
+    if source.record().status != "complete":
+        raise UserError(f"{source.path} has not finished training.")
+    theirs = source.config()
+    if theirs.agent.encoder != config.agent.encoder:
+        raise UserError(
+            f"{source.path} has agent.encoder={theirs.agent.encoder}, and this run "
+            f"{config.agent.encoder}. They must be the same."
+        )
+    if encoder and encoder not in (names := theirs.agent.encoder_names):
+        raise UserError(f"{source.path} has no {encoder} encoder, but {' and '.join(names)}.")
+    shift = theirs.correlation_shift_step
+    file = source.snapshot_file(shift) if shift else source.weights_file
+    if not file.is_file():
+        raise UserError(f"{file} is missing.")
+    step, data = weights_step(file), file.read_bytes()
+    prefix = theirs.agent.weights_prefix(encoder) if encoder else ""
+    return _Weights(
+        {k.removeprefix(prefix): v for k, v in load(data).items() if k.startswith(prefix)},
+        {
+            "run": str(source.path),
+            "file": file.relative_to(source.path).as_posix(),
+            "step": step,
+            "sha256": hashlib.sha256(data).hexdigest(),
+        },
+    )
+
+
+def _check_fit(part: nn.Module, tensors: dict[str, Tensor], subject: str) -> None:
+    own = part.state_dict()
+    for name in sorted(own.keys() | tensors.keys()):
+        theirs, ours = (
+            list(each[name].shape) if name in each else "missing" for each in (tensors, own)
+        )
+        if theirs != ours:
+            raise UserError(
+                f"{subject} do not fit: {name} is {theirs} there and {ours} here. Give both runs "
+                "the same family of algorithm, architecture and size of image."
+            )

@@ -1,0 +1,58 @@
+"""Choosing each swept method's best point on some seeds, to report it on others."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from repscope.analysis.statistics import mean
+from repscope.errors import UserError
+from repscope.progress import say
+from repscope.report.data.comparison import Comparison, compare
+from repscope.studies.methods import Method
+
+
+def best_points(
+    methods: dict[str, Method], tuning: Path, out: Path, seeds: Sequence[int], split: str
+) -> tuple[dict[str, Method], str]:
+    """The methods, each at the point with the best mean score in `tuning`; and that in words."""
+    if not any(each.values for each in methods.values()):
+        raise UserError(
+            "--best-of chooses among swept values. Give the tuning study's sweep again."
+        )
+    if tuning.resolve() == out.resolve():
+        raise UserError("--best-of names the tuning study, so --out must be another folder.")
+    comparison = compare([tuning])
+    used = sorted({run.name.seed for run in comparison.runs})
+    if again := sorted(set(used) & set(seeds)):
+        raise UserError(
+            f"seed {again[0]} chose the settings in {tuning}, so its result would be too good. "
+            f"Name other seeds, such as --seeds {used[-1] + 1},{used[-1] + 2},{used[-1] + 3}."
+        )
+    best = {}
+    for base in dict.fromkeys(each.base for each in methods.values()):
+        points = [name for name, each in methods.items() if each.base == base]
+        chosen = _best(points, comparison, split, used)
+        best[chosen] = methods[chosen]
+    listed = ", ".join(map(str, used))
+    return best, f"Swept settings were chosen by their mean {split} score on seeds {listed}."
+
+
+def _best(points: list[str], comparison: Comparison, split: str, seeds: list[int]) -> str:
+    """A point that failed on any seed, as by diverging, is out."""
+    if len(points) == 1:
+        return points[0]
+    scores = {}
+    for point in points:
+        sample = comparison.scores(point, split)
+        if any(run.state == "failed" for run in comparison.runs if run.name.method == point):
+            say(f"note: {point} failed on some seed, so it is not chosen.")
+        elif sample is None or len(sample) < len(seeds):
+            raise UserError(f"{point} has not finished on every seed in {comparison.home}.")
+        else:
+            scores[point] = float(mean(sample))
+    if not scores:
+        raise UserError(
+            f"every point of the sweep failed in {comparison.home}, as did {points[0]}."
+        )
+    best = max(scores, key=scores.__getitem__)
+    say(f"chosen: {best}, with a mean {split} score of {scores[best]:.3f}.")
+    return best
