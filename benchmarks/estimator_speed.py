@@ -36,7 +36,8 @@ def transitions() -> repscope.Transitions:
 def ours(device: str) -> float:
     keep_freed_memory()
     steps, encoders = transitions(), {"z": lambda images: images.flatten(1)}
-    options = {"rows": ROWS, "shuffles": 0, "observation": False, "device": device}
+    options = {"rows": ROWS, "shuffles": 0, "observation": False, "probes": False, "device": device}
+    repscope.measure(steps, encoders, **options | {"rows": 64})  # loads the compiled scan
     return settled(lambda: repscope.measure(steps, encoders, **options), device)
 
 

@@ -17,6 +17,7 @@ import repscope
 from repscope.machine import keep_freed_memory
 
 SHARED = ("none", "curl", "ted", "cmid", "spr")
+STEPS = {"assembly": 65_536, "shortcut": 4000}
 FAMILIES = {
     "assembly": (("ppo", "ppg", "dcpg"), SHARED, "test"),
     "shortcut": (("sac", "drq", "svea"), (*SHARED, "advantage", "drac"), "train"),
@@ -28,8 +29,7 @@ def score(preset: str, algorithm: str, objective: str, split: str) -> float:
     seed = int(sys.argv[2]) if len(sys.argv) > 2 else 0
     keys = {"agent.algorithm": algorithm, "agent.shared_encoder": False, "seed": seed}
     keys |= {"actor.objectives": objective, "critic.objectives": objective, "runtime.threads": 1}
-    if preset == "shortcut":
-        keys |= {"steps": 4000, "evaluation.interval": 0}
+    keys |= {"steps": STEPS[preset], "evaluation.interval": 0}
     out = Path(sys.argv[1], f"{algorithm}-{objective}", f"seed-{seed}")
     return repscope.train(preset, keys, out=out).evaluate()["splits"][split]["score"]
 

@@ -3,17 +3,19 @@
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
+from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 _SECONDS_BETWEEN_LINES = 30.0
 _MARKS = 200
+T = TypeVar("T")
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
 
@@ -39,7 +41,7 @@ class Task:
         """Times and counts since about halfway, so that a slow or a quick start fades out."""
         self._note = ""
         if bar:
-            self._id = bar.add_task(name, total=total, completed=done, status="")
+            self.id = bar.add_task(name, total=total, completed=done, status="")
 
     def advance(self, amount: int = 1) -> None:
         """Count `amount` more units as done."""
@@ -57,7 +59,7 @@ class Task:
             marks.popleft()
         self._note = self._note if note is None else note
         if self._bar:
-            self._bar.update(self._id, completed=self._done, status=self._status(now))
+            self._bar.update(self.id, completed=self._done, status=self._status(now))
         elif now - self._printed >= _SECONDS_BETWEEN_LINES:
             self._printed = now
             say(f"{self._name}: {self._status(now)}")
@@ -82,7 +84,15 @@ def progress(name: str, total: int, unit: str, *, done: int = 0) -> Iterator[Tas
         try:
             yield task
         finally:
-            bars.remove_task(bars.task_ids[-1])
+            bars.remove_task(task.id)
+
+
+def tracked(items: Sequence[T], name: str, unit: str) -> Iterator[T]:
+    """The items, with `progress` over them."""
+    with progress(name, len(items), unit) as task:
+        for item in items:
+            yield item
+            task.advance()
 
 
 @contextmanager

@@ -46,7 +46,12 @@ class Transcription(Literal):
         self.seen = self.shifted if learner.trains_on_shifts else self.o
 
     def encode(self, encoder, images):
-        return encoder(images)
+        z = encoder(images)
+        if getattr(self.twin.settings, "normalise", False):
+            return (z - z.mean(1, keepdim=True)) / (
+                z.var(1, correction=0, keepdim=True) + 1e-5
+            ).sqrt()
+        return z
 
     def column(self, name, rows=None):
         found = super().column(name, rows)

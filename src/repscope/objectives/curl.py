@@ -5,7 +5,7 @@ logits_ij = f(shift o_i)ᵀ W f̄(another shift of o_j), and the loss is InfoNCE
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, layer_norm
 
 from repscope import Batch, Host, Objective
 from repscope.toolkit import Count, Positive, Rule
@@ -17,12 +17,15 @@ class Curl(Objective):
     needs = ("target",)
     published_algorithm = "sac"
     run_defaults = (Rule({"agent.shifts": True}, {"agent.algorithm": "sac"}),)
+    preset_defaults = (Rule({"normalise": True}, {"family": "on-policy"}),)
 
     class Settings(Objective.Settings):
         learning_rate: Positive = 1e-3
         """Of its own Adam, over W and the encoder."""
         interval: Count = 2
         """It steps on every so many of the agent's updates."""
+        normalise: bool = False
+        """Give the latents a LayerNorm first, as an on-policy encoder has none of its own."""
 
     settings: Settings
 
@@ -36,7 +39,10 @@ class Curl(Objective):
         if batch.number % self.settings.interval:
             return {}
         keys = batch.encode_target(batch.shift(batch.observations, self.host.generator))
-        logits = batch.encode(batch.shifted_observations) @ self.bilinear @ keys.T
+        anchors = batch.encode(batch.shifted_observations)
+        if self.settings.normalise:
+            anchors, keys = (layer_norm(each, each.shape[1:]) for each in (anchors, keys))
+        logits = anchors @ self.bilinear @ keys.T
         loss = cross_entropy(logits, torch.arange(len(keys), device=keys.device))
         self.adam.zero_grad()
         torch.autograd.backward(self.settings.weight * loss)

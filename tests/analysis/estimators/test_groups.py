@@ -146,3 +146,23 @@ def test_a_gpu_gives_the_cpus_estimate():
     on_cpu = mutual_information(x, y, **options)
     on_gpu = mutual_information(torch.tensor(x).cuda(), y, **options)
     assert (on_gpu.nats, on_gpu.shuffled) == pytest.approx((on_cpu.nats, on_cpu.shuffled))
+
+
+@given(st.data(), st.integers(1, 5), st.booleans(), st.integers(0, 1000))
+def test_the_cpus_scan_gives_the_counts_of_the_gpus_form(data, k, grouped, seed):
+    generator, device, count = np.random.default_rng(seed), torch.device("cpu"), 150
+
+    def draw():
+        width = data.draw(st.sampled_from([0, 1, 3]))
+        values = generator.integers(data.draw(st.sampled_from([3, 1000])), size=(count, width or 1))
+        made = Points(values, device) if width else Labels(values % 3, device)
+        return made.take(torch.tensor(generator.integers(count, size=count))) if seed % 2 else made
+
+    x, y, w = draw(), draw(), draw() if data.draw(st.booleans()) else None
+    groups = torch.tensor(generator.integers(30, size=count)) if grouped else None
+    ranks = torch.tensor(generator.integers(k + 1, size=count))
+    found, expected = (
+        f(x, y, w, ranks, groups, slice(20, 140)) for f in (ksg._scanned, ksg._counts)
+    )
+    compared = slice(None) if grouped else [0, 1, 2, 3, 8]
+    assert torch.equal(found[compared], expected[compared])

@@ -12,17 +12,21 @@ put the estimate far too low. So the radius reaches the k-th nearest group, and 
 rows of g other groups, ψ(c) becomes ψ(1 + g) + log(m / g). For groups of one row that is the same.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from repscope.analysis.estimators.lookups import Lookup
 from repscope.analysis.estimators.variables import Labels, Variable
 
 _BELOW = (1 - 1e-9) ** 2  # distances are squared
 _ABOVE_ZERO = torch.finfo(torch.float64).tiny
-_BLOCK_ENTRIES = {"cpu": 2**18, "cuda": 2**24}
+_BLOCK_ENTRIES = {"cpu": 2**21, "cuda": 2**24}
+_ENTRIES_A_THREAD = 2**18
 _GROUP_ROWS = 192
 
 
@@ -62,19 +66,32 @@ def estimate(
     rows: Tensor,
     k: Tensor,
     groups: Tensor | None = None,
+    tick: Callable[[int], None] = lambda rows: None,
 ) -> Average:
-    """I(X; Y | W) on `rows` alone, with the radius of `rows[i]` set by its `k[i]`-th neighbour."""
+    """I(X; Y | W) on `rows` alone, with the radius of `rows[i]` set by its `k[i]`-th neighbour.
+
+    `tick` is told of the rows that are done.
+    """
     # Filled in place. A small result kept from each block would lie between the freed tables of
     # distances, and stop the allocator from reusing them: memory would grow as n².
-    found, done = torch.empty(5, len(rows), dtype=torch.float64, device=rows.device), 0
+    found, done = torch.empty(9, len(rows), dtype=torch.float64, device=rows.device), 0
+    counts = _scanned if rows.device.type == "cpu" else _counts
     for part in _parts(w, rows):
         first, given = x.take(rows[part]), None if w is None else w.take(rows[part])
         second = first if y is x else y.take(rows[part])
-        own = None if groups is None else groups[rows[part]]
-        for block in _terms(first, second, given, k[part], own):
-            found[:, done : done + block.shape[1]] = block
-            done += block.shape[1]
-    (xyw, alone, xw, yw), radii = found[:4], found[4]
+        own, ranks = None if groups is None else groups[rows[part]], k[part]
+        height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(part))
+        for start in range(0, len(part), height):
+            block = slice(start, min(start + height, len(part)))
+            size = block.stop - start
+            found[:, done : done + size] = counts(first, second, given, ranks, own, block)
+            done += size
+            tick(size)
+    within, reached, radii = found[:4], found[4:8], found[8]
+    terms = within.digamma()
+    if groups is not None:
+        terms = reached.digamma() + ((within - 1).clamp(min=1) / (reached - 1).clamp(min=1)).log()
+    xyw, alone, xw, yw = terms
     return Average(float(((xyw + alone) - (xw + yw)).mean()), float((radii == 0).double().mean()))
 
 
@@ -91,45 +108,52 @@ def _parts(w: Variable | None, rows: Tensor) -> Iterator[Tensor]:
             start = stop
 
 
-def _terms(
-    x: Variable, y: Variable, w: Variable | None, k: Tensor, groups: Tensor | None
-) -> Iterator[Tensor]:
-    """Block by block of rows: ψ of c_XYW, c_W, c_XW and c_YW, and the squared radii."""
-    height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(x))
-    for start in range(0, len(x), height):
-        rows = slice(start, start + height)
-        alone = None if w is None else w.distances(rows)
-        if groups is not None:
-            alone = _given(_window(groups, rows), alone)
-        xw = _given(x.distances(rows), alone)
-        yw = xw if y is x else _given(y.distances(rows), alone)
-        joint = xw if y is x else torch.maximum(xw, yw)
-        if groups is not None and alone is not None:
-            yield _terms_by_groups([joint, alone, xw, yw], k[rows], groups)
-            continue
-        nearest, radii, bound = _radii(joint, k[rows])
-        # All that lie nearer than the k-th are among the nearest, unless that is a repeat too.
-        c_xyw = _count(nearest if radii.all() else joint, bound)
-        c_xw, c_yw = (c_xyw if y is x else _count(each, bound) for each in (xw, yw))
-        c_w = torch.full_like(c_xyw, len(x)) if alone is None else _count(alone, bound)
-        yield torch.cat([torch.stack([c_xyw, c_w, c_xw, c_yw]).digamma(), radii.T])
+def _counts(
+    x: Variable, y: Variable, w: Variable | None, k: Tensor, groups: Tensor | None, rows: slice
+) -> Tensor:
+    """[9, rows]: c_XYW, c_W, c_XW and c_YW; the groups that each takes in; the squared radius.
+
+    This is the form for a GPU. A group is as near as its nearest row.
+    """
+    xw = x.distances(rows)
+    alone = torch.zeros_like(xw) if w is None else w.distances(rows)
+    if groups is not None:
+        alone = torch.maximum(alone, _window(groups, rows))
+    yw = torch.maximum(xw if y is x else y.distances(rows), alone)
+    xw = torch.maximum(xw, alone)
+    spaces = to_groups = [torch.maximum(xw, yw), alone, xw, yw]
+    if groups is not None:
+        index, shape = groups.expand(len(xw), -1), (len(xw), int(groups.max()) + 1)
+        empty = xw.new_full(shape, torch.inf)
+        to_groups = [empty.scatter_reduce(1, index, each, "amin") for each in spaces]
+    nearest = to_groups[0].topk(int(k[rows].max()) + 1, largest=False).values
+    radii = nearest.gather(1, k[rows, None])
+    bound = (radii * _BELOW).clamp(min=_ABOVE_ZERO)
+    within = [(each < bound).sum(dim=1) for each in spaces]
+    reached = within if groups is None else [(each < bound).sum(dim=1) for each in to_groups]
+    return torch.cat([torch.stack([*within, *reached]), radii.T])
 
 
-def _terms_by_groups(spaces: list[Tensor], k: Tensor, groups: Tensor) -> Tensor:
-    """The same for the distances in each space, with a group as near as its nearest row."""
-    index, shape = groups.expand(len(k), -1), (len(k), int(groups.max()) + 1)
-    to_groups = [d.new_full(shape, torch.inf).scatter_reduce_(1, index, d, "amin") for d in spaces]
-    _, radii, bound = _radii(to_groups[0], k)
-    rows, reached = (torch.stack([_count(d, bound) for d in each]) for each in (spaces, to_groups))
-    rows_a_group = (rows - 1).clamp(min=1) / (reached - 1).clamp(min=1)
-    return torch.cat([reached.digamma() + rows_a_group.log(), radii.T])
+def _scanned(
+    x: Variable, y: Variable, w: Variable | None, k: Tensor, groups: Tensor | None, rows: slice
+) -> Tensor:
+    """The same for a CPU, shared out over PyTorch's number of threads."""
+    from repscope.analysis.estimators.scan import scan  # Numba is slow to import
 
+    found, own = np.ones((9, size := rows.stop - rows.start)), x.lookup(rows)
+    lookups = own, own if y is x else y.lookup(rows), Lookup() if w is None else w.lookup(rows)
+    arrays = np.zeros(0, np.int64) if groups is None else groups.numpy(), k.numpy()
 
-def _radii(joint: Tensor, k: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each row's smallest distances, the one to its k-th neighbour, and a bound just below that."""
-    nearest = joint.topk(int(k.max()) + 1, largest=False).values
-    radii = nearest.gather(1, k[:, None])
-    return nearest, radii, (radii * _BELOW).clamp(min=_ABOVE_ZERO)
+    def work(start: int, stop: int) -> None:
+        scan(*lookups, *arrays, (rows.start, start, stop), (_BELOW, _ABOVE_ZERO), found)
+
+    threads = min(torch.get_num_threads(), 1 + size * len(k) // _ENTRIES_A_THREAD)
+    cuts = [rows.start + size * each // threads for each in range(threads + 1)]
+    with ThreadPoolExecutor(threads) as pool:
+        others = pool.map(work, cuts[1:-1], cuts[2:])
+        work(*cuts[:2])
+        list(others)
+    return torch.from_numpy(found)
 
 
 def _window(groups: Tensor, rows: slice) -> Tensor:
@@ -137,12 +161,3 @@ def _window(groups: Tensor, rows: slice) -> Tensor:
     own = groups[rows, None] == groups
     own.diagonal(rows.start).fill_(False)
     return torch.zeros_like(own, dtype=torch.float64).masked_fill_(own, torch.inf)
-
-
-def _given(distances: Tensor, condition: Tensor | None) -> Tensor:
-    return distances if condition is None else torch.maximum(distances, condition)
-
-
-def _count(distances: Tensor, bound: Tensor) -> Tensor:
-    """How many entries of each row lie below its bound. Floats are summed faster than booleans."""
-    return torch.lt(distances, bound, out=distances.new_empty(distances.shape)).sum(dim=1)

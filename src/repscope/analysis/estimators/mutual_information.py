@@ -1,6 +1,7 @@
 """Mutual information between arrays, with what is needed to read it."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import islice
 from numbers import Integral
 from typing import Any, cast
@@ -158,19 +159,17 @@ def information(
     conditions = [] if w is None else [w]
     rows, ranks = usable_rows([x, y, *conditions], k, window)
     _check_enough(len(rows), k, dropped=len(x) - len(rows), grouped=window is not None)
-    nats, repeats = estimate(x, y, w, rows, ranks, window)
-
-    ceiling = None
-    if not isinstance(w, Points):
-        ceiling = min(estimate(each, each, w, rows, ranks, window).nats for each in (x, y))
-
-    generator, null = np.random.default_rng(seed), []
-    with progress("shuffling", shuffles, "shuffles") as task:
+    generator, ceiling, null = np.random.default_rng(seed), None, []
+    passes = shuffles + (1 if isinstance(w, Points) else 3)
+    with progress("finding neighbours", passes * len(rows), "rows") as task:
+        counted = partial(estimate, groups=window, tick=task.advance)
+        nats, repeats = counted(x, y, w, rows, ranks)
+        if not isinstance(w, Points):
+            ceiling = min(counted(each, each, w, rows, ranks).nats for each in (x, y))
         for moved in islice(shuffled_rows(y, w, numbers, order, generator), shuffles):
             other = y.take(torch.from_numpy(moved).to(y.index.device))
             kept, kept_ranks = usable_rows([x, other, *conditions], k, window)
-            null.append(estimate(x, other, w, kept, kept_ranks, window).nats if len(kept) else 0.0)
-            task.advance()
+            null.append(counted(x, other, w, kept, kept_ranks).nats if len(kept) else 0.0)
     shuffled = float(np.mean(null)) if null else None
     std = float(np.std(null, ddof=1)) if len(null) > 1 else None
     no_information = None

@@ -16,6 +16,7 @@ from repscope.analysis.estimators.diagnostics import (
     some_columns,
     tails_and_memory,
 )
+from repscope.analysis.estimators.lookups import GATHERED, LABELS, LINE, TABLE, Lookup
 
 TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21
@@ -53,6 +54,10 @@ class Variable(ABC):
     def distances(self, rows: slice) -> Tensor:
         """Squared distances from the samples at `rows` to every sample, in float64. Read only."""
 
+    @abstractmethod
+    def lookup(self, rows: slice) -> Lookup:
+        """The same on a CPU, without copying those that are tabulated."""
+
 
 @final
 class Labels(Variable):
@@ -71,6 +76,9 @@ class Labels(Variable):
         different = self.index[rows, None] != self.index
         distances = torch.zeros_like(different, dtype=torch.float64)
         return distances.masked_fill_(different, torch.inf)
+
+    def lookup(self, rows: slice) -> Lookup:
+        return Lookup(LABELS, indices=self.index.numpy().astype(np.uint32))
 
 
 @final
@@ -126,6 +134,19 @@ class Points(Variable):
             to_distinct = _between(self._points[sources], self._points, self._norms)
         return to_distinct if whole else to_distinct.gather(1, self.index.expand(len(sources), -1))
 
+    def lookup(self, rows: slice) -> Lookup:
+        if self._table is None and self._points.shape[1] == 1:
+            return Lookup(LINE, values=self._points[self.index, 0].numpy())
+        if self._table is None:
+            block = self.distances(rows).contiguous()
+            return Lookup(TABLE, block.numpy(), np.arange(len(block)))
+        padded = self._table.as_strided(
+            (len(self._table), self._table.stride(0)), self._table.stride()
+        )
+        kind = TABLE if torch.equal(self.index, self._in_order) else GATHERED
+        index = self.index.numpy()
+        return Lookup(kind, padded.numpy(), index[rows].copy(), index.astype(np.uint32))
+
 
 def _distinct(points: NDArray[np.float64], device: torch.device) -> tuple[Tensor, Tensor]:
     """The points without repeats, and each one's place among those."""
@@ -142,14 +163,16 @@ def _squared_norms(points: Tensor) -> Tensor:
 def _tabulate(points: Tensor) -> Tensor:
     """Distances between all points. Each pair is computed once, then mirrored."""
     count, norms = len(points), _squared_norms(points)
-    table = points.new_empty(count, count + 8)[:, :count]  # rows of 2ⁿ bytes would share cache sets
+    padded = points.new_empty(count, count + 8)  # rows of 2ⁿ bytes would share cache sets
+    table = padded[:, :count]
     for start in range(0, count, _TILE):
         rows = slice(start, start + _TILE)
-        table[rows, start:] = block = _between(points[rows], points[start:], norms[start:])
-        for target, tile in zip(
-            torch.split(table[start:, rows], _TILE), torch.split(block, _TILE, 1), strict=True
-        ):
-            target.copy_(tile.T)
+        table[rows, start:] = _between(points[rows], points[start:], norms[start:])
+    if points.is_cuda:
+        return table.triu_().add_(table.T.tril(-1))
+    from repscope.analysis.estimators.scan import mirror  # Numba is slow to import
+
+    mirror(padded.numpy(), count)
     return table
 
 

@@ -22,6 +22,7 @@ from repscope.analysis.probes.folds import Fold, Index, make_folds, margin, numb
 from repscope.analysis.probes.prediction import Prediction, known_labels, predict
 from repscope.analysis.probes.targets import Target, from_labels, from_ranks
 from repscope.errors import UserError
+from repscope.progress import tracked
 
 MOST_FEATURES = 8192
 _FEWEST_FOR_MLP = 200  # rows; with fewer, it has little to learn from and most of the cost
@@ -106,7 +107,7 @@ def predictive_information(
     labels = targets[0].choices.answers.numpy() if discrete_y else None
     # For each coordinate and row: nats, linear nats, ceiling, and the error with and without x.
     found, models = np.zeros((5, len(targets), len(x))), []
-    for fold in make_folds(index, generator, labels):
+    for fold in tracked(make_folds(index, generator, labels), "probing", "folds"):
         features = standardise(x, fold.train)
         earlier = features[:, :0]
         for number, target in enumerate(targets):
@@ -158,7 +159,7 @@ def pair_information(
     folds = make_folds(index, generator)
     candidates = min(CANDIDATES, *(len(fold.test) for fold in folds))
     found, models = np.zeros((3, len(x))), []
-    for fold in folds:
+    for fold in tracked(folds, "probing", "folds"):
         first, second = (standardise(each, fold.train) for each in (x, x_next))
         linear, best = match(first, second, index, fold, candidates, for_mlp)
         test = partners(len(fold.test), candidates)

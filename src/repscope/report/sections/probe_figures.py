@@ -78,6 +78,7 @@ def _depth(comparison: Comparison) -> Figure | None:
                 drawn[f"{method}: {encoder}"] = style
             axes.set_xticks(range(len(layers)), layers, rotation=30 * (len(layers) > 4))
             axes.update_datalim([(0, 0)])
+            axes.autoscale(axis="y")
             axes.grid(True)
             title_metric(axes, metric)
     return with_legend(figure, drawn)

@@ -12,7 +12,7 @@ from repscope.registry import Rule
 
 class _Settings(CorrelatedSettings):
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        require_extra("The correlated environment", "control", "mujoco", "numba")
+        require_extra("The correlated environment", "control", "mujoco")
         if not find_spec("dm_control"):  # on Python 3.13, the extra cannot bring it
             raise MissingExtraError("DM Control", "control", "pip install --no-deps dm_control")
         from repscope.envs.suites.correlated.environment import Correlated

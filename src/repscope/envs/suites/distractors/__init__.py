@@ -10,7 +10,7 @@ from repscope.registry import Rule
 
 class _Settings(DistractorSettings):
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
-        require_extra("The distractors environment", "control", "mujoco", "gymnasium", "numba")
+        require_extra("The distractors environment", "control", "mujoco", "gymnasium")
         if self.physics == "brax":
             require_extra("env.physics=brax", "brax", "brax")
         from repscope.envs.suites.distractors.environment import Distractors
