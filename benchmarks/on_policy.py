@@ -46,7 +46,7 @@ class Impala(BaseFeaturesExtractor):
 
     def __init__(self, space):
         super().__init__(space, 256)
-        ours = make_encoder("impala", space.shape, 1, INITIALISATIONS["orthogonal"])
+        ours = make_encoder("impala", space.shape, 3, 1, INITIALISATIONS["orthogonal"])
         layers = nn.Sequential(ours.convolutions, nn.ReLU(), nn.Flatten(), ours.linear, nn.ReLU())
         self.layers = layers.to(memory_format=torch.contiguous_format)
 

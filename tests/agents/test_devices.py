@@ -8,9 +8,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from repscope.agents.objectives import HostAdam
-from repscope.agents.off_policy.batch import Sample
 from repscope.agents.off_policy.trainer import Trainer as OffPolicyTrainer
 from repscope.agents.on_policy.losses import policy_phase_terms
+from repscope.agents.sample import Sample
 from repscope.config.experiment import resolve
 from repscope.envs.actions import Box
 from repscope.networks import devices
@@ -18,11 +18,14 @@ from tests.agents import making
 from tests.agents.off_policy import making as off_policy
 from tests.counting import Counting
 
-ON_POLICY = "actor.objectives=drac,dynamics", "critic.objectives=mico,advantage,drac"
+ON_POLICY = (
+    "actor.objectives=drac,dynamics,curl,ted",
+    "critic.objectives=mico,advantage,drac,cmid,spr",
+)
 OFF_POLICY = off_policy.METHODS | {
     "sampled": ["critic.objectives=cmid", "critic.objectives.cmid.sampled=true"],
     "unconditioned": ["critic.objectives=cmid", "critic.objectives.cmid.conditioned=false"],
-    "mico and dynamics": ["critic.objectives=mico,dynamics"],
+    "the others": ["critic.objectives=mico,dynamics,advantage,drac,spr"],
 }
 
 
@@ -59,14 +62,15 @@ def off_policy_update(method, device):
     learner, keys = off_policy.make_learner(*OFF_POLICY[method])
     config, buffer = resolve(keys, "paper", {}).config, learner.buffer
     networks = {"actor": config.actor, "critic": config.critic}
-    trainer = OffPolicyTrainer(learner.model.to(device), config.agent, networks, 2, seed=0)
+    trainer = OffPolicyTrainer(
+        learner.model.to(device), config.agent, networks, learner._sampling.actions, seed=0
+    )
     buffer._device = buffer._storage = torch.device(device)
     buffer._columns = {name: column.to(device) for name, column in buffer._columns.items()}
     for episode in buffer._episodes.values():
         episode.first_frame = episode.first_frame.to(device)
-    return lambda: [
-        trainer.update(Sample(buffer, config.agent, 0, learner.generator), learner.generator)
-    ]
+    rows = buffer.draw(config.agent.batch_size, learner.generator)
+    return lambda: [trainer.update(Sample(buffer, rows, 0, learner._sampling), learner.generator)]
 
 
 UPDATES = {name: partial(off_policy_update, name) for name in OFF_POLICY} | {

@@ -95,6 +95,7 @@ def _agent_memory(config: Config, spaces: Spaces) -> Memory:
 def _weight_bytes(config: Config, spaces: Spaces) -> int:
     """Built-in networks are counted without being allocated, as they may not fit."""
     built_in = config.agent.encoder in config.agent.built_in_encoders
+    built_in = built_in and "agent.class" not in config.flat()
     with torch.device("meta" if built_in else "cpu"):
         model = config.make_model(spaces)
     heads = (getattr(settings, "hidden_size", 0) for *_, settings in loadable(config.flat()))

@@ -45,8 +45,8 @@ class UserEncoder(nn.Module):
         self.train()
 
     def forward(self, images: Tensor) -> Tensor:
-        learning = self.training and torch.is_grad_enabled()
-        for norm in self.norms:
+        learning, live = torch.is_grad_enabled(), [each for each in self.norms if each.training]
+        for norm in live:
             norm.training, norm.track_running_stats = learning, self.tracking
         self.tracking = self.tracking and not learning
         own = as_input(images, self.get_buffer("_model"))
@@ -55,8 +55,8 @@ class UserEncoder(nn.Module):
                 own.clone() if own is images else own
             )  # it may write there
         finally:
-            for norm in self.norms:
-                norm.training, norm.track_running_stats = self.training, True
+            for norm in live:
+                norm.training = norm.track_running_stats = True
         return latent
 
 
@@ -68,7 +68,7 @@ def track_next_pass(network: nn.Module) -> None:
 
 def couples_rows(network: nn.Module) -> bool:
     """Whether a row's latent in a loss depends on the other rows, so that chunks would differ."""
-    return any(each.training for each in _with_norms(network))
+    return any(norm.training for each in _with_norms(network) for norm in each.norms)
 
 
 def _with_norms(network: nn.Module) -> list[UserEncoder]:

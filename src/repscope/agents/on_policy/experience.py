@@ -50,10 +50,6 @@ class Experience:
         rows = torch.arange(len(self))
         return torch.where(self.stops, len(self) + self.stops.cumsum(0) - 1, rows + 1)
 
-    @cached_property
-    def _first(self) -> Tensor:
-        return self["first"].cpu()
-
     def images_at(self, indices: Tensor) -> Tensor:
         """The images at indices of that kind."""
         (last,) = torch.where(indices >= len(self))
@@ -70,11 +66,11 @@ class Experience:
                 else rows_of(self.observations, rows)
             )
         assert self.earlier_observations is not None
-        begins, first = rows % self.length == 0, self._first[rows]
-        images = rows_of(self.observations, torch.where(begins | first, rows, rows - 1))
-        (places,) = torch.where(begins & ~first)
-        earlier = rows_of(self.earlier_observations, rows[places] // self.length)
-        return images.index_copy_(0, to_device(places, images.device), earlier)
+        earlier = rows_of(self.earlier_observations, rows // self.length)
+        begins = to_device(rows % self.length == 0, earlier.device).view(-1, 1, 1, 1)
+        before = torch.where(begins, earlier, rows_of(self.observations, (rows - 1).clamp(min=0)))
+        first = self.column("first", numbers).view(-1, 1, 1, 1)
+        return torch.where(first, rows_of(self.observations, rows), before)
 
     def column(self, name: str, numbers: Numbers) -> Tensor:
         return rows_of(self[name], torch.from_numpy(numbers))

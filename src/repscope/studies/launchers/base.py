@@ -76,6 +76,10 @@ class Launcher(ABC):
         one_each = {job.name.method: job for job in self.plan.jobs}
         return {method: footprint(job.experiment.config) for method, job in one_each.items()}
 
+    def memory_of(self, group: Group) -> int:
+        """Bytes. Its runs go one after another."""
+        return max(self.footprints[job.name.method].memory for job in group)
+
     @property
     def cpus(self) -> int:
         """For each run on a cluster."""
@@ -111,7 +115,8 @@ class Launcher(ABC):
             keep_checkpoints=self._keep_checkpoints,
             code={
                 reference: user_code.source_of(reference).pack()
-                for reference in code.references(config.flat()).values()
+                for job in group
+                for reference in code.references(job.experiment.config.flat()).values()
             },
             path=list(sys.path),
             command=sys.argv,

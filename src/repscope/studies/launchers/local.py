@@ -22,7 +22,7 @@ class Local(Launcher):
 
     @contextmanager
     def ready(self, groups: list[Group]) -> Iterator[None]:
-        for job in {group[0].name.method: group[0] for group in groups}.values():
+        for job in {job.name.method: job for group in groups for job in group}.values():
             check_fits(job.experiment.config, measuring=True, ask_device=False)
         yield
 
@@ -34,7 +34,7 @@ class Local(Launcher):
         run_all(groups, len(self._slots), start)
 
     def describe(self, groups: list[Group]) -> str:
-        needs = [self.footprints[group[0].name.method].memory for group in groups]
+        needs = [self.memory_of(group) for group in groups]
         largest = sorted(needs, reverse=True)[: len(self._slots)]
         memory = f"about {show_size(sum(largest))} of {show_size(machine_memory())} of memory"
         return f"{len(largest)} at a time, in {memory}"

@@ -86,7 +86,7 @@ class OnRay(Launcher):
         if gpus is None:
             device = job.experiment.config.runtime.device
             gpus = float(self._has_gpus if device == "auto" else device != "cpu")
-        memory = int(gigabytes * 1e9) if gigabytes else self.footprints[job.name.method].memory
+        memory = int(gigabytes * 1e9) if gigabytes else self.memory_of(group)
         return self.cpus, gpus, memory
 
 

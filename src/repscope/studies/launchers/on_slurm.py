@@ -126,7 +126,7 @@ class OnSlurm(Launcher):
         """Slurm kills a job that passes its memory, so the estimate gets a wide margin."""
         if self.resources.memory:
             return math.ceil(1000 * self.resources.memory)
-        most = max((self.footprints[group[0].name.method].memory for group in groups), default=0)
+        most = max((self.memory_of(group) for group in groups), default=0)
         return math.ceil(1.5 * most / 1e6) + 3000
 
     def _work(self, name: str, index: int) -> Path:
