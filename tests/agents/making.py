@@ -39,9 +39,13 @@ def make_learner(
     return learner, config
 
 
+def collect(learner):
+    return learner.collector.collect(learner.act, learner.model.device, lambda count: None)
+
+
 def play(learner):
     """The next rollout, with its targets."""
-    return learner.with_targets(learner.collector.collect(learner.model, 1000, lambda count: None))
+    return learner.with_targets(collect(learner))
 
 
 def flat(tensors):

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 from repscope.agents.objectives import HostAdam
 from repscope.agents.off_policy.trainer import Trainer as OffPolicyTrainer
 from repscope.agents.on_policy.losses import policy_phase_terms
-from repscope.agents.sample import Sample
+from repscope.agents.sample import Draw, Sample
 from repscope.config.experiment import resolve
 from repscope.envs.actions import Box
 from repscope.networks import devices
@@ -70,7 +70,9 @@ def off_policy_update(method, device):
     for episode in buffer._episodes.values():
         episode.first_frame = episode.first_frame.to(device)
     rows = buffer.draw(config.agent.batch_size, learner.generator)
-    return lambda: [trainer.update(Sample(buffer, rows, 0, learner._sampling), learner.generator)]
+    return lambda: [
+        trainer.update(Sample(Draw(buffer, rows, 0), learner._sampling), learner.generator)
+    ]
 
 
 UPDATES = {name: partial(off_policy_update, name) for name in OFF_POLICY} | {

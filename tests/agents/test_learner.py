@@ -10,6 +10,7 @@ from repscope.agents import blocks
 from repscope.agents.on_policy.experience import join
 from repscope.agents.on_policy.losses import auxiliary_phase_terms, policy_phase_terms
 from repscope.agents.on_policy.trainer import Trainer
+from repscope.agents.sample import Draw
 from repscope.envs.actions import Box
 from tests.agents.literal import Literal
 from tests.agents.making import PAIRS, flat, make_learner, play
@@ -127,7 +128,9 @@ def test_chunked_gradients_equal_whole_ones(shared, objectives):
         rows = torch.randperm(24, generator=torch.Generator().manual_seed(0))[:18]
         values, gradients = [], []
         for trainer in learner.trainers.values():
-            values += trainer.gradients(loss, rollout, rows, with_objectives=True).values()
+            values += trainer.gradients(
+                loss, Draw(rollout, rows.numpy(), 0), with_objectives=True
+            ).values()
             gradients += [parameter.grad for parameter in trainer._adam.trained]
         found.append((flat(values), flat(gradients)))
     for chunked in found[1:]:
@@ -144,7 +147,7 @@ def test_dcpgs_delayed_head_sees_no_returns_in_the_policy_phase(shared):
 
     def gradient(experience):
         loss = partial(policy_phase_terms, config.agent)
-        trainer.gradients(loss, experience, torch.arange(24), with_objectives=False)
+        trainer.gradients(loss, Draw(experience, np.arange(24), 0), with_objectives=False)
         return flat(parameter.grad for parameter in trainer.network.parameters())
 
     assert torch.equal(

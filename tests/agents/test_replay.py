@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from repscope.agents import replay
-from repscope.agents.sample import Sample, Sampling
+from repscope.agents.sample import Draw, Sample, Sampling, distant
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
 from repscope.store.checkpoints import load_checkpoint, save_checkpoint
@@ -27,7 +27,7 @@ def make_buffer(capacity, stack, num_envs=1):
 
 
 def sample_of(buffer, numbers):
-    return Sample(buffer, np.asarray(numbers), 0, Sampling(ACTIONS, 2, 1, False, 0))
+    return Sample(Draw(buffer, np.asarray(numbers), 0), Sampling(ACTIONS, 2, 1, False, 0))
 
 
 def transitions(episodes, stack, first_episode=0):
@@ -77,11 +77,11 @@ def assert_holds(buffer, past, capacity):
         assert torch.equal(values, column(rows, name))
 
     sequence = sample.sequence(3)
-    for place, (row, distant) in enumerate(
-        zip(rows, sample.distant(torch.Generator()), strict=True)
+    for place, (row, far) in enumerate(
+        zip(rows, distant(buffer, numbers, torch.Generator()), strict=True)
     ):
         same = [n for n in numbers if past[n]["episode"] == row["episode"]]
-        assert distant in ([n for n in same if abs(past[n]["time"] - row["time"]) > 1] or numbers)
+        assert far in ([n for n in same if abs(past[n]["time"] - row["time"]) > 1] or numbers)
         ahead = [past[n] for n in same if 0 <= past[n]["time"] - row["time"] < 3]
         valid = sequence.valid[:, place]
         assert torch.equal(sequence.next_observations[valid, place], column(ahead, "o_next"))
@@ -127,10 +127,10 @@ def test_sampling_is_uniform():
     buffer, generator = make_buffer(10, 3), torch.Generator().manual_seed(0)
     for row in transitions([(9, False), (8, True)], 3):
         add(buffer, [row])
-    distant = sample_of(buffer, np.full(2000, 12)).distant(generator)
+    far = distant(buffer, np.full(2000, 12), generator)
     for drawn, allowed in [
         (buffer.draw(2000, generator), range(7, 17)),
-        (distant, [9, 10, 14, 15, 16]),
+        (far, [9, 10, 14, 15, 16]),
     ]:
         values, counts = np.unique(drawn, return_counts=True)
         assert values.tolist() == list(allowed)

@@ -55,3 +55,13 @@ def test_a_factor_that_never_comes_apart_from_another_gets_a_note(tmp_path):
     keys = f"env.task={EXAMPLES}/cue.py:Cue", "env.size=0", "agent.encoder=small"
     run = train(tmp_path, *keys, "env.kwargs.agreement=1.0", preset="gymnasium")
     assert "not be made independent of lean" in run.intervene("red")["erased"]["red"]["notes"][0]
+
+
+def test_a_variable_that_never_varies_gets_a_note_and_a_finished_run_can_be_asked(tmp_path):
+    keys = "env.task=DoorKey-8x8-v0", "measurement.rows=32"
+    train(tmp_path, *keys, preset="minigrid")
+    train(tmp_path, *keys, "intervention.erase=value", preset="minigrid")
+    result = json.loads((tmp_path / "intervention.json").read_text())
+    erasure = result["erased"]["value"]
+    assert (erasure["rank"], erasure["splits"]) == (0, result["intact"])
+    assert "never varied" in erasure["notes"][0]

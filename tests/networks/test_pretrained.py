@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 import repscope
+from repscope.analysis.latents import named_encoders
 from repscope.networks import pretrained
 from repscope.networks.pretrained import PretrainedEncoder, backbone
 from tests.training import train, weights
@@ -44,13 +45,16 @@ def test_its_latents_are_those_of_the_models_own_pipeline_without_the_crop(model
     inputs = getattr(transformers, processor).from_pretrained(model, **uncropped)(
         pictures, return_tensors="pt"
     )
+    encoder, given = PretrainedEncoder(f"hf:{model}"), []
+    with backbone(f"hf:{model}")._model.register_forward_pre_hook(
+        lambda _, __, options: given.append(options["pixel_values"]), with_kwargs=True
+    ):
+        found = encoder(images)
+    pixels, one_level = torch.cat(given), 1 / 255 / 0.224
+    assert (pixels - inputs.pixel_values).abs().max() < 1.2 * one_level  # Pillow rounds, twice
     with torch.no_grad():
-        expected = (
-            transformers.AutoModel.from_pretrained(model).eval()(**inputs).pooler_output.flatten(1)
-        )
-    found = PretrainedEncoder(f"hf:{model}")(images)
-    errors = (found - expected).norm(dim=1) / (expected[0] - expected[1]).norm()
-    assert errors.max() < 0.15  # Pillow rounds to bytes after resizing
+        expected = transformers.AutoModel.from_pretrained(model).eval()(pixels).pooler_output
+    torch.testing.assert_close(found, expected.flatten(1), atol=1e-3, rtol=0)
 
 
 def test_a_stack_is_encoded_frame_by_frame_and_saliency_passes_through():
@@ -121,3 +125,20 @@ def test_offline_the_message_says_what_to_do(tmp_path):
     )
     assert (ended.returncode, "hf download facebook/dinov2-small" in ended.stderr) == (2, True)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("kind", ["ViTMAE", "CLIP"])
+def test_a_folder_with_another_kind_of_model_gives_one_latent_for_each_grey_frame(tmp_path, kind):
+    import transformers
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    vision = sizes | {"image_size": 16, "patch_size": 4}
+    options = {"vision_config": vision, "text_config": sizes} if kind == "CLIP" else vision
+    config = getattr(transformers, f"{kind}Config")(**options)
+    getattr(transformers, f"{kind}Model")(config).save_pretrained(tmp_path)
+    processing = {"size": 16, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processing))
+    (encoder,) = named_encoders({"": f"hf:{tmp_path}"}, torch.device("cpu"), 1).values()
+    images = frames(2, 16)[1].float().requires_grad_()  # which passes by what is remembered
+    assert encoder(images).shape == (2, 3 * 8)
+    assert torch.equal(encoder(images), encoder(images))

@@ -9,6 +9,7 @@ import torch
 
 import repscope
 from repscope.agents.on_policy.losses import policy_phase_terms
+from repscope.agents.sample import Draw
 from repscope.objectives import catalogue
 from tests.agents.making import PAIRS, flat, make_learner, play
 from tests.counting import read
@@ -71,7 +72,7 @@ def test_an_objectives_gradient_is_added_with_its_weight():
     def gradient(weight):
         learner, config = make_learner("ppo", True, weighted(weight))
         trainer, loss = learner.trainers["shared"], partial(policy_phase_terms, config.agent)
-        trainer.gradients(loss, play(learner), torch.arange(24), with_objectives=True)
+        trainer.gradients(loss, Draw(play(learner), np.arange(24), 0), with_objectives=True)
         return flat(parameter.grad for parameter in trainer.network.parameters())
 
     base = gradient(0)

@@ -9,7 +9,7 @@ import torch
 import repscope
 from repscope.config.experiment import resolve
 from repscope.config.keys import read_overrides
-from tests.agents.making import flat
+from tests.agents.making import collect, flat
 from tests.folders import EXAMPLES, ROOT
 from tests.training import train, untimed_log, weights
 
@@ -73,7 +73,7 @@ def test_a_transition_has_its_own_states_also_at_a_time_limit(algorithm):
         "gymnasium", f"{TOLD} agent.algorithm={algorithm} agent.state_vector=both"
     )
     if algorithm == "ppo":
-        store = learner.collector.collect(learner.model, 100, lambda count: None)
+        store = collect(learner)
     else:
         store = learner.buffer
         while store.count < 30:

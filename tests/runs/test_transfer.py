@@ -14,6 +14,7 @@ from tests.folders import EXAMPLES
 from tests.training import train, weights
 
 DECOUPLED = "agent.shared_encoder=false"
+OWN = f"agent.class={EXAMPLES}/dqn.py:Dqn"
 
 
 def encoder(run, name):
@@ -71,9 +72,10 @@ def test_an_algorithm_of_ones_own_copies_the_encoder_that_it_was_given(smoke_run
         ("assembly actor.encoder_from=RUN:shared", "has no shared encoder, but actor and critic"),
         ("assembly actor.encoder_from=RUN-2:actor", "is not a run folder"),
         ("assembly critic.encoder_from=RUN:actor", "Set actor.encoder_from"),
-        ("assembly agent.weights_from=RUN", "do not fit: actor.encoder"),
+        ("assembly agent.weights_from=RUN", "has agent.shared_encoder=false, and this run true"),
         ("assembly actor.encoder_from=RUN:actor agent.encoder=impala", "has agent.encoder=small"),
         ("shortcut agent.algorithm=ppo actor.encoder_from=RUN:actor", "do not fit"),
+        (f"assembly {OWN} agent.weights_from=RUN actor.encoder_from=RUN:actor", "not both"),
         ("shortcut actor.freeze_encoder=true", "Set critic.freeze_encoder"),
         ("assembly actor.freeze_encoder=true critic.objectives=mico", "cannot shape"),
     ],
@@ -82,3 +84,10 @@ def test_a_bad_transfer_is_refused_before_any_write(cli, smoke_run, tmp_path, ke
     arguments = [each.replace("RUN", str(smoke_run)) for each in keys.split()]
     status, _, error = cli("train", *arguments, "--scale", "smoke", "--out", tmp_path / "run")
     assert (status, message in error, (tmp_path / "run").exists()) == (2, True, False), error
+
+
+def test_a_path_takes_the_runs_own_task_and_seed(smoke_run, tmp_path):
+    shutil.copytree(smoke_run, tmp_path / "assembly-3")
+    keys = f"actor.encoder_from={tmp_path}/{{task}}-{{seed}}:actor", "actor.freeze_encoder=true"
+    run = train(tmp_path / "tuned/seed-3", *keys, "seed=3")
+    assert torch.equal(encoder(run.path, "shared"), encoder(smoke_run, "actor"))

@@ -10,6 +10,7 @@ from repscope.config.keys import read_sweeps
 from repscope.report.data.comparison import compare
 from repscope.store.manifest import write_manifest
 from repscope.studies.plan import grouped, make_plan
+from repscope.studies.running import jobs_left
 from repscope.studies.worker import complete_run
 from tests.agents.making import flat
 from tests.folders import EXAMPLES
@@ -67,7 +68,7 @@ def test_the_command_line_sweeps_a_preset_every_method_or_one(plan, cli, tmp_pat
     names = [job.name.method for job in plan(sweep=sweep, methods=["fixed", "ppg"]).jobs]
     assert names == [
         "fixed actor.learning_rate=0.002",
-        *(f"ppg actor.learning_rate=0.003 agent.auxiliary_epochs={each}" for each in (1, 2)),
+        *(f"ppg actor.learning_rate=0.002 agent.auxiliary_epochs={each}" for each in (1, 2)),
     ]
     arguments = "--sweep", "steps=10k, 20k", "--sweep", "critic.objectives=none,mico", "--dry-run"
     table = cli("study", "assembly", *arguments, "--seeds", "0", "--out", tmp_path / "out")[1]
@@ -103,14 +104,17 @@ def test_a_bad_sweep_is_refused(plan, options, message):
 def test_the_report_draws_a_sweep_and_the_best_point_goes_on_to_fresh_seeds(plan, tmp_path):
     options = {"text": (EXAMPLES / "sweep.toml").read_text(), "scale": "smoke"}
     options |= {
-        "sweep": {"actor.learning_rate": [1e-4, 1e-2]},
         "overrides": {"measurement.rows": 32},
     }
+    options["text"] += "[methods.fixed]\nactor.learning_rate = 1e-2\n"
+    options["sweep"] = {"critic.objectives.mico.weight": [0.1]}
+    options["text"] = options["text"].replace("5e-4, 2e-3, 8e-3", "1e-4, 1e-2")
     carry_out(tuning := plan(**options, out="tuning"))
     page = repscope.write_report(tuning.out).read_text("utf-8")
     assert ('id="figure-sweep"' in page, 'id="figure-sweep-information"' in page) == (True, True)
     baselines = compare([tuning.out]).baselines
     assert all(m.split()[1] == base.split()[1] for m, base in baselines.items() if "mico" in m)
+    assert baselines["fixed"] == "ppo actor.learning_rate=0.01"
 
     runs = repscope.load_runs(tuning.out)
     best = runs.loc[runs.groupby(runs.method.str.split().str[0], sort=False).test_score.idxmax()]
@@ -119,7 +123,13 @@ def test_the_report_draws_a_sweep_and_the_best_point_goes_on_to_fresh_seeds(plan
     assert "on seeds 0" in final.manifest.description
     with pytest.raises(repscope.UserError, match="seed 0 chose the settings"):
         plan(**options, best_of=tuning.out)
-    options["sweep"] = {"actor.learning_rate": [1e-4, 1e-3]}
+    assert len(plan(**options, seeds=[1], best_of=tuning.out, methods=["ppo"]).jobs) == 1
+    longer = options | {"overrides": options["overrides"] | {"steps": 512}}
+    assert (
+        "other values of steps"
+        in plan(**longer, seeds=[1], best_of=tuning.out).manifest.description
+    )
+    options["sweep"] |= {"actor.learning_rate": [1e-4, 1e-3]}
     with pytest.raises(repscope.UserError, match="has not finished on every seed"):
         plan(**options, seeds=[1], best_of=tuning.out)
 
@@ -141,3 +151,28 @@ def test_a_source_is_trained_before_the_runs_that_start_from_it(cli, tmp_path):
     recorded = json.loads((taker.path / "run.json").read_text())["sources"]
     assert recorded["actor.encoder_from"]["run"].endswith("seed-1")
     assert len(compare([tmp_path]).scored) == 4
+
+
+def test_a_swept_source_is_taken_at_the_same_values(tmp_path):
+    sweep = {"agent.discount": [0.9, 0.99]}
+    jobs = make_plan("encoder-swap", tmp_path, {}, sweep=sweep, seeds=[0]).jobs
+    for job in jobs[2:]:
+        assert {path.parts[-3] for path in job.sources()} == {
+            f"source {job.name.method.split()[1]}"
+        }
+    with pytest.raises(repscope.UserError, match="Sweep both over the same values"):
+        make_plan("encoder-swap", tmp_path, {}, sweep={"source:agent.discount": [0.9, 0.99]})
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('actor.encoder_from = "a:critic"', "has no critic encoder"),
+        ('agent.weights_from = "a"\nagent.head_size = 8', "do not fit"),
+        ('agent.state_vector = "critic"', "has no state vector"),
+        ('intervention.erase = "typo"', "unknown variable typo"),
+    ],
+)
+def test_a_study_refuses_a_bad_combination_before_it_trains_anything(plan, line, message):
+    with pytest.raises(repscope.UserError, match=f"method b: .*{message}"):
+        jobs_left(plan(f'preset = "assembly"\n[methods.a]\n[methods.b]\n{line}'))

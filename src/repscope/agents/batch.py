@@ -6,6 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from repscope.agents.graphs.tape import cannot_replay
 from repscope.agents.sample import Sample
 from repscope.errors import UserError
 from repscope.networks.chunks import in_chunks
@@ -38,7 +39,11 @@ class SampleBatch(Batch):
 
     @property
     def number(self) -> int:
-        return self.sample.number
+        cannot_replay("an objective reads batch.number. For a schedule, use batch.every")
+        return self.sample.draw.number
+
+    def every(self, interval: int) -> bool:
+        return self.sample.every(interval)
 
     @property
     def observations(self) -> Tensor:
@@ -81,7 +86,7 @@ class SampleBatch(Batch):
         return self.sample.convolved
 
     def same_episode_observations(self, generator: torch.Generator) -> Tensor:
-        return self.sample.store.images(self.sample.distant(generator), 1)
+        return self.sample.distant_observations(generator)
 
     def sequence(self, steps: int) -> Sequence:
         return self.sample.sequence(steps)

@@ -1,16 +1,37 @@
 """Collecting an agent's steps. Its updates mostly fall in the middle of episodes."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from repscope.agents.graphs.tape import fetched
 from repscope.agents.replay import ReplayBuffer
 from repscope.envs.contract import Environment, Images, Step
 from repscope.envs.episodes import EpisodeTally, summarise
 from repscope.envs.stillness import Stillness
 from repscope.errors import DivergedError
+from repscope.networks.devices import to_device
 from repscope.state import State
+
+
+class Seen(NamedTuple):
+    """What a policy acts on, and its random stream."""
+
+    images: Tensor
+    states: Tensor | None
+    generator: torch.Generator
+
+    def on(self, device: torch.device) -> tuple[Tensor, Tensor | None]:
+        """The images and the states, fetched to a device."""
+
+        def get(seen: Seen) -> tuple[Tensor, Tensor | None]:
+            states = None if seen.states is None else to_device(seen.states, device)
+            return to_device(seen.images, device).contiguous(), states
+
+        return fetched(self, get)
 
 
 class Collector:

@@ -37,10 +37,12 @@ def encode_all(encoders: Mapping[str, Model], images: NDArray[Any]) -> dict[str,
     return latents
 
 
-def named_encoders(encoders: Mapping[str, Model | str], device: torch.device) -> dict[str, Model]:
+def named_encoders(
+    encoders: Mapping[str, Model | str], device: torch.device, frame_channels: int | None
+) -> dict[str, Model]:
     """With each name of a pretrained model replaced by that model."""
     return {
-        name: PretrainedEncoder(each).to(device) if isinstance(each, str) else each
+        name: PretrainedEncoder(each, frame_channels).to(device) if isinstance(each, str) else each
         for name, each in encoders.items()
     }
 

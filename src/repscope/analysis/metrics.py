@@ -74,7 +74,7 @@ def measure(
             of submodules, as a list or as a dictionary of lists by encoder.
     """
     check_request(encoders, discount, rows=rows, k=k, shuffles=shuffles, seed=seed)
-    models = named_encoders(encoders, torch.device(device))
+    models = named_encoders(encoders, torch.device(device), transitions.frame_channels)
     drawn, settings = draw_rows(transitions, rows, discount, seed), Settings(k, shuffles, seed)
     measurer = Measurer(drawn, rows, settings, torch.device(device), probes=probes)
     num_levels = transitions.num_levels

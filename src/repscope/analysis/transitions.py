@@ -52,6 +52,8 @@ class Transitions:
         factors: By name, anything else that is known of each image, such as its colour.
             Floats are continuous, and all else labels.
         targets: By name, anything that a probe should try to read from each image, likewise.
+        frame_channels: Those of one frame of a stack, for a pretrained encoder. By default 3, or 1
+            if the channels do not divide by 3.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Transitions:
         num_levels: int | None = None,
         factors: Mapping[str, Any] | None = None,
         targets: Mapping[str, Any] | None = None,
+        frame_channels: int | None = None,
     ) -> None:
         shape = as_array(rewards, "rewards").shape
         if len(shape) > 2:
@@ -81,7 +84,7 @@ class Transitions:
         self.rewards = checked(rewards, "rewards").astype(np.float64)
         self.ended = checked(ended, "ended", scalar=True).astype(bool)
         self.levels = None if levels is None else checked(levels, "levels", scalar=True)
-        self.num_levels = num_levels
+        self.num_levels, self.frame_channels = num_levels, frame_channels
         self.factors = {k: checked(v, f"the factor {k}") for k, v in (factors or {}).items()}
         self.targets = {k: checked(v, f"the target {k}") for k, v in (targets or {}).items()}
         self._scenes: Scenes | None = None
@@ -159,6 +162,7 @@ def collect(
     transitions = Transitions(
         **columns,
         num_levels=env.num_levels,
+        frame_channels=env.frame_channels,
         factors=_stacked(factors, "factors"),
         targets=_stacked(targets, "targets"),
     )

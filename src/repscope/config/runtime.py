@@ -34,7 +34,9 @@ class RuntimeSettings(Settings):
     bf16: bool = False
     """Run the built-in encoders' convolutions in bfloat16, for a GPU or a CPU that has it."""
     compile: bool = False
-    """Run them through torch.compile."""
+    """Run them through torch.compile; and with runtime.graphs, each whole update."""
+    graphs: bool = False
+    """Record each update and the acting step, and replay them: on a GPU, as CUDA graphs."""
     checkpoint_seconds: NonNegative = 300.0
     """Time between checkpoints. 0 writes one after every update."""
     log_interval: Count = 250
@@ -66,11 +68,15 @@ class RuntimeSettings(Settings):
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Use these threads inside the block. Threads and random states are then as they were."""
-        before = torch.get_num_threads()
-        torch.set_num_threads(self.threads or before)
+        """Use these threads inside the block, and with graphs let cuDNN time its kernels. All that
+        and the random states are then as they were.
+        """
+        before = torch.get_num_threads(), torch.backends.cudnn.benchmark
+        torch.set_num_threads(self.threads or before[0])
+        torch.backends.cudnn.benchmark = self.graphs or before[1]
         try:
             with random_states_kept():
                 yield
         finally:
-            torch.set_num_threads(before)
+            torch.set_num_threads(before[0])
+            torch.backends.cudnn.benchmark = before[1]

@@ -8,6 +8,7 @@ import tomli_w
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator
 from pydantic.fields import FieldInfo
 
+from repscope.agents.graphs.replaying import Replay
 from repscope.agents.learner import Family, Learner
 from repscope.agents.model import AgentModel
 from repscope.agents.settings import AgentSettings, NetworkSettings
@@ -215,6 +216,7 @@ class Config(Settings):
             critic=self.critic,
             seed=self.seed,
             chunk_size=chunk,
+            replay=Replay(self.runtime.graphs, self.runtime.compile),
         )
 
     def unused_keys(self) -> dict[str, str]:

@@ -20,7 +20,7 @@ from repscope.analysis.transitions import Transitions
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config
 from repscope.envs.contract import Environment
-from repscope.errors import UserError, unknown
+from repscope.errors import unknown
 from repscope.evaluation.measurement import play
 from repscope.evaluation.returns import evaluate_model
 from repscope.progress import progress, say
@@ -41,7 +41,13 @@ class _Variable(NamedTuple):
 
 def check_variable(name: str, env: Environment, config: Config) -> None:
     """Refuse a name that an environment, once reset, does not know."""
-    known = ["action", "value", "level", *env.factors(), *_REPAINTED * bool(env.repaint)]
+    known = [
+        "action",
+        "value",
+        *["level"] * (env.num_levels > 1),
+        *env.factors(),
+        *_REPAINTED * bool(env.repaint),
+    ]
     if name not in (known := [*known, *env.targets(listed(config.measurement.targets))]):
         raise unknown("variable", name, known)
 
@@ -61,7 +67,7 @@ def erase(model: AgentModel, config: Config, name: str) -> Erasure:
     episodes = np.unique(rows.episode_ids, return_inverse=True)[1]
     fitted = generator.permutation(episodes.max(initial=0) + 1)[episodes] % 2 == 0
     if len(np.unique(values[fitted], axis=0)) < 2:
-        raise UserError(f"{name} never varied while this agent played, so it cannot be erased.")
+        notes.append(f"{name} never varied while this agent played, so nothing is erased.")
     weights = _weights(name, values[fitted], {k: v[fitted] for k, v in others.items()}, notes)
     eraser = fit_eraser(latents[fitted], values[fitted], weights)
     if (directions := eraser.whiten.shape[1]) == eraser.rank:

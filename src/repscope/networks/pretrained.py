@@ -54,12 +54,16 @@ class Backbone:
         digests = sorted(_digest(v) for key, v in weights.items() if "pooler" not in key)
         self.sha256 = hashlib.sha256(b"".join(digests)).hexdigest()
         try:
-            with torch.no_grad():
-                self.latent_size = self.forward(torch.zeros(1, 3, 8, 8, device="cpu")).shape[1]
+            with torch.no_grad(), seeded_torch(0):
+                frame = 255 * torch.rand(1, 3, 8, 8, device="cpu", dtype=torch.float32)
+                first, second = self.forward(frame), self.forward(frame)
         except (RuntimeError, TypeError, ValueError, AttributeError) as error:
             raise UserError(
                 f"{name} cannot encode images of {self._size} pixels: {error}"
             ) from None
+        if not torch.equal(first, second):
+            raise UserError(f"{name} gives other latents each time that it sees an image.")
+        self.latent_size = first.shape[1]
         self._known: OrderedDict[bytes, bytes] = OrderedDict()
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -73,7 +77,11 @@ class Backbone:
             x = (x - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)
         if self._model.device != x.device:
             self._model.to(x.device)
-        hidden: Tensor = self._model(pixel_values=x, **self._options).last_hidden_state
+        options: dict[str, Any] = dict(self._options)
+        if hasattr(config := self._model.config, "mask_ratio"):  # an MAE would drop random patches
+            config.mask_ratio, patches = 0.0, (self._size // config.patch_size) ** 2
+            options["noise"] = torch.arange(patches).to(x).expand(len(x), -1)
+        hidden: Tensor = self._model(pixel_values=x, **options).last_hidden_state
         if hidden.ndim == 4:
             return hidden.mean(dim=(2, 3))
         return hidden[:, 0] if self._has_class_token else hidden.mean(dim=1)
@@ -175,4 +183,5 @@ def _download(repository: str) -> tuple[Any, dict[str, Any]]:
         raise UserError(f"{repository} has no weights for {missing[0]}, which would be random.")
     if settings.get("do_normalize", True) and not {"image_mean", "image_std"} <= settings.keys():
         raise UserError(f"{repository} does not state how its images are normalised.")
+    model = getattr(model, "vision_model", model)  # of CLIP and the like
     return model.eval().requires_grad_(False), settings

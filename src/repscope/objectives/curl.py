@@ -36,7 +36,7 @@ class Curl(Objective):
         self.adam = torch.optim.Adam(trained, settings.learning_rate, fused=True)
 
     def update(self, batch: Batch) -> dict[str, Tensor]:
-        if batch.number % self.settings.interval:
+        if not batch.every(self.settings.interval):
             return {}
         keys = batch.encode_target(batch.shift(batch.observations, self.host.generator))
         anchors = batch.encode(batch.shifted_observations)

@@ -118,6 +118,10 @@ class Batch(ABC):
         """Which of the host's updates with objectives this is, from 0."""
         raise NotImplementedError
 
+    def every(self, interval: int) -> bool:
+        """Whether `number` is a multiple of this. A graph can follow it, but not `number`."""
+        return self.number % interval == 0
+
     @property
     def previous_observations(self) -> Tensor:
         """The observation before o, which on an episode's first step is o."""

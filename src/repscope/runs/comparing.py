@@ -17,7 +17,7 @@ from repscope.config.keys import Override, read_overrides
 from repscope.config.runtime import RuntimeSettings
 from repscope.config.schema import Config, MeasurementSettings
 from repscope.errors import UserError
-from repscope.evaluation.measurement import chosen_layers, play, references
+from repscope.evaluation.measurement import chosen_layers, play
 from repscope.files import check_image_path
 from repscope.networks.pretrained import short_name
 from repscope.runs.run import Run, load_run
@@ -93,8 +93,9 @@ def compare_named(
     discount = (first.agent.discount if first else 0.99) if discount is None else discount
     check_request(encoders, discount, rows=measurement.rows, seed=seed)
     pretrained = {short_name(name): name for name in listed(measurement.references)}
-    extra = references(first) if first else named_encoders(pretrained, runtime.torch_device())
-    if not (every := own | extra | named_encoders(encoders, runtime.torch_device())):
+    channels = first.env.spaces().frame_channels if first else others[0].frame_channels
+    extra = named_encoders(pretrained | dict(encoders), runtime.torch_device(), channels)
+    if not (every := own | extra):
         raise UserError('there is no encoder to compare. Add encoders={"name": encoder}.')
     find_layers(every, layers := layers or chosen_layers(measurement))
 

@@ -15,12 +15,7 @@ from repscope.user_code import is_pretrained
 def preflight(config: Config, *, measuring: bool) -> None:
     """Check the device, the memory and both splits, and try a user's code on one update."""
     check_fits(config, measuring=measuring)
-    with config.env.build("test", 0, 1) as env:
-        env.reset()
-        env.targets(listed(config.measurement.targets))
-        config.agent.state_sizes(env.spaces)
-        for name in listed(config.intervention.erase):
-            check_variable(name, env, config)
+    check_environment(config)
     references(config)
     if config.measurement.layers:
         find_layers(config.make_model().encoders(), chosen_layers(config.measurement))
@@ -47,3 +42,13 @@ def preflight(config: Config, *, measuring: bool) -> None:
         say(f"warning: {config.label} {event} before its {missed}, or raise {key}.")
     if (shift := config.shift.step) and not config.correlation_shift_step:
         say(f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}.")
+
+
+def check_environment(config: Config) -> None:
+    """Refuse a test split that cannot be built, and names and a state vector that it lacks."""
+    with config.env.build("test", 0, 1) as env:
+        env.reset()
+        env.targets(listed(config.measurement.targets))
+        config.agent.state_sizes(env.spaces)
+        for name in listed(config.intervention.erase):
+            check_variable(name, env, config)

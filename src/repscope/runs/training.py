@@ -72,7 +72,14 @@ def train(
             raise UserError("a new run needs a folder. Add --out, such as --out runs/first.")
         folder = RunFolder(out)
     train_experiment(experiment, folder)
-    return Run(folder, runtime=experiment.config.runtime)
+    intervene_as_asked(run := Run(folder, runtime=experiment.config.runtime), experiment.config)
+    return run
+
+
+def intervene_as_asked(run: Run, config: Config) -> None:
+    """Erase each variable of `intervention.erase`, unless that is saved."""
+    for name in listed(config.intervention.erase):
+        run.intervene(name, {"intervention.controls": config.intervention.controls})
 
 
 def train_experiment(
@@ -117,8 +124,6 @@ def _train_locked(
                     (run := Run(folder, at=at, runtime=config.runtime)).evaluate()
                 if config.saliency.after_training:
                     run.saliency()
-                for name in listed(config.intervention.erase):
-                    run.intervene(name)
         folder.update_record(status="stopped" if until else "complete")
 
 

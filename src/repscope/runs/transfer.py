@@ -1,6 +1,7 @@
 """Starting a run from the weights of others."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ from repscope.config.sources import STUDY, Source, sources
 from repscope.errors import UserError
 from repscope.files import Json
 from repscope.progress import say
+from repscope.settings import show_value
 from repscope.store.folder import RunFolder
-from repscope.store.manifest import name_from_path
 from repscope.store.weights import weights_step
+
+_SAME = ("agent.encoder", "agent.shared_encoder", "agent.shared_features")
+"""Differences that shapes need not show. For one encoder, only the first matters."""
 
 
 class _Weights(NamedTuple):
@@ -26,11 +30,14 @@ class _Weights(NamedTuple):
 class Transfer:
     """What a new run takes from others. A resumed one has it all in its checkpoint."""
 
-    def __init__(self, config: Config, folder: RunFolder) -> None:
+    def __init__(
+        self, config: Config, folder: RunFolder, planned: Mapping[Path, Config] | None = None
+    ) -> None:
+        """A source that is only `planned` stands in untrained, so that its fit can be checked."""
         self._config, self._taken = config, {}
         for key, (source, path) in source_folders(config, folder).items():
             try:
-                self._taken[key] = _read(RunFolder(path), source.encoder, config)
+                self._taken[key] = _read(path, source.encoder, config, (planned or {}).get(path))
             except UserError as error:
                 raise UserError(f"{key}: {error}") from None
         if self._taken:
@@ -58,11 +65,12 @@ class Transfer:
 def source_folders(config: Config, folder: RunFolder) -> dict[str, tuple[Source, Path]]:
     """By key, each source with its folder."""
     own = folder.path.resolve()
-    task = own.parent.name if name_from_path(own) else config.env.task.partition("@")[0]
+    task = config.env.task.partition("@")[0]
     meanings = {"{task}": task, "{seed}": str(config.seed), STUDY: str(own.parent.parent.parent)}
     found = {}
     for key, source in sources(config.flat()).items():
-        path = source.run
+        in_study = source.run.startswith(STUDY)  # whose folders have the tasks' names encoded
+        path = source.run.replace("{task}", own.parent.name) if in_study else source.run
         for placeholder, meaning in meanings.items():
             path = path.replace(placeholder, meaning)
         found[key] = source, Path(path)
@@ -81,33 +89,34 @@ def warn_of_changed_sources(config: Config, folder: RunFolder) -> None:
             say(f"warning: {folder.path} began from other weights than {path} has now.")
 
 
-def _read(source: RunFolder, encoder: str, config: Config) -> _Weights:
+def _read(path: Path, encoder: str, config: Config, planned: Config | None) -> _Weights:
     """Those that stand for the run: at its shift, if it has one."""
-    if source.record().status != "complete":
-        raise UserError(f"{source.path} has not finished training.")
-    theirs = source.config()
-    if theirs.agent.encoder != config.agent.encoder:
-        raise UserError(
-            f"{source.path} has agent.encoder={theirs.agent.encoder}, and this run "
-            f"{config.agent.encoder}. They must be the same."
-        )
+    source = RunFolder(path)
+    if not planned and source.record().status != "complete":
+        raise UserError(f"{path} has not finished training.")
+    theirs = planned or source.config()
+    own_keys, their_keys = config.flat(), theirs.flat()
+    for key in _SAME[: 1 if encoder else None]:
+        there, here = (show_value(each.get(key, False)) for each in (their_keys, own_keys))
+        if there != here:
+            raise UserError(
+                f"{path} has {key}={there}, and this run {here}. They must be the same."
+            )
     if encoder and encoder not in (names := theirs.agent.encoder_names):
-        raise UserError(f"{source.path} has no {encoder} encoder, but {' and '.join(names)}.")
-    shift = theirs.correlation_shift_step
-    file = source.snapshot_file(shift) if shift else source.weights_file
-    if not file.is_file():
-        raise UserError(f"{file} is missing.")
-    step, data = weights_step(file), file.read_bytes()
+        raise UserError(f"{path} has no {encoder} encoder, but {' and '.join(names)}.")
+    record: Json = {"run": str(path)}
+    if planned:
+        tensors = planned.make_model().state_dict()
+    else:
+        shift = theirs.correlation_shift_step
+        if not (file := source.snapshot_file(shift) if shift else source.weights_file).is_file():
+            raise UserError(f"{file} is missing.")
+        record |= {"file": file.relative_to(path).as_posix(), "step": weights_step(file)}
+        tensors = load(data := file.read_bytes())
+        record["sha256"] = hashlib.sha256(data).hexdigest()
     prefix = theirs.agent.weights_prefix(encoder) if encoder else ""
-    return _Weights(
-        {k.removeprefix(prefix): v for k, v in load(data).items() if k.startswith(prefix)},
-        {
-            "run": str(source.path),
-            "file": file.relative_to(source.path).as_posix(),
-            "step": step,
-            "sha256": hashlib.sha256(data).hexdigest(),
-        },
-    )
+    taken = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+    return _Weights(taken, record)
 
 
 def _check_fit(part: nn.Module, tensors: dict[str, Tensor], subject: str) -> None:

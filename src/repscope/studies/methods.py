@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -52,17 +53,19 @@ def study_methods(
     methods: dict[str, Method] = {}
     applied, reasons = set[str](), dict[str, str]()
     for base, table in study.methods.items():
-        own = _with_study_sources(flatten(table), study, base)
+        own = flatten(table)
         own_sweep = {k.removeprefix(_SWEEP): own.pop(k) for k in list(own) if k.startswith(_SWEEP)}
+        own_sweep |= {k: v for k, v in _under(sweep, "").items() if k in own_sweep}
         own_sweep |= _under(sweep, f"{base}:")
         fixed = own.keys() - _under(sweep, "").keys()
         swept = {k: v for k, v in for_all.items() if k not in fixed} | own_sweep
         reasons |= dict.fromkeys(for_all.keys() & fixed, "each sets it itself")
         _check_keys(common | own | overrides | swept, swept, overrides)
         for values in _points(swept):
-            point = code.pinned(_with_study_sources(values, study, base), home)
+            anchor = partial(_with_study_sources, study, Method(base, values, {}, {}), methods)
+            point = code.pinned(anchor(values), home)
             shared = common | {k: v for k, v in point.items() if k not in own_sweep}
-            mine = code.pinned({k: v for k, v in own.items() if k not in point}, home)
+            mine = code.pinned(anchor({k: v for k, v in own.items() if k not in point}), home)
             mine |= {k: v for k, v in point.items() if k in own_sweep or k in own}
             try:
                 unused = layered(merge(grid, shared, mine), scale, overrides).unused_keys()
@@ -77,7 +80,7 @@ def study_methods(
             method = Method(base, used_values, merge(grid, used, mine), used_overrides)
             if methods.setdefault(method.name, method).base != base:
                 raise UserError(f"two methods are both called {method.name}. Rename one.")
-            applied |= {*used, *used_overrides}
+            applied |= {*used, *used_overrides, *own_sweep.keys() & _under(sweep, "").keys()}
             reasons |= {k: reason for k in shared | overrides if (reason := _reason(k, unused))}
     for key in (key for key in reasons if key not in applied):
         raise UserError(f"{key} applies to no method of this study: {reasons[key]}.")
@@ -107,14 +110,21 @@ def _points(swept: Keys) -> Iterator[Keys]:
     return (dict(zip(swept, values, strict=True)) for values in product(*swept.values()))
 
 
-def _with_study_sources(keys: Keys, study: Study, method: str) -> Keys:
-    """A source that names another method stands for that method's run of the same task and seed."""
-    order = list(study.methods)
+def _with_study_sources(study: Study, own: Method, earlier: dict[str, Method], keys: Keys) -> Keys:
+    """A source that names another method is its run of the same task, seed and swept values."""
     for key, source in sources(keys).items():
-        if source.run in order:
-            if order.index(source.run) >= order.index(method):
-                raise UserError(f"method {method} starts from {source.run}, which must come first.")
-            run = f"{STUDY}/{folder_name(source.run)}/{{task}}/seed-{{seed}}"
+        if source.run in study.methods:
+            points = [each for each in earlier.values() if each.base == source.run != own.base]
+            if not points:
+                raise UserError(
+                    f"method {own.base} starts from {source.run}, which must come first."
+                )
+            if len(alike := [e for e in points if e.values.items() <= own.values.items()]) != 1:
+                raise UserError(
+                    f"method {own.base} starts from {source.run}, which is swept. "
+                    "Sweep both over the same values."
+                )
+            run = f"{STUDY}/{folder_name(alike[0].name)}/{{task}}/seed-{{seed}}"
             keys = keys | {key: str(source._replace(run=run))}
     return keys
 

@@ -129,7 +129,11 @@ def make_plan(
     every = study_methods(study, path.parent, scale, overrides, pinned[tasks[0]], sweep or {})
     description = study.description
     if best_of is not None:
-        every, how = best_points(every, Path(best_of), out, seeds, study.tune_on)
+        bases = {every[point].base for name in named for point in _points_of(name, every)}
+        own = pinned[tasks[0]] | {"seed": seeds[0]}
+        tuned = {k: (v, _resolve(v, own, scale)) for k, v in every.items() if v.base in bases}
+        best, how = best_points(tuned, Path(best_of), out, seeds, study.tune_on)
+        every = {k: v for k, v in every.items() if k in best or k not in tuned}
         description = f"{description} {how}".strip()
     chosen_methods = list(dict.fromkeys(each for name in named for each in _points_of(name, every)))
     _check_count(chosen_methods, tasks, seeds)

@@ -10,6 +10,8 @@ from repscope.config.keys import Override, plain, read_overrides
 from repscope.errors import UserError, unknown
 from repscope.progress import say
 from repscope.report.render.page import write_report
+from repscope.runs.preflight import check_environment
+from repscope.runs.transfer import Transfer
 from repscope.settings import explain
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import REPORT, write_manifest
@@ -146,11 +148,20 @@ def free_groups(jobs: list[Job]) -> list[Group]:
 def jobs_left(plan: Plan) -> list[Job]:
     """The jobs that are not done."""
     jobs = [job for job in plan.jobs if not job.is_done()]
-    coming = {job.folder.path.resolve() for job in jobs}
-    for job in (job for job in jobs if not job.folder.holds_work()):
+    coming = {job.folder.path.resolve(): job.experiment.config for job in jobs}
+    new = [job for job in jobs if not job.folder.holds_work()]
+    for job in new:
         for source in (RunFolder(path) for path in job.sources() if path not in coming):
             if not (source.holds_run() and source.record().status == "complete"):
                 raise UserError(f"{job.name} starts from {source.path}, which is no finished run.")
+    for job in {job.name.method: job for job in new}.values():
+        config = job.experiment.config
+        try:
+            Transfer(config, job.folder, coming)
+            if config.intervention.erase or config.agent.state_vector != "none":
+                check_environment(config)
+        except UserError as error:
+            raise UserError(f"method {job.name.method}: {error}") from None
     for job in plan.jobs:
         found, steps = job.status(), job.experiment.config.total_steps
         if found.step > steps:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from repscope.analysis.statistics import mean
+from repscope.config.experiment import Experiment
+from repscope.config.schema import differences
 from repscope.errors import UserError
 from repscope.progress import say
 from repscope.report.data.comparison import Comparison, compare
@@ -11,10 +13,14 @@ from repscope.studies.methods import Method
 
 
 def best_points(
-    methods: dict[str, Method], tuning: Path, out: Path, seeds: Sequence[int], split: str
-) -> tuple[dict[str, Method], str]:
-    """The methods, each at the point with the best mean score in `tuning`; and that in words."""
-    if not any(each.values for each in methods.values()):
+    methods: dict[str, tuple[Method, Experiment]],
+    tuning: Path,
+    out: Path,
+    seeds: Sequence[int],
+    split: str,
+) -> tuple[list[str], str]:
+    """Each method's point with the best mean score in `tuning`; and that choice in words."""
+    if not any(each.values for each, _ in methods.values()):
         raise UserError(
             "--best-of chooses among swept values. Give the tuning study's sweep again."
         )
@@ -27,13 +33,29 @@ def best_points(
             f"seed {again[0]} chose the settings in {tuning}, so its result would be too good. "
             f"Name other seeds, such as --seeds {used[-1] + 1},{used[-1] + 2},{used[-1] + 3}."
         )
-    best = {}
-    for base in dict.fromkeys(each.base for each in methods.values()):
-        points = [name for name, each in methods.items() if each.base == base]
-        chosen = _best(points, comparison, split, used)
-        best[chosen] = methods[chosen]
+    other = _other_keys(methods, comparison)
+    best = [
+        _best([k for k, (v, _) in methods.items() if v.base == base], comparison, split, used)
+        for base in dict.fromkeys(each.base for each, _ in methods.values())
+    ]
     listed = ", ".join(map(str, used))
-    return best, f"Swept settings were chosen by their mean {split} score on seeds {listed}."
+    how = f"Swept settings were chosen by their mean {split} score on seeds {listed}"
+    if other:
+        say(f"warning: the runs in {tuning} differ from these in {', '.join(other)}.")
+    return best, how + (f", in runs with other values of {', '.join(other)}." if other else ".")
+
+
+def _other_keys(methods: dict[str, tuple[Method, Experiment]], comparison: Comparison) -> list[str]:
+    """Those in which the tuning runs differ, as shorter ones may. Another preset is refused."""
+    found: dict[str, object] = {}
+    for point in methods.keys() & comparison.methods:
+        theirs, own = comparison.keys(point), methods[point][1].config.experiment_keys()
+        found |= differences(
+            theirs, {k: v for k, v in own.items() if k not in ("seed", "env.task")}
+        )
+    if "preset" in found:
+        raise UserError(f"{comparison.home} is a study of another preset.")
+    return sorted(found)
 
 
 def _best(points: list[str], comparison: Comparison, split: str, seeds: list[int]) -> str:

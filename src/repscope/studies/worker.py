@@ -23,8 +23,7 @@ from repscope.files import write_text
 from repscope.machine import keep_freed_memory
 from repscope.runs.branching import branch, saved_step, trunk
 from repscope.runs.run import Run
-from repscope.runs.training import as_begun, is_complete, train_experiment
-from repscope.settings import listed
+from repscope.runs.training import as_begun, intervene_as_asked, is_complete, train_experiment
 from repscope.store.folder import RunFolder
 from repscope.studies.launchers.process import FAILED, POLL_SECONDS, STOPPED
 from repscope.studies.request import Request
@@ -40,8 +39,7 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
         run.evaluate()
         extras = experiment.config.measurement.model_dump(include=set(EXTRAS))
         run.measure({"measurement": extras})
-        for name in listed((asked := experiment.config.intervention).erase):
-            run.intervene(name, {"intervention.controls": asked.controls})
+        intervene_as_asked(run, experiment.config)
         if not keep_checkpoints:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)
 

@@ -135,7 +135,7 @@ def test_many_envs_make_the_updates_that_are_due(monkeypatch, ratio, expected):
     config = resolve({"preset": "shortcut"}, "smoke", keys).config
     learner, numbers, counts = config.make_learner(config.env.make("train", 0)), [], []
     monkeypatch.setattr(
-        learner.trainer, "update", lambda each, _: numbers.append(each.number) or {}
+        learner.trainer, "update", lambda each, _: numbers.append(each.draw.number) or {}
     )
     for _ in expected:
         learner.advance()

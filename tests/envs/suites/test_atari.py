@@ -9,6 +9,7 @@ from ale_py import Action, ALEInterface, LoggerMode, roms
 
 import repscope
 from repscope.config.experiment import resolve
+from tests.agents.making import collect
 from tests.training import train, weights
 
 
@@ -64,7 +65,7 @@ def test_the_agent_learns_from_signs_and_lives_and_the_log_has_whole_games():
     config = resolve({"preset": "atari"}, "paper", keys).config
     with config.env.make("train", 0) as env:
         learner = config.make_learner(env)
-        rollout = learner.collector.collect(learner.model, 1, lambda count: None)
+        rollout = collect(learner)
         game, score = learner.collector.episodes.recent[0], env.score(np.array([148, 1668.7]), None)
     assert set(rollout["rewards"].tolist()) == {0, 1}
     assert game.total_reward >= 5 * rollout["rewards"][: game.length].sum()

@@ -6,13 +6,14 @@ from typing import final
 import torch
 from torch import Tensor
 
-from repscope.agents.collector import Collector
+from repscope.agents.collector import Collector, Seen
+from repscope.agents.graphs.replaying import EAGER, Replay, Replayed
 from repscope.agents.learner import Learner
 from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.off_policy.trainer import Trainer
 from repscope.agents.replay import ReplayBuffer
-from repscope.agents.sample import Sample, Sampling
+from repscope.agents.sample import Draw, Sample, Sampling
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import TermRecord
 from repscope.envs.actions import Box
@@ -39,6 +40,7 @@ class OffPolicyLearner(Learner):
         critic: NetworkSettings,
         seed: int,
         chunk_size: int = 0,  # unused, as its minibatches are small
+        replay: Replay = EAGER,
     ) -> None:
         super().__init__(seed)
         self.model, self._agent = model, agent
@@ -50,6 +52,8 @@ class OffPolicyLearner(Learner):
         actions = Box((-1.0,) * env.actions.size, (1.0,) * env.actions.size)
         self._sampling = Sampling(actions, env.frame_channels, agent.padding, with_states, seed)
         self.trainer = Trainer(model, agent, {"actor": actor, "critic": critic}, actions, seed)
+        self.update = Replayed("the update", self._update, self.trainer.owners(), replay)
+        self.act = Replayed("acting", self._act, [model], replay)
 
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
         agent, buffer, env, record = self._agent, self.buffer, self.collector.env, TermRecord()
@@ -58,8 +62,7 @@ class OffPolicyLearner(Learner):
         self.step += env.steps_per_action * env.num_envs
         for number in range(done, agent.updates_after(buffer.count, env.num_envs)):
             rows = buffer.draw(agent.batch_size, self.generator)
-            sample = Sample(buffer, rows, number, self._sampling)
-            record.add(self.trainer.update(sample, self.generator))
+            record.add(self.update(Draw(buffer, rows, number)))
         return record.means()
 
     def observations(self, count: int) -> Tensor:
@@ -73,14 +76,23 @@ class OffPolicyLearner(Learner):
         }
         return own | self.trainer.parts()
 
+    def _update(self, draw: Draw) -> dict[str, Tensor]:
+        return self.trainer.update(Sample(draw, self._sampling), self.generator)
+
     @torch.no_grad()
+    def _act(self, seen: Seen) -> dict[str, Tensor]:
+        model, (images, states) = self.model, seen.on(self.model.device)
+        actions = model.policy(model.actor_encoder.whole(images), states).sample(seen.generator)
+        return {"actions": model.in_range(actions), "stored": actions}
+
     def _play(self, *, at_random: bool) -> None:
         collector, model = self.collector, self.model
         if at_random:
             shape = collector.env.num_envs, collector.env.actions.size
             draws = torch.rand(shape, generator=collector.generator)
-            actions = (2 * draws - 1).to(model.log_temperature)
+            stored = (2 * draws - 1).to(model.log_temperature)
+            chosen = {"actions": model.in_range(stored), "stored": stored}
         else:
-            features = model.actor_encoder.whole(torch.from_numpy(collector.observation))
-            actions = model.policy(features, collector.states()).sample(collector.generator)
-        collector.take_into(self.buffer, model.in_range(actions), actions)
+            images = torch.from_numpy(collector.observation)
+            chosen = self.act(Seen(images, collector.states(), collector.generator))
+        collector.take_into(self.buffer, chosen["actions"], chosen["stored"])

@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Adam
+from torch.optim import Adam, Optimizer
 
 from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.off_policy import equations
@@ -62,12 +62,12 @@ class Trainer:
         agent, model, stepped = self._agent, self.model, ["critic"]
         views = draw_views(agent, sample, generator)
         values = self._step("critic", self.critic_terms(sample, views, generator))
-        if sample.number % agent.actor_interval == 0:
+        if sample.every(agent.actor_interval):
             actor_terms, temperature_terms = self.actor_terms(sample, views, generator)
             values |= self._step("actor", actor_terms)
             values |= self._step("temperature", temperature_terms)
             stepped.append("actor")
-        if sample.number % agent.target_interval == 0:
+        if sample.every(agent.target_interval):
             polyak_update(self.target.heads, model.critic.heads, agent.head_target_rate)
             polyak_update(self.target.encoder, model.critic.encoder, agent.encoder_target_rate)
             if self.actor_target:
@@ -123,6 +123,11 @@ class Trainer:
             "entropy": Term(-log_probability.detach().mean()),
             **self.objectives["actor"].terms(batch),
         }, {"temperature_loss": Term(tuning, 1), "temperature": Term(temperature.detach())}
+
+    def owners(self) -> list[nn.Module | Optimizer]:
+        """All that an update may change."""
+        objectives = (each for own in self.objectives.values() for each in own.attached.values())
+        return [self.model, *self.adams.values(), *objectives]
 
     def parts(self) -> dict[str, Stateful]:
         """All that has a state, but for the model."""

@@ -1,14 +1,11 @@
 """The auxiliary phase of PPG (Cobbe et al., 2021), which DCPG (Moon et al., 2022) shares."""
 
-from functools import partial
-
 import torch
 
 from repscope.agents.on_policy.experience import Experience, join
-from repscope.agents.on_policy.losses import auxiliary_phase_terms
 from repscope.agents.on_policy.model import ActorCritic
 from repscope.agents.on_policy.settings import OnPolicySettings
-from repscope.agents.on_policy.trainer import Trainer
+from repscope.agents.on_policy.trainer import Loss, Trainer
 from repscope.agents.terms import TermRecord, standardise
 from repscope.networks.chunks import in_chunks
 from repscope.progress import progress
@@ -18,6 +15,7 @@ def auxiliary_phase(
     rollouts: list[Experience],
     model: ActorCritic,
     trainers: list[Trainer],
+    loss: Loss,
     agent: OnPolicySettings,
     generator: torch.Generator,
     chunk_size: int,
@@ -26,7 +24,7 @@ def auxiliary_phase(
     segments = [
         segment for each in _prepared(rollouts, model, chunk_size) for segment in each.segments()
     ]
-    loss, record = partial(auxiliary_phase_terms, agent), TermRecord()
+    record = TermRecord()
     size = agent.auxiliary_minibatch_rollouts
     total = agent.auxiliary_epochs * len(segments) // size
     with progress("auxiliary phase", total, "minibatches") as task:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from repscope.agents.batch import SampleBatch, with_newest
+from repscope.agents.graphs.tape import is_recording
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
 from repscope.agents.sample import Sample
@@ -63,7 +64,8 @@ class RolloutBatch(SampleBatch):
 
     def _next(self, encoder: nn.Module, latents: Tensor) -> Tensor:
         """z′. Where a row's successor is in the batch, its z is reused and not encoded again."""
-        if not self._chunk_size:  # batch normalisation must not see the others by themselves
+        # Batch normalisation must not see the others by themselves, and a graph has fixed shapes.
+        if not self._chunk_size or is_recording():
             return self._apply(encoder, self.next_observations)
         others, places = self._successors
         return rows_of(torch.cat([latents, self._apply(encoder, others)]), places)
@@ -71,7 +73,7 @@ class RolloutBatch(SampleBatch):
     @cached_property
     def _successors(self) -> tuple[Tensor, Tensor]:
         """The next images that the batch lacks, and each row's place in the batch then those."""
-        experience, rows = self.sample.store, torch.from_numpy(self.sample.rows)
+        experience, rows = self.sample.draw.store, torch.from_numpy(self.sample.rows)
         assert isinstance(experience, Experience)
         place_of = torch.full((len(experience) + len(experience.last_observations),), -1)
         place_of[rows] = torch.arange(len(rows))

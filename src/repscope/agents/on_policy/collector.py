@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from repscope.agents.collector import Collector, state_columns
+from repscope.agents.collector import Collector, Seen, state_columns
 from repscope.agents.on_policy.experience import Experience
-from repscope.agents.on_policy.model import ActorCritic
+from repscope.agents.on_policy.model import Network
 from repscope.agents.on_policy.reward_scaling import RewardScaler
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.envs.contract import Environment, Images, Step
@@ -17,6 +17,17 @@ from repscope.networks.chunks import in_chunks
 from repscope.state import State
 
 _RECENT_EPISODES = 100
+
+
+@torch.no_grad()
+def choose(network: Network, chunk_size: int, seen: Seen) -> dict[str, Tensor]:
+    """Each env's action, with what the update needs to know of that choice."""
+    images, states = seen.on(next(network.parameters()).device)
+    features = in_chunks(network.features, images, chunk_size)
+    policy = network.policy(features, states)
+    actions = policy.sample(seen.generator)
+    log_probabilities = policy.log_probability(actions)
+    return {"features": features, "actions": actions, "log_probabilities": log_probabilities}
 
 
 class RolloutCollector(Collector):
@@ -31,10 +42,13 @@ class RolloutCollector(Collector):
 
     @torch.no_grad()
     def collect(
-        self, model: ActorCritic, chunk_size: int, tick: Callable[[int], None]
+        self,
+        act: Callable[[Seen], dict[str, Tensor]],
+        device: torch.device,
+        tick: Callable[[int], None],
     ) -> Experience:
         """The next rollout, with rewards scaled. `tick` is told of the images encoded."""
-        num_envs, length, device = self.env.num_envs, self._settings.rollout_length, model.device
+        num_envs, length = self.env.num_envs, self._settings.rollout_length
         shape = (num_envs, length, *self.env.observation_shape)
         observations = torch.empty(shape, dtype=torch.uint8, device=device)
         stops = np.zeros((num_envs, length), bool)
@@ -42,12 +56,11 @@ class RolloutCollector(Collector):
         for time in range(length):
             observations[:, time] = torch.from_numpy(self.observation)
             first, states = torch.from_numpy(self.episodes.at_start), self.states()
-            features = in_chunks(model.acting.features, observations[:, time], chunk_size)
-            policy = model.acting.policy(features, states)
-            step = self.take(actions := policy.sample(self.generator))
-            row = {"features": features, "actions": actions, "first": first}
-            row["log_probabilities"] = policy.log_probability(actions)
-            record.append(row | self._outcome(step) | state_columns(states, step))
+            row = act(Seen(observations[:, time], states, self.generator))
+            step = self.take(actions := row["actions"])
+            record.append(
+                row | {"first": first} | self._outcome(step) | state_columns(states, step)
+            )
             stops[:, time] = step.ended | (time == length - 1)
             last_observations.append(step.last_observation[stops[:, time]])
             tick(num_envs)

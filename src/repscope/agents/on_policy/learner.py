@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 
 from repscope.agents.blocks import storage_device
+from repscope.agents.graphs.replaying import EAGER, Replay, Replayed
 from repscope.agents.learner import Learner
 from repscope.agents.objectives import Objectives
 from repscope.agents.on_policy.auxiliary import auxiliary_phase
 from repscope.agents.on_policy.buffer import AuxiliaryBuffer
-from repscope.agents.on_policy.collector import RolloutCollector
+from repscope.agents.on_policy.collector import RolloutCollector, choose
 from repscope.agents.on_policy.equations import explained_variance, gae
 from repscope.agents.on_policy.experience import Experience
-from repscope.agents.on_policy.losses import policy_phase_terms
+from repscope.agents.on_policy.losses import auxiliary_phase_terms, policy_phase_terms
 from repscope.agents.on_policy.model import ActorCritic, Network
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.on_policy.trainer import Trainer
@@ -46,11 +47,15 @@ class OnPolicyLearner(Learner):
         critic: NetworkSettings,
         seed: int,
         chunk_size: int,
+        replay: Replay = EAGER,
     ) -> None:
         super().__init__(seed)
         self.model = model
         self.collector = RolloutCollector(env, agent, derive_seed(seed, "actions"))
-        self._agent, self._chunk_size = agent, chunk_size
+        self._agent, self._chunk_size, self._replay = agent, chunk_size, replay
+        self._policy_loss = partial(policy_phase_terms, agent)
+        self._auxiliary_loss = partial(auxiliary_phase_terms, agent)
+        self.act = Replayed("acting", partial(choose, model.acting, chunk_size), [model], replay)
         self.trainers = {
             name: self._trainer(network, {"actor": actor, "critic": critic}, seed)
             for name, network in model.networks.items()
@@ -72,9 +77,9 @@ class OnPolicyLearner(Learner):
             position += env.steps_per_action * images / passes
             on_progress(position)
 
-        rollout = self.with_targets(self.collector.collect(self.model, self._chunk_size, tick))
+        rollout = self.with_targets(self.collector.collect(self.act, self.model.device, tick))
         self._newest = rollout.observations
-        loss, record = partial(policy_phase_terms, agent), TermRecord()
+        loss, record = self._policy_loss, TermRecord()
         for trainer in self.trainers.values():
             if agent.anneal_steps:
                 trainer.anneal(1 - self.step / agent.anneal_steps)
@@ -138,6 +143,7 @@ class OnPolicyLearner(Learner):
             Sampling(env.actions, env.frame_channels, padding, env.records_states, own_seed),
             target_rate=agent.target_rate,
             chunk_size=self._chunk_size,
+            replay=self._replay,
         )
 
     def _advantages_and_returns(
@@ -182,6 +188,7 @@ class OnPolicyLearner(Learner):
                 buffer.rollouts(),
                 self.model,
                 trainers,
+                self._auxiliary_loss,
                 self._agent,
                 self.generator,
                 self._chunk_size,

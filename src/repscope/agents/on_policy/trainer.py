@@ -6,11 +6,12 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from repscope.agents.graphs.replaying import Replay, Replayed
 from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.on_policy.batch import RolloutBatch
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
-from repscope.agents.sample import Sample, Sampling
+from repscope.agents.sample import Draw, Sample, Sampling
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Terms, backward
 from repscope.networks.targets import frozen_copy, polyak_update
@@ -33,37 +34,38 @@ class Trainer:
         *,
         target_rate: float,
         chunk_size: int,
+        replay: Replay,
     ) -> None:
         self.network, self.objectives, self.settings = network, objectives, settings
         self._sampling, self._target_rate = sampling, target_rate
         self._chunk_size = 0 if couples_rows(network) else chunk_size
         self._adam = HostAdam(network.parameters(), objectives, settings)
         self.target = frozen_copy(network.encoder) if objectives.need_target else None
-        self._number = 0
+        self._number, self._replay = 0, replay
+        self.updates: dict[tuple[Loss, bool], Replayed[Draw]] = {}
+        self._rate = next(network.parameters()).new_zeros((), dtype=torch.float32)
 
     def anneal(self, share: float) -> None:
-        """Go on at this share of the learning rate."""
-        self._adam.param_groups[0]["lr"] = share * self.settings.learning_rate
+        """Go on at this share of the learning rate. A graph can follow it only in a tensor."""
+        rate = share * self.settings.learning_rate
+        self._adam.param_groups[0]["lr"] = self._rate.fill_(rate) if self._replay.enabled else rate
 
     def step(
         self, loss: Loss, experience: Experience, rows: Tensor, *, with_objectives: bool
     ) -> dict[str, Tensor]:
         """One step on a minibatch. Gives the terms' values, and the gradient's unclipped norm."""
-        values = self.gradients(loss, experience, rows, with_objectives=with_objectives)
-        norm = nn.utils.clip_grad_norm_(self._adam.trained, self.settings.max_gradient_norm)
-        values[f"{self.network.name}/gradient_norm"] = norm
-        self._adam.step()
-        if self.target:
-            polyak_update(self.target, self.network.encoder, self._target_rate)
-        self.objectives.after_step()
-        if with_objectives:
-            values |= self.objectives.update(partial(self._batch, experience, rows))
-            self._number += 1
+        if (loss, with_objectives) not in self.updates:
+            self.updates[loss, with_objectives] = Replayed(
+                f"the update of the {self.network.name} network",
+                partial(self._update, loss, with_objectives=with_objectives),
+                [self.network, self._adam, *self.objectives.attached.values()],
+                self._replay,
+            )
+        values = self.updates[loss, with_objectives](Draw(experience, rows.numpy(), self._number))
+        self._number += with_objectives
         return values
 
-    def gradients(
-        self, loss: Loss, experience: Experience, rows: Tensor, *, with_objectives: bool
-    ) -> dict[str, Tensor]:
+    def gradients(self, loss: Loss, draw: Draw, *, with_objectives: bool) -> dict[str, Tensor]:
         """Set the parameters' gradients to the minibatch's, and give the terms' values.
 
         The agent's own terms are means over rows, so chunks' gradients just add up. An objective
@@ -73,14 +75,16 @@ class Trainer:
         if not self._chunk_size:
             track_next_pass(self.network)
         if with_objectives and self.objectives.any_weighted:
-            batch = self._batch(experience, rows)
+            batch = self._batch(draw)
             return backward(loss(batch) | self.objectives.terms(batch))
         values: dict[str, Tensor] = {}
-        for chunk in torch.split(rows, self._chunk_size or len(rows)):
-            found = backward(loss(self._batch(experience, chunk)), len(chunk) / len(rows))
+        rows = len(draw.rows)
+        for start in range(0, rows, size := self._chunk_size or rows):
+            chunk = self._batch(draw, slice(start, start + size))
+            found = backward(loss(chunk), len(chunk.sample.rows) / rows)
             values = {name: values.get(name, 0) + value for name, value in found.items()}
         if with_objectives:
-            values |= backward(self.objectives.terms(self._batch(experience, rows)))
+            values |= backward(self.objectives.terms(self._batch(draw)))
         return values
 
     def state_dict(self) -> State:
@@ -98,6 +102,18 @@ class Trainer:
         if self.target:
             self.target.load_state_dict(state["target"])
 
-    def _batch(self, experience: Experience, rows: Tensor) -> RolloutBatch:
-        sample = Sample(experience, rows.numpy(), self._number, self._sampling)
+    def _update(self, loss: Loss, draw: Draw, *, with_objectives: bool) -> dict[str, Tensor]:
+        values = self.gradients(loss, draw, with_objectives=with_objectives)
+        norm = nn.utils.clip_grad_norm_(self._adam.trained, self.settings.max_gradient_norm)
+        values[f"{self.network.name}/gradient_norm"] = norm
+        self._adam.step()
+        if self.target:
+            polyak_update(self.target, self.network.encoder, self._target_rate)
+        self.objectives.after_step()
+        if with_objectives:
+            values |= self.objectives.update(partial(self._batch, draw))
+        return values
+
+    def _batch(self, draw: Draw, span: slice = slice(None)) -> RolloutBatch:
+        sample = Sample(draw, self._sampling, span)
         return RolloutBatch(self.network, sample, self.target, self._chunk_size)

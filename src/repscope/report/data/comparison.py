@@ -211,25 +211,20 @@ class Comparison:
         for method, own in keys.items():
             wanted = keys[self.baseline] | {key: own[key] for key in _CORRELATIONS if key in own}
             twins = (other for other in (self.baseline, *keys) if keys[other] == wanted)
-            found[method] = self._at_same_values(method) or next(twins, self.baseline)
+            found[method] = self._at_same_values(method, keys) or next(twins, self.baseline)
         return {method: base for method, base in found.items() if base != method}
 
-    def _at_same_values(self, method: str) -> str | None:
-        """The baseline's first point that agrees with a method's on the keys swept in both."""
-        sweeps = self.manifest.sweeps
-        own, base = sweeps.get(method), sweeps.get(self.baseline)
-        if not (own and base) or own["method"] == base["method"]:
-            return None
-        points = (m for m in self.methods if m in sweeps and sweeps[m]["method"] == base["method"])
-        values = own["values"]
-        return next(
-            (
-                m
-                for m in points
-                if all(values.get(k, v) == v for k, v in sweeps[m]["values"].items())
-            ),
-            None,
-        )
+    def _at_same_values(self, method: str, keys: dict[str, Keys]) -> str | None:
+        """The baseline's first point whose swept keys have the values that a method's have."""
+        sweeps, own = self.manifest.sweeps, keys[method]
+        base = sweeps[self.baseline]["method"] if self.baseline in sweeps else None
+        points = [m for m in self.methods if m in sweeps and sweeps[m]["method"] == base]
+        for point in points * (method not in points):
+            swept = tuple(f"{key}." for key in sweeps[point]["values"])
+            theirs = {k: v for k, v in keys[point].items() if f"{k}.".startswith(swept)}
+            if all(own.get(key, value) == value for key, value in theirs.items()):
+                return point
+        return None
 
     @cached_property
     def pretrained(self) -> list[str]:
