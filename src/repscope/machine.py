@@ -32,6 +32,13 @@ def machine_cores(root: Path = Path("/")) -> int:
     return min([own, *(math.ceil(quota / period) for quota, period in quotas)])
 
 
+def is_amd() -> bool:
+    """Whether this is Linux on one of AMD's processors."""
+    with suppress(OSError), Path("/proc/cpuinfo").open() as stream:
+        return "AuthenticAMD" in stream.read(256)
+    return False
+
+
 def cgroup_limits(
     v2: tuple[str, ...], v1: tuple[str, ...], root: Path = Path("/")
 ) -> Iterator[list[int]]:

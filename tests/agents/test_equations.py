@@ -8,10 +8,9 @@ from repscope import DivergedError
 from repscope.agents.on_policy.equations import (
     clipped_policy_loss,
     gae,
-    standardise,
 )
 from repscope.agents.on_policy.reward_scaling import RewardScaler
-from repscope.agents.terms import TermRecord
+from repscope.agents.terms import TermRecord, standardise
 
 
 @pytest.mark.parametrize(("terminated", "expected"), [(False, [-0.5, 1, 2]), (True, [-2, -2, 2])])

@@ -96,7 +96,7 @@ def test_a_rows_successor_is_its_own_envs_next_step_in_its_own_episode():
     env_ids = [env_id for rollout in rollouts for env_id in rollout.segments()]
     for experience in (*rollouts, join(env_ids[::-2])):
         env_id, episode, time = read(experience.observations)
-        following = read(experience.images(experience.successors))
+        following = read(experience.images(np.arange(len(experience)), 1))
         np.testing.assert_array_equal(following, [env_id, episode, time + 1])
 
 
@@ -105,7 +105,7 @@ def test_a_time_limit_bootstraps_from_the_true_last_observation():
     learner, _ = make_learner("ppo", False, settings, env=Counting([3] * 4))
     critic = learner.model.valuing
     critic.encoder.forward = lambda images: images[:, :, 0, 0].double()
-    critic.value = lambda counters: 10 * counters[:, 2]  # V = 10 × the step within the episode
+    critic.value = lambda counters, states: 10 * counters[:, 2]  # V = 10 × the episode's step
     # Rewards are 1, 2, 3. The first episode is cut off at an image worth 30; the second ends.
     assert play(learner)["returns"][:6].tolist() == [6.5, 11, 18, 2.75, 3.5, 3]
 

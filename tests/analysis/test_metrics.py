@@ -134,7 +134,7 @@ def test_the_bound_worked_by_hand():
     [
         ({"bad": lambda x: x / 0}, "encoder bad's output holds NaN"),
         ({"bad": lambda x: x[:1]}, "encoder bad gave shape"),
-        ({"bad": "weights.pt"}, "must be a module or a function"),
+        ({"bad": 3}, "must be a module or a function"),
         ({"observation": place}, "kept for the raw image"),
         ([place], "must be a dictionary"),
     ],

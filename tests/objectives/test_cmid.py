@@ -45,7 +45,9 @@ def attach(encoder, size=2, **settings):
 
 def batch(encoder, before, action, now):
     return SimpleNamespace(
-        view_latents=encoder(now)[None],
+        shifted_observations=now,
+        convolved_observations=now,
+        encode=encoder,
         previous_observations=before,
         previous_actions=action,
         shift=lambda images, generator: images,

@@ -6,6 +6,7 @@ from scipy import stats
 from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
 
 from repscope.agents.on_policy.batch import RolloutBatch
+from repscope.agents.sample import Draw, Sample
 from repscope.envs.actions import Box
 from repscope.networks.augmentations import random_shift
 from repscope.objectives.mico import distances
@@ -37,7 +38,8 @@ class Case:
         rows = torch.randperm(24, generator=torch.Generator().manual_seed(0))[:13]
         self.network, self.encoder = trainer.network, trainer.network.encoder
         self.objective = trainer.objectives.attached[f"{role}/{name}"]
-        self.batch = RolloutBatch(trainer.network, rollout, rows, chunk_size=4)
+        sample = Sample(Draw(rollout, rows.numpy(), 0), trainer._sampling)
+        self.batch = RolloutBatch(trainer.network, sample, None, chunk_size=4)
         self.generator = torch.Generator().set_state(self.objective.host.generator.get_state())
 
         self.o, self.a, self.r = (

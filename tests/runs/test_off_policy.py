@@ -193,11 +193,11 @@ def test_an_own_environment_gets_a_zero_shot_score_and_its_factors(cli, tmp_path
 def test_an_objective_that_asks_for_what_the_agent_lacks_is_stopped_at_the_start(cli, tmp_path):
     (tmp_path / "mine.py").write_text(
         "import repscope\nclass Mine(repscope.Objective):\n"
-        "    def loss(self, batch): return {'loss': batch.advantages.mean()}\n"
+        "    def loss(self, batch): return {'loss': batch.policy(batch.latents).mean.sum()}\n"
     )
     mine = f"critic.objectives.mine.class={tmp_path}/mine.py:Mine"
     status, _, error = cli("train", "shortcut", mine, "--out", tmp_path / "run")
-    assert (status, "only on-policy agents have" in error, (tmp_path / "run").exists()) == (
+    assert (status, "latents have no policy" in error, (tmp_path / "run").exists()) == (
         2,
         True,
         False,

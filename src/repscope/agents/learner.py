@@ -10,6 +10,7 @@ from torch import Tensor
 from repscope.agents.collector import Collector
 from repscope.agents.model import AgentModel
 from repscope.agents.settings import AgentSettings
+from repscope.agents.terms import TermRecord
 from repscope.seeding import derive_seed
 from repscope.state import State, Stateful
 
@@ -31,6 +32,10 @@ class Learner(ABC):
 
         `on_progress` is told now and then how far it has come, in environment steps.
         """
+
+    def advance_unread(self, on_progress: Callable[[float], None]) -> TermRecord:
+        """The same, for a caller that can wait for the terms, so that the device need not."""
+        return TermRecord(self.advance(on_progress))
 
     @abstractmethod
     def observations(self, count: int) -> Tensor:

@@ -94,7 +94,7 @@ class AgentSettings(Settings, ABC):
         if self.state_vector != "none" and not spaces.state_size:
             raise UserError(
                 f"agent.state_vector={self.state_vector}, but this environment has no state "
-                "vector. correlated and shortcut have, and a Gymnasium environment whose "
+                "vector. correlated, shortcut and sprites have, and a Gymnasium environment whose "
                 "observation holds more than its image."
             )
         size = spaces.state_size

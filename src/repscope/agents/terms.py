@@ -1,7 +1,7 @@
 """Losses as named terms, and the record of them that notices a divergence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,9 +38,10 @@ def backward(
 
 
 class TermRecord:
-    """Every minibatch's terms. They stay on the device until `means`, so no update waits."""
+    """Every minibatch's terms. They stay on the device until they are read, so no update waits."""
 
-    def __init__(self) -> None:
+    def __init__(self, known: dict[str, float] | None = None) -> None:
+        self._known = known or {}
         self._names: list[str] = []
         self._values: list[Tensor] = []
 
@@ -49,11 +50,22 @@ class TermRecord:
         self._values += values.values()
 
     def means(self) -> dict[str, float]:
-        """Each term's mean. If any value is not finite, an error names the first that was not."""
+        return next(read_means([self]))
+
+    def _means(self, values: Iterator[float]) -> dict[str, float]:
         by_name = defaultdict(list)
-        values = torch.stack(self._values).tolist() if self._values else []
-        for name, value in zip(self._names, values, strict=True):
+        for name, value in zip(self._names, values, strict=False):
             if not np.isfinite(value):
                 raise DivergedError(f"the term {name} became {value}")
             by_name[name].append(value)
-        return {name: float(np.mean(values)) for name, values in by_name.items()}
+        return self._known | {name: float(np.mean(own)) for name, own in by_name.items()}
+
+
+def read_means(records: Sequence[TermRecord]) -> Iterator[dict[str, float]]:
+    """Each record's mean of each term, from one read of the device.
+
+    At the first record with a value that is not finite, an error names the first such term.
+    """
+    tensors = [value for record in records for value in record._values]
+    values = iter(torch.stack(tensors).tolist() if tensors else [])
+    return (record._means(values) for record in records)

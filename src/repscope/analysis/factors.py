@@ -12,6 +12,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from repscope.analysis.disentanglement import (
+    dependence,
+    disentanglement,
+    effective_rows,
+    raked_weights,
+)
 from repscope.analysis.estimators.ksg import estimate, usable_rows
 from repscope.analysis.estimators.mutual_information import (
     TooFewRowsError,
@@ -24,7 +30,7 @@ from repscope.analysis.latents import encode_all, varying_units
 from repscope.analysis.layers import narrowed
 from repscope.analysis.models import Model
 from repscope.analysis.probing import Prober
-from repscope.analysis.results import FactorEntry
+from repscope.analysis.results import Disentanglement, FactorEntry
 from repscope.analysis.rows import Rows, episode_ids, start_times
 from repscope.analysis.transitions import Scenes, Transitions
 from repscope.envs.contract import Images
@@ -32,6 +38,7 @@ from repscope.progress import progress
 
 _FEATURE_ROWS = 1024  # plenty for one dimension
 _BEST = 3
+_MOST_FACTORS, _MOST_FEATURES, _FEWEST_ROWS, _MOST_DEPENDENCE = 32, 1024, 100, 0.1
 
 
 class _Sample(NamedTuple):
@@ -75,6 +82,73 @@ def measure_factors(
     return result
 
 
+def measure_disentanglement(
+    transitions: Transitions,
+    rows: Rows,
+    encoders: Mapping[str, Model],
+    note: Callable[[str], None],
+    seed: int,
+) -> Disentanglement | None:
+    """On rows that are drawn again with every factor independent, or else weighted to that end."""
+    generator = np.random.default_rng(seed)
+    if scenes := transitions._scenes:
+        images, factors = _independent(transitions, scenes, rows, generator)
+    elif transitions.factors:
+        images, factors = _columns(transitions, rows, generator)
+    else:
+        return None
+    factors = {name: each for name, each in factors.items() if len(np.unique(each)) > 1}
+    if len(factors) < 2:
+        return None
+    if len(factors) > _MOST_FACTORS:
+        note(f"disentanglement takes at most {_MOST_FACTORS} factors, not {len(factors)}.")
+        return None
+    weights = np.ones(len(images)) if scenes else raked_weights(factors)
+    if (count := round(effective_rows(weights))) < _FEWEST_ROWS:
+        note(
+            f"disentanglement was not measured: it needs {_FEWEST_ROWS} rows in which the factors "
+            f"are independent, and these amount to {count}."
+        )
+        return None
+    if (shared := dependence(factors, weights)) > _MOST_DEPENDENCE:
+        note(
+            f"The factors could not be made independent: one explains {shared:.0%} of another. "
+            "So MIG and DCI read low."
+        )
+    scores = {
+        name: disentanglement(each.reshape(len(each), -1), factors, weights, seed)
+        for name, each in encode_all(encoders, images).items()
+        if each[0].size <= _MOST_FEATURES
+    }
+    for name in (name for name in encoders if name not in scores):
+        note(f"{name} has over {_MOST_FEATURES:,} features, so has no MIG or DCI.")
+    return {"factors": list(factors), "rows": count, "dependence": shared, "encoders": scores}
+
+
+def _independent(
+    transitions: Transitions, scenes: Scenes, rows: Rows, generator: np.random.Generator
+) -> tuple[Images, dict[str, NDArray[Any]]]:
+    """Each joint's motion over the stack comes from a row of its own."""
+    joints = _stacked_poses(transitions, scenes, rows).transpose(2, 0, 1)
+    poses = np.stack([generator.permutation(each) for each in joints], axis=2)
+    variants, colours = generator.integers(2, size=(2, len(rows)))
+    factors = scenes.named(poses[:, -1]) | {"colour": colours, "variant": variants}
+    return repaint(transitions, scenes, rows, variants, colours, poses), factors
+
+
+def _columns(
+    transitions: Transitions, rows: Rows, generator: np.random.Generator
+) -> tuple[Images, dict[str, NDArray[Any]]]:
+    """The environment's own factors, entry by entry, on the rows that the scarcest allows."""
+    order, factors = generator.permutation(transitions.ended.size), {}
+    places = (_places(transitions, rows, each, order) for each in transitions.factors.values())
+    at = min(places, key=lambda each: (len(each[0]), each[0] is rows.times))
+    for name, values in transitions.factors.items():
+        columns = values[at].reshape(len(at[0]), -1).T
+        factors |= {f"{name} {i}" if len(columns) > 1 else name: c for i, c in enumerate(columns)}
+    return transitions.observations[at], factors
+
+
 def _recorded(
     transitions: Transitions,
     rows: Rows,
@@ -85,16 +159,22 @@ def _recorded(
     episodes = episode_ids(transitions.ended)
     order = generator.permutation(episodes.size)
     for factor, values in transitions.factors.items():
-        at: Any = rows.times, rows.env_ids
-        shuffled = values.reshape(episodes.size, -1)[order]
-        for groups in (each for each in (episodes, transitions.levels) if each is not None):
-            _, firsts, own = np.unique(
-                groups.ravel()[order], return_index=True, return_inverse=True
-            )
-            if (shuffled == shuffled[firsts][own]).all():
-                at = np.unravel_index(order[np.sort(firsts)][: len(rows)], episodes.shape)
+        at = _places(transitions, rows, values, order)
         latents = encode_all(encoders, transitions.observations[at])
         yield _Sample(factor, values[at], latents, episodes[at])
+
+
+def _places(
+    transitions: Transitions, rows: Rows, values: NDArray[Any], order: NDArray[np.int64]
+) -> Any:
+    """The times and envs at which to take a factor. `order` shuffles all steps."""
+    at: Any = rows.times, rows.env_ids
+    episodes, shuffled = episode_ids(transitions.ended), values.reshape(len(order), -1)[order]
+    for groups in (each for each in (episodes, transitions.levels) if each is not None):
+        _, firsts, own = np.unique(groups.ravel()[order], return_index=True, return_inverse=True)
+        if (shuffled == shuffled[firsts][own]).all():
+            at = np.unravel_index(order[np.sort(firsts)][: len(rows)], episodes.shape)
+    return at
 
 
 def _repainted(
@@ -122,15 +202,21 @@ def repaint(
     rows: Rows,
     variants: NDArray[np.int64],
     colours: NDArray[np.int64],
+    poses: NDArray[np.float64] | None = None,
 ) -> Images:
-    """The rows' observations, each in its own variant and colour."""
-    shape = rows.observations.shape
-    stack, starts = shape[1] // scenes.frame_channels, start_times(transitions.ended)
-    times = (rows.times[:, None] + np.arange(1 - stack, 1)).clip(
-        starts[rows.times, rows.env_ids, None]
-    )
-    poses = scenes.poses[times, rows.env_ids[:, None]].reshape(len(rows) * stack, -1)
-    return scenes.repaint(poses, variants.repeat(stack), colours.repeat(stack)).reshape(shape)
+    """The rows' observations, each in its own variant and colour, and in any other poses."""
+    poses = _stacked_poses(transitions, scenes, rows) if poses is None else poses
+    stack = poses.shape[1]
+    frames = scenes.repaint(np.concatenate(poses), variants.repeat(stack), colours.repeat(stack))
+    return frames.reshape(rows.observations.shape)
+
+
+def _stacked_poses(transitions: Transitions, scenes: Scenes, rows: Rows) -> NDArray[np.float64]:
+    """[rows, frames, joints]"""
+    stack = rows.observations.shape[1] // scenes.frame_channels
+    starts = start_times(transitions.ended)[rows.times, rows.env_ids, None]
+    times = (rows.times[:, None] + np.arange(1 - stack, 1)).clip(starts)
+    return np.asarray(scenes.poses[times, rows.env_ids[:, None]])
 
 
 def _entry(

@@ -1,11 +1,13 @@
 """Encoding images so that equal images get equal latents."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import nn
 
 from repscope.analysis.arrays import distinct_rows
 from repscope.analysis.models import Model, inference
@@ -13,7 +15,8 @@ from repscope.networks.pretrained import PretrainedEncoder
 from repscope.progress import progress
 
 _FLAT_UNIT = 1e-5
-_PIXELS_A_BATCH = 2**20
+_PIXELS_A_BATCH = {False: 2**20, True: 2**24}
+"""By whether the encoder is on a GPU."""
 _SLOW_BATCH = 16  # images, so that the time left is soon known
 
 
@@ -22,8 +25,11 @@ def encode_all(encoders: Mapping[str, Model], images: NDArray[Any]) -> dict[str,
     first, index = distinct_rows(images)
     latents = {}
     for name, encoder in encoders.items():
-        count = -(-images[0].size * len(first) // _PIXELS_A_BATCH)
-        if isinstance(encoder, PretrainedEncoder) and not encoder.get_buffer("_model").is_cuda:
+        on_gpu = isinstance(encoder, nn.Module) and any(
+            each.is_cuda for each in chain(encoder.parameters(), encoder.buffers())
+        )
+        count = -(-images[0].size * len(first) // _PIXELS_A_BATCH[on_gpu])
+        if isinstance(encoder, PretrainedEncoder) and not on_gpu:
             count = -(-len(first) // _SLOW_BATCH)
         with (
             inference(encoder, f"the encoder {name}") as encode,

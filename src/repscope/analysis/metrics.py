@@ -13,7 +13,7 @@ from repscope.analysis.estimators.mutual_information import (
     check_row_limit,
     check_settings,
 )
-from repscope.analysis.factors import measure_factors
+from repscope.analysis.factors import measure_disentanglement, measure_factors
 from repscope.analysis.geometry import cka, dormant_share, effective_rank, principal_plane
 from repscope.analysis.latents import encode_all, named_encoders
 from repscope.analysis.layers import Layers, activations, find_layers, narrowed
@@ -55,7 +55,7 @@ def measure(
     `result["encoders"][name][metric]["probe"]` has the fields of a `Probe`, and the entry around it
     those of an `Estimate`, from neighbours. The metrics are `level`, I(Z; L); `value`, I(Z; V);
     `inverse`, I((Z, Z′); A); and `forward`, I(Z; Z′). The docs on metrics list the other entries:
-    `derived`, `factors`, `targets`, `layers`, `geometry`, `cka` and `map`.
+    `derived`, `factors`, `disentanglement`, `targets`, `layers`, `geometry`, `cka` and `map`.
 
     Args:
         transitions: From `collect`, or made from your own arrays.
@@ -91,6 +91,10 @@ def measure(
         **settings._asdict(),
     ):
         result["factors"] = by_factor
+    if scores := factors and measure_disentanglement(
+        transitions, drawn, models, measurer.note, seed
+    ):
+        result["disentanglement"] = scores
     return result
 
 

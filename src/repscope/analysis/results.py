@@ -58,6 +58,22 @@ class FactorEntry(EstimateFields):
     probe: NotRequired[ProbeFields | None]
 
 
+class Disentangled(TypedDict):
+    mig: float
+    disentanglement: float
+    completeness: float
+    informativeness: float
+    information: list[list[float]]
+    """Nats, by factor and feature."""
+
+
+class Disentanglement(TypedDict):
+    factors: list[str]
+    rows: int
+    dependence: float
+    encoders: dict[str, Disentangled]
+
+
 class Geometry(TypedDict):
     effective_rank: float
     dormant_share: float
@@ -95,6 +111,7 @@ class Measurement(TypedDict):
     derived: dict[str, Derived]
     factors: NotRequired[dict[str, dict[str, FactorEntry]]]
     """By factor and encoder."""
+    disentanglement: NotRequired[Disentanglement]
     targets: NotRequired[dict[str, Probes]]
     """By target and encoder."""
     layers: NotRequired[dict[str, dict[str, Probes]]]

@@ -1,7 +1,7 @@
 """Recorded steps of a policy."""
 
 import heapq
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,7 @@ class Scenes(NamedTuple):
     """[steps, envs, joints]"""
     repaint: Repaint
     frame_channels: int
+    named: Callable[[NDArray[np.float64]], dict[str, NDArray[Any]]]
 
 
 class Transitions:
@@ -168,7 +169,7 @@ def collect(
     )
     transitions._level_rows = reservoir.rows() if played_on else None
     if env.repaint:
-        transitions._scenes = Scenes(np.array(poses), env.repaint, env.frame_channels)
+        transitions._scenes = Scenes(np.array(poses), env.repaint, env.frame_channels, env.named)
     return transitions
 
 

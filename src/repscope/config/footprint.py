@@ -27,6 +27,8 @@ class Footprint:
     measuring: int
     disk: int
     """While it trains. A finished run without its checkpoints takes less."""
+    held: int
+    """The buffer and the tables of distances, which a rehearsal on a GPU does not show."""
 
     @property
     def memory(self) -> int:
@@ -59,7 +61,7 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     disk = (9 + snapshots) * weights + 2 * config.env.num_envs * image + 2 * buffer
     disk += _LOG_BYTES_A_ROW * config.total_steps // config.log_interval
     beside = training if settings.interval else 0
-    return Footprint(_PROCESS + training, _PROCESS + measuring + beside, disk)
+    return Footprint(_PROCESS + training, _PROCESS + measuring + beside, disk, buffer + tables)
 
 
 def check_fits(

@@ -37,6 +37,8 @@ class RuntimeSettings(Settings):
     """Run them through torch.compile; and with runtime.graphs, each whole update."""
     graphs: bool = False
     """Record each update and the acting step, and replay them: on a GPU, as CUDA graphs."""
+    share_gpu: bool = False
+    """A local study measures a run's GPU memory, and puts as many on each GPU as fit."""
     checkpoint_seconds: NonNegative = 300.0
     """Time between checkpoints. 0 writes one after every update."""
     log_interval: Count = 250

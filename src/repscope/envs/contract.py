@@ -88,6 +88,7 @@ class Environment(ABC):
     """Steps a second, in a video."""
     repaint: Repaint | None = None
     """In an environment with variants and colours, draws `poses` again in any of them."""
+    pose_names: Sequence[str] = ()
     state_size: int = 0
     """The length of its state vector. 0 if it has none."""
     records_states: bool = False
@@ -146,6 +147,10 @@ class Environment(ABC):
     def poses(self) -> NDArray[np.float64] | None:
         """Each env's joint positions, if the environment can `repaint` them."""
         return None
+
+    def named(self, poses: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+        """Each joint's column of some poses, by its name."""
+        return dict(zip(self.pose_names, poses.T, strict=True))
 
     def body(self) -> NDArray[np.bool_] | None:
         """Where the body is in each env's newest frame, if that is known."""

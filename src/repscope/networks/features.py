@@ -9,6 +9,9 @@ from repscope.errors import UserError
 from repscope.networks.devices import ConvolutionStack
 from repscope.networks.initialisation import centre_tap, orthogonal
 from repscope.networks.inputs import Shape, as_input
+from repscope.networks.linear import Linear
+
+_PIXELS_A_CHUNK = 2**18
 
 
 @final
@@ -31,6 +34,13 @@ class Convolutions(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
+        """On a CPU a few images at a time, so that their maps stay in cache."""
+        weights, pixels = next(self.parameters()), images.shape[2] * images.shape[3]
+        if not weights.is_cpu or len(images) <= (size := max(1, _PIXELS_A_CHUNK // pixels)):
+            return self._maps(images)
+        return torch.cat([self._maps(chunk) for chunk in torch.split(images, size)])
+
+    def _maps(self, images: Tensor) -> Tensor:
         x = as_input(images, next(self.parameters()), torch.channels_last) / 255
         maps: Tensor = self.layers(x)
         return maps.permute(0, 2, 3, 1).flatten(1)
@@ -48,7 +58,7 @@ class FeatureEncoder(nn.Module):
         super().__init__()
         self.trunk, self.latent_size, self._channels = trunk, latent_size, channels
         self.projection = nn.Sequential(
-            orthogonal(nn.Linear(trunk_size, latent_size), 1.0),
+            orthogonal(Linear(trunk_size, latent_size), 1.0),
             nn.LayerNorm(latent_size),
             nn.Tanh(),
         )

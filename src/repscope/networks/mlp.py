@@ -3,14 +3,15 @@
 from torch import nn
 
 from repscope.networks.initialisation import orthogonal
+from repscope.networks.linear import Linear
 
 
 def mlp(inputs: int, hidden: int, outputs: int, gain: float = 1.0) -> nn.Sequential:
     """Two hidden ReLU layers, with orthogonal weights."""
     return nn.Sequential(
-        orthogonal(nn.Linear(inputs, hidden), gain),
+        orthogonal(Linear(inputs, hidden), gain),
         nn.ReLU(inplace=True),
-        orthogonal(nn.Linear(hidden, hidden), gain),
+        orthogonal(Linear(hidden, hidden), gain),
         nn.ReLU(inplace=True),
-        orthogonal(nn.Linear(hidden, outputs), gain),
+        orthogonal(Linear(hidden, outputs), gain),
     )

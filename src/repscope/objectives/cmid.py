@@ -42,6 +42,7 @@ class Cmid(Objective):
         Rule({"sampled": True, "encoder_learning_rate": 1e-4}, {"family": "on-policy"}),
         Rule({"hidden_size": 64}, {"preset": ("assembly", "minigrid")}),
         Rule({"encoder_learning_rate": 1e-4, "hidden_size": 128}, {"preset": "shortcut"}),
+        Rule({"encoder_learning_rate": 1e-4, "hidden_size": 64}, {"preset": "sprites"}),
         Rule({"weight": 0.5}, {"preset": "correlated", "env.task": "cartpole_swingup"}),
     )
     scale_caps = (

@@ -15,7 +15,7 @@ class Drac(Objective):
 
     preset_defaults = (
         Rule({"padding": 4}, {"family": "off-policy"}),
-        Rule({"padding": 1}, {"preset": ("assembly", "shortcut", "minigrid")}),
+        Rule({"padding": 1}, {"preset": ("assembly", "shortcut", "sprites", "minigrid")}),
     )
 
     class Settings(Objective.Settings):

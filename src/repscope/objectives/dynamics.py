@@ -26,7 +26,7 @@ class Dynamics(Objective):
 
     preset_defaults = (
         Rule({"weight": 0.1, "hidden_size": 64}, {"preset": "assembly"}),
-        Rule({"weight": 0.01}, {"preset": ("distractors", "shortcut", "correlated")}),
+        Rule({"weight": 0.01}, {"preset": ("distractors", "shortcut", "sprites", "correlated")}),
     )
 
     class Settings(Objective.Settings):

@@ -21,7 +21,7 @@ class Mico(Objective):
         Rule({"weight": 0.05, "target_rate": 0.05}, {"preset": "assembly"}),
         Rule(
             {"weight": 0.01, "target_rate": 0.05},
-            {"preset": ("distractors", "shortcut", "correlated")},
+            {"preset": ("distractors", "shortcut", "sprites", "correlated")},
         ),
     )
 

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 
 import torch
 
+from repscope.agents.terms import TermRecord, read_means
 from repscope.config.objective_keys import loadable
 from repscope.config.schema import Config
 from repscope.errors import DivergedError, UserError
@@ -21,6 +22,7 @@ from repscope.store.log import Means, TrainingLog, read_metrics
 from repscope.store.weights import save_weights
 
 _SECONDS_BETWEEN_COPIES = 1.0
+_MOST_UNREAD = 1000
 
 
 class TrainingLoop:
@@ -39,6 +41,8 @@ class TrainingLoop:
         """
         self._fallback: State | None = None
         """A copy of a recent state that is not on disk, in case an update has to be abandoned."""
+        self._unread: list[tuple[int, TermRecord]] = []
+        """The advances whose terms are still on the device, each with the step where it began."""
         self._saved_at = self._copied_at = time.monotonic()
         self.learner = config.make_learner(
             config.env.make("test" if self._shifted else "train", config.seed),
@@ -91,8 +95,9 @@ class TrainingLoop:
         started = time.monotonic()
         try:
             with stop.abandonable() if long else nullcontext():
-                terms = learner.advance(task.update)
+                self._unread.append((before, learner.advance_unread(task.update)))
         except DivergedError as error:
+            self._read_terms()  # which may hold an earlier cause
             raise _diverged(f"{error} in the update after step {before:,}") from None
         if (
             still := learner.collector.stillness
@@ -104,10 +109,21 @@ class TrainingLoop:
             )
         seconds = time.monotonic() - started
         self._seconds += seconds
-        self._means.add(terms | {"seconds_a_step": seconds / (learner.step - before)})
-        if self._row_is_due(before):
+        self._means.add({"seconds_a_step": seconds / (learner.step - before)})
+        if (due := self._row_is_due(before)) or long or len(self._unread) >= _MOST_UNREAD:
+            self._read_terms()
+        if due:
             self._means.add(geometry(learner))
         self._unreported = before
+
+    def _read_terms(self) -> None:
+        unread, self._unread = self._unread, []
+        means = read_means([record for _, record in unread])
+        for before, _ in unread:
+            try:
+                self._means.add(next(means))
+            except DivergedError as error:
+                raise _diverged(f"{error} in the update after step {before:,}") from None
 
     def _row_is_due(self, before: int) -> bool:
         config, step = self._config, self.learner.step
@@ -150,6 +166,7 @@ class TrainingLoop:
             step == config.correlation_shift_step,
         )
         if measuring or at_shift:
+            self._read_terms()
             self._check_finite()
             save_weights(folder.snapshot_file(step), model.state_dict(), step)
         if measuring:
@@ -174,6 +191,7 @@ class TrainingLoop:
         self._shifted = True
 
     def _state(self, log: TrainingLog) -> State:
+        self._read_terms()
         return {
             "keys": self._config.flat(),
             "learner": self.learner.state_dict(),

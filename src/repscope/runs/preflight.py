@@ -20,16 +20,7 @@ def preflight(config: Config, *, measuring: bool) -> None:
     if config.measurement.layers:
         find_layers(config.make_model().encoders(), chosen_layers(config.measurement))
     if own_code := code.references(config.flat()):
-        objective = any(key.endswith(".class") for key in own_code)
-        keys = config.agent.rehearsal(config.env.num_envs, real_minibatch=objective)
-        rehearsal = build_config(config.flat() | keys)
-        with seeded_torch(0), rehearsal.env.build("train", 0, rehearsal.env.num_envs) as env:
-            learner = rehearsal.make_learner(env)
-            while not learner.advance() and rehearsal.agent.untrained_parts(
-                learner.step // rehearsal.steps_per_rollout, rehearsal.env.num_envs
-            ):
-                pass
-            learner.state_dict()
+        rehearse(config, real_minibatch=any(key.endswith(".class") for key in own_code))
     if is_pretrained(config.agent.encoder) and config.agent.augments:
         say(
             f"warning: {config.agent.name} augments its images, so {config.agent.encoder} encodes "
@@ -42,6 +33,19 @@ def preflight(config: Config, *, measuring: bool) -> None:
         say(f"warning: {config.label} {event} before its {missed}, or raise {key}.")
     if (shift := config.shift.step) and not config.correlation_shift_step:
         say(f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}.")
+
+
+def rehearse(config: Config, *, real_minibatch: bool) -> None:
+    """Train a copy of the agent up to its first update."""
+    keys = config.agent.rehearsal(config.env.num_envs, real_minibatch=real_minibatch)
+    rehearsal = build_config(config.flat() | keys)
+    with seeded_torch(0), rehearsal.env.build("train", 0, rehearsal.env.num_envs) as env:
+        learner = rehearsal.make_learner(env)
+        while not learner.advance() and rehearsal.agent.untrained_parts(
+            learner.step // rehearsal.steps_per_rollout, rehearsal.env.num_envs
+        ):
+            pass
+        learner.state_dict()
 
 
 def check_environment(config: Config) -> None:

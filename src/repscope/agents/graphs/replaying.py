@@ -81,7 +81,8 @@ class Replayed(Generic[S]):
                 tensor.detach().copy_(value)
             for generator, state in streams:
                 generator.set_state(state)
-            return self._give_up(str(error).strip().partition("\n")[0] or repr(error), expected)
+            cause = getattr(error, "inner_exception", error)  # which a compiler's error wraps
+            return self._give_up(str(cause).strip().partition("\n")[0] or repr(cause), expected)
         return found
 
     def _build(self, tape: Tape, results: Results, source: S) -> Program:

@@ -1,6 +1,7 @@
 """The one off-policy learner: a step of every env, then the updates that are due."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import final
 
 import torch
@@ -56,14 +57,23 @@ class OffPolicyLearner(Learner):
         self.act = Replayed("acting", self._act, [model], replay)
 
     def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
+        return self.advance_unread(on_progress).means()
+
+    def advance_unread(self, on_progress: Callable[[float], None]) -> TermRecord:
         agent, buffer, env, record = self._agent, self.buffer, self.collector.env, TermRecord()
-        done = agent.updates_after(buffer.count, env.num_envs)
-        self._play(at_random=buffer.count < agent.random_steps)
-        self.step += env.steps_per_action * env.num_envs
-        for number in range(done, agent.updates_after(buffer.count, env.num_envs)):
+        counts = buffer.count, buffer.count + env.num_envs
+        due = range(*(agent.updates_after(count, env.num_envs) for count in counts))
+        chosen = self._choose(at_random=buffer.count < agent.random_steps)
+        play = partial(self.collector.take_into, buffer, chosen["actions"].cpu(), chosen["stored"])
+        if not (overlapped := agent.overlap and buffer.count > 0):
+            play()
+        for number in due:
             rows = buffer.draw(agent.batch_size, self.generator)
             record.add(self.update(Draw(buffer, rows, number)))
-        return record.means()
+        if overlapped:
+            play()
+        self.step += env.steps_per_action * env.num_envs
+        return record
 
     def observations(self, count: int) -> Tensor:
         return self.buffer.spread(count)
@@ -85,14 +95,13 @@ class OffPolicyLearner(Learner):
         actions = model.policy(model.actor_encoder.whole(images), states).sample(seen.generator)
         return {"actions": model.in_range(actions), "stored": actions}
 
-    def _play(self, *, at_random: bool) -> None:
+    def _choose(self, *, at_random: bool) -> dict[str, Tensor]:
         collector, model = self.collector, self.model
-        if at_random:
-            shape = collector.env.num_envs, collector.env.actions.size
-            draws = torch.rand(shape, generator=collector.generator)
-            stored = (2 * draws - 1).to(model.log_temperature)
-            chosen = {"actions": model.in_range(stored), "stored": stored}
-        else:
+        if not at_random:
             images = torch.from_numpy(collector.observation)
-            chosen = self.act(Seen(images, collector.states(), collector.generator))
-        collector.take_into(self.buffer, chosen["actions"], chosen["stored"])
+            return self.act(Seen(images, collector.states(), collector.generator))
+        shape = collector.env.num_envs, collector.env.actions.size
+        stored = (2 * torch.rand(shape, generator=collector.generator) - 1).to(
+            model.log_temperature
+        )
+        return {"actions": model.in_range(stored), "stored": stored}

@@ -68,6 +68,9 @@ class OffPolicySettings(AgentSettings):
     """Agent steps with random actions before the first update, over all envs."""
     updates_per_step: Positive = 1.0
     """Updates for each agent step of each env. With 8 envs, 0.125 makes one as they all step."""
+    overlap: bool = False
+    """Start the updates before the envs step, so that a GPU and the simulator work at once. An
+    update then cannot draw the newest step."""
     actor_interval: Count = 2
     """The actor and the temperature step on every so many updates."""
     target_interval: Count = 2

@@ -14,6 +14,7 @@ from repscope.agents.on_policy.reward_scaling import RewardScaler
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.envs.contract import Environment, Images, Step
 from repscope.networks.chunks import in_chunks
+from repscope.networks.devices import to_device
 from repscope.state import State
 
 _RECENT_EPISODES = 100
@@ -54,7 +55,7 @@ class RolloutCollector(Collector):
         stops = np.zeros((num_envs, length), bool)
         last_observations, record, previous = [], [], self._previous
         for time in range(length):
-            observations[:, time] = torch.from_numpy(self.observation)
+            observations[:, time] = to_device(torch.from_numpy(self.observation), device)
             first, states = torch.from_numpy(self.episodes.at_start), self.states()
             row = act(Seen(observations[:, time], states, self.generator))
             step = self.take(actions := row["actions"])

@@ -163,7 +163,9 @@ def _squared_norms(points: Tensor) -> Tensor:
 def _tabulate(points: Tensor) -> Tensor:
     """Distances between all points. Each pair is computed once, then mirrored."""
     count, norms = len(points), _squared_norms(points)
-    padded = points.new_empty(count, count + 8)  # rows of 2ⁿ bytes would share cache sets
+    shape = count, count + 8  # rows of 2ⁿ bytes would share cache sets
+    # NumPy asks for huge pages. Faulting in small ones takes longer than filling them.
+    padded = torch.from_numpy(np.empty(shape)) if points.is_cpu else points.new_empty(shape)
     table = padded[:, :count]
     for start in range(0, count, _TILE):
         rows = slice(start, start + _TILE)

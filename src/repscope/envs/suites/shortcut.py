@@ -61,6 +61,7 @@ class Shortcut(ScenarioEnvironment[Block]):
     """White marks above and below the track show its middle."""
 
     frame_rate = 6
+    pose_names = ("x",)
 
     def paint(
         self, variant: str, poses: NDArray[np.float64], colours: NDArray[np.float64]

@@ -50,6 +50,9 @@ def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str
             for encoder, each in by_encoder.items():
                 found |= _named(name := f"{encoder}_factor_{factor}", each)
                 found[f"{name}/best"] = max(each["features"])
+        if "disentanglement" in information:
+            for encoder, scores in information["disentanglement"]["encoders"].items():
+                found |= {f"{encoder}_{key}": value for key, value in scores.items()}
         for target, probes in information.get("targets", {}).items():
             for encoder, probe in probes.items():
                 found |= _named(f"{encoder}_target_{target}", probe)

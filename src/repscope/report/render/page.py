@@ -48,6 +48,7 @@ _TABLES: tuple[Callable[[Comparison], Table], ...] = (
     correlation_shift_tables.zero_shot_table,
     correlation_shift_tables.scenarios_table,
     correlation_shift_tables.factors_table,
+    correlation_shift_tables.disentanglement_table,
     correlation_shift_tables.saliency_table,
 )
 _FIGURES = FIGURES | PROBE_FIGURES | CORRELATION_SHIFT_FIGURES | SWEEP_FIGURES

@@ -21,6 +21,8 @@ from repscope.report.sections.drawing import (
     with_legend,
 )
 
+_FEATURES_SHOWN = 12
+
 
 def _evaluation(comparison: Comparison) -> Figure | None:
     """A panel for each task; and for each pair of correlations, if the methods have several."""
@@ -101,8 +103,33 @@ def _features(comparison: Comparison) -> Figure | None:
     return with_legend(figure, drawn)
 
 
+def _factor_matrix(comparison: Comparison) -> Figure | None:
+    """Of each method's first run, with the features in the order of the factor that they hold."""
+    shown = {}
+    for name, run in comparison.scored.items():
+        found = run.information.get("disentanglement") if run.information else None
+        if found and (own := found["encoders"].get(comparison.encoder(name.method, "critic"))):
+            shown.setdefault(name.method, (name, found["factors"], np.array(own["information"])))
+    if not shown:
+        return None
+    lines = math.ceil(len(shown) / (columns := min(len(shown), 3)))
+    figure = new_figure(lines * (0.9 + 0.25 * max(len(each[1]) for each in shown.values())), 0)
+    top = max(0.1, *(matrix.max() for *_, matrix in shown.values()))
+    for index, (name, names, matrix) in enumerate(shown.values(), 1):
+        best = np.argsort(-matrix.max(axis=0), kind="stable")[:_FEATURES_SHOWN]
+        order = best[np.argsort(matrix.argmax(axis=0)[best], kind="stable")]
+        axes = figure.add_subplot(lines, columns, index, xlabel="feature")
+        image = axes.pcolormesh(matrix[:, order], cmap="Blues", vmin=0, vmax=top)
+        axes.set(title=f"{short(name.method)}, seed {name.seed}", ylim=(len(names), 0))
+        axes.set_xticks(np.arange(len(order)) + 0.5, map(str, order))
+        axes.set_yticks(np.arange(len(names)) + 0.5, map(short, names))
+    figure.colorbar(image, ax=figure.axes, label="nats", aspect=12 * lines)
+    return figure
+
+
 CORRELATION_SHIFT_FIGURES: dict[str, Drawing] = {
     "evaluation": _evaluation,
     "scenarios": _scenarios,
     "features": _features,
+    "factor-matrix": _factor_matrix,
 }

@@ -66,6 +66,24 @@ def factors_table(comparison: Comparison) -> Table:
     return Table("factors", "Information about the environment's factors", header, rows, note)
 
 
+def disentanglement_table(comparison: Comparison) -> Table:
+    """MIG and DCI of each encoder."""
+    columns = ("MIG", "disentanglement", "completeness", "informativeness")
+    rows = [
+        [Cell(comparison.label(method, encoder)), Cell(encoder)]
+        + [mean_and_error(comparison.sample(method, f"{encoder}_{c.lower()}")) for c in columns]
+        for method, encoder in series(comparison, ("untrained",))
+        if comparison.sample(method, f"{encoder}_mig") is not None
+    ]
+    note = (
+        f"Each runs from 0 to 1. {ERRORS} MIG is high if one feature holds much more of a factor "
+        "than any other does. DCI's disentanglement is high if each feature serves one factor, and "
+        "its completeness if each factor needs one feature. Informativeness is the held-out R² of "
+        "the forests behind those two: where it is low, they mean little."
+    )
+    return Table("disentanglement", "Disentanglement", ["method", "encoder", *columns], rows, note)
+
+
 def saliency_table(comparison: Comparison) -> Table:
     """How much of each encoder's attribution lies on the body."""
     rows = [

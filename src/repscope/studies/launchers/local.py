@@ -9,7 +9,7 @@ from repscope.config.footprint import check_fits, show_size
 from repscope.machine import machine_memory
 from repscope.studies.launchers.base import Launcher
 from repscope.studies.launchers.process import WorkerProcess
-from repscope.studies.launchers.slots import Slot, share_out
+from repscope.studies.launchers.slots import Slot, runs_a_gpu, share_out
 from repscope.studies.launchers.watching import run_all
 from repscope.studies.plan import Group, grouped
 
@@ -44,4 +44,6 @@ class Local(Launcher):
         """By the whole plan, not what is left of it, so that a resumed run keeps its threads."""
         jobs, largest = self.plan.jobs, max(each.memory for each in self.footprints.values())
         runtime, fit = jobs[0].experiment.config.runtime, machine_memory() // largest
-        return share_out(len(grouped(jobs)), fit, runtime, self.resources.workers)
+        configs = {job.name.method: job.experiment.config for job in jobs}
+        a_gpu = 1 if self.resources.workers else runs_a_gpu(list(configs.values()))
+        return share_out(len(grouped(jobs)), fit, runtime, self.resources.workers, a_gpu)

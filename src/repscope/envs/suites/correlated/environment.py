@@ -63,6 +63,13 @@ class Correlated(ScenarioEnvironment[SuiteTask]):
         self._renderers: dict[str, Renderer] = {}
         self._datas: dict[str, list[mujoco.MjData]] = {}
         super().__init__(settings, SuiteTask, split, seed, num_envs)
+        model = self.simulators[0].physics.model.ptr
+        self.pose_names = [model.joint(number).name for number in range(model.njnt)]
+        self._turns = (model.jnt_type == mujoco.mjtJoint.mjJNT_HINGE) & (model.jnt_limited == 0)
+
+    def named(self, poses: NDArray[np.float64]) -> dict[str, NDArray[Any]]:
+        """An image does not show how many whole turns a hinge has made."""
+        return super().named(np.where(self._turns, (poses + np.pi) % (2 * np.pi) - np.pi, poses))
 
     def paint(
         self, variant: str, poses: NDArray[np.float64], colours: NDArray[np.float64]
