@@ -9,7 +9,7 @@ DM_CONTROL := --no-deps dm_control
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test test-slow test-brax test-lowest test-newest test-versions test-kills test-ray test-slurm bench lint format
+.PHONY: demo test test-slow test-brax test-lowest test-newest test-versions test-kills test-ray test-slurm bench gpu-check lint format
 
 demo: .venv/core-installed
 	$(BIN)/repscope demo
@@ -34,8 +34,15 @@ test-lowest test-newest: test-%: .venv-%/installed
 
 # Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
 bench: .venv/dev-installed
-	for name in on_policy off_policy extensions probe_speed estimator_speed rendering environments memory; do \
+	for name in on_policy off_policy dispatches extensions probe_speed estimator_speed measure_speed rendering environments memory; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
+
+# The GPU's tests, and each GPU timing beside its peer. A failure does not hide the rest.
+gpu-check: .venv/dev-installed
+	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "error: PyTorch sees no GPU.")'
+	status=0; $(BIN)/pytest --numprocesses=4 -m cuda || status=1; \
+	for name in on_policy off_policy measure_speed; do \
+		$(BIN)/python benchmarks/$$name.py cuda || status=1; done; exit $$status
 
 test-kills: .venv/dev-installed
 	$(BIN)/pytest -m kills tests/runs tests/studies

@@ -3,7 +3,7 @@
 Run: python benchmarks/off_policy.py [cpu] [cuda]
 """
 
-from itertools import product
+from statistics import median
 
 import numpy as np
 import psutil
@@ -32,7 +32,7 @@ METHODS = {
 }
 RUNTIMES = {
     "cpu": {"float32": []},
-    "cuda": {"float32": [], "bf16, compiled": ["runtime.bf16=true", "runtime.compile=true"]},
+    "cuda": {"eager": [], "graphs": ["runtime.graphs=true", "agent.overlap=true"]},
 }
 
 
@@ -48,18 +48,19 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
             learner.advance()
 
         def pair() -> None:
-            learner.advance()
-            learner.advance()
+            learner.advance_unread(print)
+            learner.advance_unread(print)
 
-        with torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
-            pair()
-        for _ in range(4 * (device == "cuda")):
+        for _ in range(9 if device == "cuda" else 1):  # on a GPU, past the first checks of graphs
             pair()
         times = []
-        while sum(times) < 6:
+        while sum(times) < 3 or len(times) < 3:
             times.append(seconds(pair))
+        learner.update.eager = True
+        with FlopCounterMode(display=False) as counter:
+            pair()
     memory = torch.cuda.max_memory_reserved() if device == "cuda" else peak_memory()
-    return sum(times) / len(times) / 2, counter.get_total_flops() / 2, memory
+    return median(times) / 2, counter.get_total_flops() / 2, memory
 
 
 def full_buffer() -> int:
@@ -77,18 +78,21 @@ def main() -> None:
     for device in devices():
         peak = matrix_product_peak(device)
         print(f"\nOn {device}, the matrix-product peak is {peak / 1e9:,.0f} GFLOP/s.")
-        print_header("update", "in", "seconds", "TFLOP", "share of the peak", "peak memory, GB")
-        for runtime, name in product(RUNTIMES[device], METHODS):
-            time, flop, memory = alone(update, device, METHODS[name] + RUNTIMES[device][runtime])
-            print_row(
-                name,
-                runtime,
-                f"{time:.3g}",
-                f"{flop / 1e12:.2f}",
-                f"{flop / time / peak:.0%}",
-                f"{memory / 1e9:.2f}",
-            )
-    print(f"\nA full buffer takes {alone(full_buffer) / 1e9:.2f} GB.")
+        print_header("update", "in", "ms", "to SVEA", "TFLOP", "share of the peak", "memory, GB")
+        for runtime, keys in RUNTIMES[device].items():
+            found = {name: alone(update, device, own + keys) for name, own in METHODS.items()}
+            for name, (time, flop, memory) in found.items():
+                print_row(
+                    name,
+                    runtime,
+                    f"{1000 * time:,.1f}",
+                    f"{time / found['SVEA'][0]:.1f}",
+                    f"{flop / 1e12:.2f}",
+                    f"{flop / time / peak:.0%}",
+                    f"{memory / 1e9:.2f}",
+                )
+    if "cpu" in devices():
+        print(f"\nA full buffer takes {alone(full_buffer) / 1e9:.2f} GB.")
 
 
 if __name__ == "__main__":

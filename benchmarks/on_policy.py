@@ -99,6 +99,8 @@ def ours(device: str, *keys: str) -> tuple[float, int]:
     config = configured("procgen", *PPO_KEYS, f"runtime.device={device}", *keys)
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = config.make_learner(env)
+        for _ in range(6 * (device == "cuda")):  # past the first checks of graphs
+            learner.advance()
         time = settled(learner.advance, device)
     accelerate(learner.model, bf16=False, compiled=False)
     with FlopCounterMode(display=False) as counter:
@@ -140,11 +142,8 @@ def main() -> None:
             print_row(name, f"{STEPS / own:,.0f}", f"{flop / own / peak:.0%}", f"{own / time:.1f}")
 
         row("repscope", time)
-        if device == "cuda":
-            row(
-                "repscope, bf16, compiled",
-                alone(ours, device, "runtime.bf16=true", "runtime.compile=true")[0],
-            )
+        for key in ("bf16", "graphs")[: 1 + (device == "cuda")]:
+            row(f"repscope, runtime.{key}", alone(ours, device, f"runtime.{key}=true")[0])
         row("Stable-Baselines3", alone(peer, device, False))
         row("the same, with repscope's allocator settings", alone(peer, device, True))
 

@@ -51,10 +51,12 @@ def peak_memory() -> int:
 
 
 def matrix_product_peak(device: str = "cpu") -> float:
-    """FLOP a second in float32, at the best of several large products."""
+    """FLOP a second in float32, at the best of several large products, by either library."""
     side = 2048 if device == "cpu" else 8192
     a = torch.rand(side, side, device=device)
-    return 2 * side**3 / min(seconds(lambda: a @ a) for _ in range(12))
+    rows, kernels = a.view(1, side, 1, side).permute(0, 3, 1, 2), a.view(side, side, 1, 1)
+    products = [lambda: a @ a, lambda: torch.nn.functional.conv2d(rows, kernels)]
+    return 2 * side**3 / min(seconds(product) for product in 6 * products)
 
 
 def configured(preset: str, *overrides: str) -> Config:

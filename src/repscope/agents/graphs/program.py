@@ -61,6 +61,12 @@ class Program:
         return dict(zip(self._names, results, strict=True))
 
     def compile(self) -> None:
+        assert isinstance(self.arithmetic, fx.GraphModule)
+        for node in self.arithmetic.graph.nodes:
+            fused = getattr(node.target, "overloadpacket", None) is torch.ops.aten._fused_adam_
+            if fused and not any(node.kwargs[k] for k in ("weight_decay", "amsgrad", "maximize")):
+                node.target = _adam
+        self.arithmetic.recompile()
         self.arithmetic = torch.compile(self.arithmetic, fullgraph=True, dynamic=False)
 
     @torch.no_grad()
@@ -75,6 +81,14 @@ class Program:
         with torch.cuda.graph(graph):
             outputs = self.arithmetic(*inputs, *self._state)
         self._captured = graph, inputs, outputs
+
+
+def _adam(*lists: list[Tensor], lr: Any, beta1: float, beta2: float, eps: float, **_: Any) -> None:
+    """The step of PyTorch's fused Adam, which its compiler fails on."""
+    for weights, gradient, mean, square, step in zip(*lists[:4], lists[5], strict=True):
+        mean.lerp_(gradient, 1 - beta1)
+        square.lerp_(gradient.square(), 1 - beta2)
+        weights.sub_(lr * mean / (1 - beta1**step) / ((square / (1 - beta2**step)).sqrt() + eps))
 
 
 def _first_half(calls: list[Call], device: torch.device) -> list[Call]:
