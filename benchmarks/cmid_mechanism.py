@@ -26,7 +26,8 @@ from repscope.agents.batch import SampleBatch
 from repscope.agents.replay import ReplayBuffer
 from repscope.agents.sample import Draw, Sample, Sampling
 from repscope.analysis.disentanglement import disentanglement, raked_weights
-from repscope.analysis.statistics import holm, paired_test
+from repscope.analysis.statistics import holm
+from repscope.analysis.t_tests import difference
 from repscope.envs.suites import sprites
 from repscope.machine import keep_freed_memory
 from repscope.networks.features import Convolutions, FeatureEncoder
@@ -121,7 +122,8 @@ def print_table(rows: pd.DataFrame) -> None:
     groups = dict(list(rows.sort_values("seed").groupby(["form", "rate"])))
     plain, stars = groups.pop(("nothing else", 0.0)), {}
     for name in SCORES:
-        found = [paired_test(g[[name]].values, plain[[name]].values) for g in groups.values()]
+        pairs = ((own[[name]].values, plain[[name]].values) for own in groups.values())
+        found = [difference(*pair, paired=True).p for pair in pairs]
         stars |= {(key, name): "*" * (p < 0.05) for key, p in zip(groups, holm(found), strict=True)}
     factors = list(rows.columns[7:])
     print_header("added", "rate", *SCORES, *factors)

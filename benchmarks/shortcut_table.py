@@ -7,8 +7,10 @@ import sys
 
 from timing import print_header, print_row
 
-from repscope.analysis.statistics import mean, welch_test
-from repscope.report.data.comparison import Comparison, compare
+from repscope.analysis.statistics import mean
+from repscope.analysis.t_tests import difference
+from repscope.report.data.comparison import Comparison
+from repscope.report.data.reading import compare
 from repscope.report.sections.cells import mean_and_error, p_value, with_interval
 
 SCORES = {"training": "train", "reversed": "reversed", "uncorrelated": "uncorrelated"}
@@ -47,7 +49,7 @@ def print_ablation(study: Comparison) -> None:
     print_header("svea-cmid against svea-per-frame", "difference", "Welch's p")
     for quantity in ("reversed_score", "critic_factor_colour/gathered"):
         cmid, plain = (study.sample(method, quantity) for method in ("svea-cmid", "svea-per-frame"))
-        print_row(quantity, f"{mean(cmid) - mean(plain):+.3f}", f"{welch_test(cmid, plain):.2f}")
+        print_row(quantity, f"{mean(cmid) - mean(plain):+.3f}", f"{difference(cmid, plain).p:.2f}")
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from repscope.envs.contract import Environment, Step
     from repscope.errors import DivergedError, UserError
     from repscope.objectives.interface import Batch, Host, Objective
-    from repscope.report.data.results import load_runs
+    from repscope.report.data.results import load_curves, load_runs
     from repscope.report.render.page import write_report
     from repscope.runs.comparing import compare
     from repscope.runs.environments import make_env, preview
@@ -44,6 +44,7 @@ __all__ = [
     "UserError",
     "collect",
     "compare",
+    "load_curves",
     "load_run",
     "load_runs",
     "make_env",
@@ -68,7 +69,7 @@ _HOMES = {
     "envs.contract": ("Environment", "Step"),
     "errors": ("DivergedError", "UserError"),
     "objectives.interface": ("Batch", "Host", "Objective"),
-    "report.data.results": ("load_runs",),
+    "report.data.results": ("load_curves", "load_runs"),
     "report.render.page": ("write_report",),
     "runs.comparing": ("compare",),
     "runs.environments": ("make_env", "preview"),

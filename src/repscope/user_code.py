@@ -14,6 +14,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -60,7 +61,26 @@ class Source:
         return cls(own.path, own.data, tuple(imports))
 
 
+@dataclass
+class Pins:
+    """What `pin` does inside `pinning`."""
+
+    known: dict[str, str]
+    """References that are not read, but take these pins. Others are added as they are read."""
+    trusting: bool = True
+
+
 _sources: dict[str, Source] = {}
+_pins: ContextVar[Pins | None] = ContextVar("pins", default=None)
+
+
+@contextmanager
+def pinning(pins: Pins) -> Iterator[None]:
+    token = _pins.set(pins)
+    try:
+        yield
+    finally:
+        _pins.reset(token)
 
 
 def is_reference(value: object) -> bool:
@@ -77,6 +97,9 @@ def pin(reference: str, home: Path) -> str:
     """Read and trust the code that a user names. A relative path is sought from `home` first."""
     if _PINNED.fullmatch(reference):
         return reference
+    pins = _pins.get() or Pins({})
+    if reference in pins.known:
+        return pins.known[reference]
     where, _, name = reference.rpartition(":")
     if where.endswith(".py"):
         given = Path(where).expanduser()
@@ -93,8 +116,15 @@ def pin(reference: str, home: Path) -> str:
     except OSError as error:
         raise UserError(f"cannot read {error.filename}: {error.strerror}.") from error
     pinned = f"{where}:{name}@{source.sha256[:_PIN_DIGITS]}"
-    trust(pinned, source)
-    return pinned
+    if pins.trusting:
+        trust(pinned, source)
+    return pins.known.setdefault(reference, pinned)
+
+
+def unpinned(pinned: str) -> str:
+    """How a trusted reference can be named from any folder, to read its file anew."""
+    where, name, _ = _parts(pinned)
+    return f"{source_of(pinned).path if where.endswith('.py') else where}:{name}"
 
 
 def trust(pinned: str, source: Source) -> None:

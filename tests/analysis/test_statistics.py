@@ -12,8 +12,8 @@ from repscope.analysis.statistics import (
     percent_change,
     probability_of_improvement,
     standard_error,
-    welch_test,
 )
+from repscope.analysis.t_tests import difference
 
 
 def one_task(*values):
@@ -36,7 +36,7 @@ def test_they_agree_with_scipy(seeds, baseline_seeds, tasks, seed):
     a, b = rng.normal(size=(seeds, tasks)), 3 * rng.normal(size=(baseline_seeds, tasks))
     assert standard_error(a) == pytest.approx(stats.sem(a.mean(axis=1)))
     expected = stats.ttest_ind(a.mean(axis=1), b.mean(axis=1), equal_var=False).pvalue
-    assert welch_test(a, b) == pytest.approx(expected)
+    assert difference(a, b).p == pytest.approx(expected)
     wins = stats.mannwhitneyu(a.round(), b.round(), method="asymptotic").statistic
     assert probability_of_improvement(a.round(), b.round()) == pytest.approx(
         wins.mean() / seeds / baseline_seeds
@@ -71,7 +71,7 @@ def test_seeds_are_resampled_within_each_task_and_in_any_order_alike():
 def test_what_cannot_be_known_is_not_given():
     one, two = one_task(1), one_task(1, 2)
     assert standard_error(one) is interval(mean, one) is interval(percent_change, two, one) is None
-    assert welch_test(one, two) is welch_test(one_task(1, 1), one_task(2, 2)) is None
+    assert difference(one, two) is difference(one_task(1, 1), one_task(2, 2)) is None
     assert np.isnan(percent_change(two, one_task(-1, 1)))
     assert interval(percent_change, two, one_task(-1, 3)) is None
 
@@ -101,5 +101,5 @@ def test_three_wins_in_three_are_no_certainty():
 
 
 def test_a_value_that_is_not_finite_is_never_significant():
-    assert welch_test(one_task(1, np.nan, 2), one_task(5, 6, 7)) is None
+    assert difference(one_task(1, np.nan, 2), one_task(5, 6, 7)) is None
     assert holm([np.nan, 0.04]) == [None, 0.04]

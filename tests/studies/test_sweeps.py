@@ -7,7 +7,7 @@ import torch
 
 import repscope
 from repscope.config.keys import read_sweeps
-from repscope.report.data.comparison import compare
+from repscope.report.data.reading import compare
 from repscope.store.manifest import write_manifest
 from repscope.studies.plan import grouped, make_plan
 from repscope.studies.running import jobs_left

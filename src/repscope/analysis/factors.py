@@ -140,7 +140,7 @@ def _columns(
     transitions: Transitions, rows: Rows, generator: np.random.Generator
 ) -> tuple[Images, dict[str, NDArray[Any]]]:
     """The environment's own factors, entry by entry, on the rows that the scarcest allows."""
-    order, factors = generator.permutation(transitions.ended.size), {}
+    order, factors = generator.permutation(transitions.ended.size), dict[str, NDArray[Any]]()
     places = (_places(transitions, rows, each, order) for each in transitions.factors.values())
     at = min(places, key=lambda each: (len(each[0]), each[0] is rows.times))
     for name, values in transitions.factors.items():

@@ -12,10 +12,10 @@ from repscope.files import atomic
 
 Matrix = Mapping[str, Mapping[str, float | None]]
 
-_MOST_LABELLED = 14
 
-
-def draw_similarity(axes: Axes, matrix: Matrix) -> None:
+def draw_similarity(
+    axes: Axes, matrix: Matrix, most_labelled: int = 14, font_size: int = 8
+) -> None:
     """Each cell has its value, while there is room. That of a constant latent is blank."""
     names = list(matrix)
     values = np.array([[matrix[row][column] for column in names] for row in names], float)
@@ -24,12 +24,12 @@ def draw_similarity(axes: Axes, matrix: Matrix) -> None:
     axes.set_yticks(range(len(names)), names)
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
-    for (row, column), value in np.ndenumerate(values if len(names) <= _MOST_LABELLED else []):
+    for (row, column), value in np.ndenumerate(values if len(names) <= most_labelled else []):
         text, colour = (
             "n/a" if np.isnan(value) else f"{value:z.2f}",
             "white" if value > 0.6 else "black",
         )
-        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=8)
+        axes.text(column, row, text, ha="center", va="center", color=colour, fontsize=font_size)
 
 
 def save_similarity(path: Path, matrix: Matrix) -> None:

@@ -17,7 +17,6 @@ Statistic = Callable[..., Any]
 SIGNIFICANCE = 0.05
 RESAMPLES = 2000
 _MANY_SEEDS = 30
-_ROUNDING = 1e-12
 _CAUTION, _SKEW = 6, 1.5
 """Set by simulation, so that 3 to 10 log-normal seeds are covered at least 90% of the time."""
 
@@ -111,36 +110,6 @@ def _score_interval(sample: Sample, baseline: Sample) -> tuple[float, float]:
     reach = 1.96 * error + max(0.5 / (m * n * tasks), 5e-4)  # half a pair, as wins are whole
     held = p[np.abs(probability_of_improvement(sample, baseline) - p) <= reach]
     return float(held[0]), float(held[-1])
-
-
-def welch_test(sample: Sample, baseline: Sample) -> float | None:
-    """The two-sided p of Welch's t-test, on one across-task mean a seed.
-
-    None with one seed, or where neither side varies, since there is then no noise to test against.
-    """
-    first, second = sample.mean(axis=1), baseline.mean(axis=1)
-    if min(len(first), len(second)) < 2 or np.ptp(first) == np.ptp(second) == 0:
-        return None
-    if not np.isfinite(np.r_[first, second]).all():
-        return None
-    a, b = ((each.mean(), each.std(ddof=1), len(each)) for each in (first, second))
-    return float(stats.ttest_ind_from_stats(*a, *b, equal_var=False).pvalue)
-
-
-def paired_test(sample: Sample, baseline: Sample) -> float | None:
-    """The two-sided p of the paired t-test. Row i of both samples is the same seed.
-
-    None with one seed, or where the differences do not vary.
-    """
-    changes = (sample - baseline).mean(axis=1)
-    if (
-        len(changes) < 2
-        or not np.isfinite(changes).all()
-        or np.ptp(changes) <= _ROUNDING * np.abs(sample).max()
-    ):
-        return None
-    t = changes.mean() / changes.std(ddof=1) * np.sqrt(len(changes))
-    return float(2 * stats.t.sf(abs(t), len(changes) - 1))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

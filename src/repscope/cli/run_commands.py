@@ -1,9 +1,9 @@
 """The commands that make or read one run."""
 
 import shlex
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
@@ -13,8 +13,16 @@ from repscope.progress import say
 
 if TYPE_CHECKING:
     from repscope.runs.run import Run
+    from repscope.store.results import EvaluationFile
 
+T = TypeVar("T")
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+Runs = Annotated[
+    Path, typer.Argument(metavar="RUN_OR_STUDY", help="A run, or a folder of runs for all of them.")
+]
+OverTraining = Annotated[
+    bool, typer.Option("--over-training", help="Also do it for the weights kept during training.")
+]
 At = Annotated[
     str | None,
     typer.Option(
@@ -66,44 +74,67 @@ def train(
 
 
 def evaluate(
-    run: RunPath,
+    run: Runs,
     overrides: Overrides = None,
     at: At = None,
     again: Again = False,
     trust_code: TrustCode = False,
     video: Annotated[bool, typer.Option("--video", help="Also record some episodes.")] = False,
+    over_training: OverTraining = False,
     json: Json = False,
 ) -> None:
     """A run's returns on training and on unseen levels."""
     from repscope.cli.tables import print_evaluation
+    from repscope.store.folder import RunFolder
 
-    loaded = _open(run, at, trust_code)
-    show(loaded.evaluate(*overrides or (), again=again), print_evaluation, json=json)
-    for path in loaded.record(*overrides or ()) if video else ():
-        say(f"Video: {path}")
+    keys = overrides or ()
+
+    def work(loaded: "Run") -> "EvaluationFile":
+        result = loaded.evaluate(*keys, again=again)
+        for step in RunFolder(loaded.path).snapshot_steps() * over_training:
+            splits = _open(loaded.path, str(step), trust_code).evaluate(*keys, again=again)[
+                "splits"
+            ]
+            say(
+                f"step {step:,}: "
+                + ", ".join(f"{k} {v['mean_return']:.3f}" for k, v in splits.items())
+            )
+        for path in loaded.record(*keys) if video else ():
+            say(f"Video: {path}")
+        return result
+
+    _for_each(run, at, trust_code, work, lambda result, _: print_evaluation(result), json=json)
 
 
 def measure(
-    run: RunPath,
+    run: Runs,
     overrides: Overrides = None,
     at: At = None,
     again: Again = False,
     trust_code: TrustCode = False,
     layers: LayersFlag = False,
     reference: References = None,
+    over_training: OverTraining = False,
     json: Json = False,
 ) -> None:
     """What a run's encoders hold: the level, the value, the action and the next step."""
     from repscope.cli.information_tables import print_information
 
-    loaded = _open(run, at, trust_code)
-    keys = [*["measurement.layers=true"] * layers, *_reference_key(reference), *(overrides or ())]
-    show(loaded.measure(*keys, again=again), print_information, json=json)
+    keys = ["measurement.layers=true"] * layers + ["measurement.snapshots=true"] * over_training
+    keys += [*_reference_key(reference), *(overrides or ())]
+    _for_each(
+        run,
+        at,
+        trust_code,
+        lambda loaded: loaded.measure(*keys, again=again),
+        lambda result, _: print_information(result),
+        json=json,
+    )
     say(f"For its pictures, run: repscope report {shlex.quote(str(run))}")
 
 
 def saliency(
-    run: RunPath,
+    run: Runs,
     overrides: Overrides = None,
     at: At = None,
     again: Again = False,
@@ -113,9 +144,13 @@ def saliency(
     """Draw where each feature of a run's encoders looks, and its value and action."""
     from repscope.cli.tables import print_saliency
 
-    loaded = _open(run, at, trust_code)
-    show(
-        loaded.saliency(*overrides or (), again=again), partial(print_saliency, run=run), json=json
+    _for_each(
+        run,
+        at,
+        trust_code,
+        lambda loaded: loaded.saliency(*overrides or (), again=again),
+        print_saliency,
+        json=json,
     )
 
 
@@ -176,6 +211,37 @@ def compare(
     result = comparing.compare(*runs, settings=keys, layers=layers, seed=seed, out=out)
     show(result, print_comparison, json=json)
     say(f"Picture: {out}")
+
+
+def _for_each(
+    path: Path,
+    at: str | None,
+    trust_code: bool,
+    work: Callable[["Run"], T],
+    table: Callable[[T, Path], None],
+    *,
+    json: bool,
+) -> None:
+    """Work on a run; or on each trained run under a folder, whose JSON is then by run folder."""
+    from repscope.store.folder import RunFolder
+    from repscope.store.manifest import read_manifest
+    from repscope.store.status import find_runs
+
+    if RunFolder(path).holds_run() or not any(path.glob("*/**/run.json")):
+        show(work(_open(path, at, trust_code)), lambda result: table(result, path), json=json)
+        return
+    removed, results = manifest.removed if (manifest := read_manifest(path)) else [], {}
+    for run in (each for each in find_runs(path) if each.name.method not in removed):
+        if not (run.record and run.record.status == "complete"):
+            say(f"{run.name} is left out, as it is {run.state}.")
+            continue
+        say(f"\n{run.name}") if json else print(f"\n{run.name}")
+        results[str(run.folder.path)] = result = work(_open(run.folder.path, at, trust_code))
+        if not json:
+            table(result, run.folder.path)
+    if not results:
+        raise UserError(f"no run in {path} has finished training.")
+    show(results, lambda _: None, json=json)
 
 
 def _reference_key(names: list[str] | None) -> list[str]:

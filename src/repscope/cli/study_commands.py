@@ -24,9 +24,12 @@ def demo(out: Out = Path("runs/demo")) -> None:
 def study(
     source: Annotated[
         str,
-        typer.Argument(metavar="NAME_OR_TOML", help="A built-in study, a study file or a preset."),
+        typer.Argument(
+            metavar="NAME_OR_TOML",
+            help="A built-in study, a study file, a preset or a study's folder.",
+        ),
     ],
-    out: Out,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The study's folder.")] = None,
     overrides: Overrides = None,
     scale: ScaleName = None,
     tasks: Names = None,
@@ -74,6 +77,12 @@ def study(
     keep_checkpoints: Annotated[
         bool, typer.Option("--keep-checkpoints", help="So that finished runs can be extended.")
     ] = False,
+    rerun_outdated: Annotated[
+        bool, typer.Option("--rerun-outdated", help="Set aside outdated runs, and train them anew.")
+    ] = False,
+    trust_code: Annotated[
+        bool, typer.Option("--trust-code", help="Run the user's code that a study's folder names.")
+    ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the runs and what they need, and stop.")
     ] = False,
@@ -84,19 +93,20 @@ def study(
     """
     from repscope.cli.study_tables import print_failures, print_plan
     from repscope.config.keys import read_overrides, read_sweeps
-    from repscope.studies.plan import make_plan
-    from repscope.studies.running import carry_out, make_launcher
+    from repscope.studies.running import carry_out, make_launcher, plan_study
 
-    plan = make_plan(
+    plan = plan_study(
         source,
         out,
         read_overrides(overrides or ()),
-        scale=scale or "paper",
+        scale=scale,
         tasks=_split(tasks),
         methods=_split(methods),
         seeds=_seeds(seeds),
         sweep=read_sweeps(sweep or ()),
         best_of=best_of,
+        rerun_outdated=rerun_outdated,
+        trust_code=trust_code,
     )
     launcher = make_launcher(
         on,
@@ -115,14 +125,14 @@ def study(
         print_plan(launcher)
         return
     try:
-        ended = carry_out(launcher)
+        ended = carry_out(launcher, rerun_outdated=rerun_outdated)
     except KeyboardInterrupt:
         say("stopped. The same command goes on from each run's last checkpoint.")
         raise
     if not ended:
-        say(f"To follow the runs: repscope status {shlex.quote(str(out))}")
+        say(f"To follow the runs: repscope status {shlex.quote(str(plan.out))}")
         return
-    report([out])
+    report([plan.out])
     if print_failures(plan):
         raise typer.Exit(1)
 
@@ -130,7 +140,7 @@ def study(
 def status(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study, or any folder of runs.")],
 ) -> None:
-    """Each run's state, progress and error."""
+    """Each run's state and progress, and why it has failed or is outdated."""
     from repscope.cli.study_tables import print_status
 
     print_status(folder)
@@ -148,15 +158,41 @@ def report(
         str | None,
         typer.Option(metavar="range|baseline", help="Score by each task's range, or the baseline."),
     ] = None,
+    methods: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="Show only these, in this order.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="METHOD=TEXT", help="What to call a method. May be repeated."),
+    ] = None,
+    math: Annotated[
+        bool, typer.Option("--math", help="Set what lies between two $ in a label as maths.")
+    ] = False,
+    test: Annotated[
+        str | None, typer.Option(metavar="welch|paired", help="In place of the study's own test.")
+    ] = None,
+    width: Annotated[
+        float, typer.Option(metavar="INCHES", help="Of the PDF figures and LaTeX tables.")
+    ] = 5.5,
 ) -> None:
-    """Write one HTML page, with PDF numbers and CSV and LaTeX tables beside it."""
+    """Write one HTML page, with PDF figures and CSV and LaTeX tables beside it."""
     from repscope.cli.study_tables import print_summary
-    from repscope.report.data.comparison import compare
+    from repscope.report.data.reading import compare
     from repscope.report.render.page import write_page
+    from repscope.studies.iterating import outdated_in
 
-    comparison = compare(folders, baseline=baseline, normalise=normalise)
-    page = write_page(comparison, out)
-    print_summary(comparison)
+    comparison = compare(
+        folders,
+        baseline=baseline,
+        normalise=normalise,
+        methods=_split(methods),
+        labels=label or (),
+        math=math,
+        test=test,
+    )
+    stale = {name: why for folder in folders for name, why in outdated_in(folder).items()}
+    page = write_page(comparison, out, width, stale)
+    print_summary(comparison, stale)
     print(f"\nReport: {page}")
 
 

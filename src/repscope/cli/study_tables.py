@@ -1,5 +1,6 @@
 """Many runs, for a person to read."""
 
+import shlex
 import shutil
 import textwrap
 from collections import Counter
@@ -9,7 +10,9 @@ from typing import TYPE_CHECKING
 from repscope.cli.printing import print_table
 from repscope.files import nearest_existing
 from repscope.progress import say
+from repscope.store.manifest import RunName
 from repscope.store.status import find_runs, with_queue
+from repscope.studies.recipe import read_recipe
 
 if TYPE_CHECKING:
     from repscope.report.data.comparison import Comparison
@@ -19,25 +22,37 @@ if TYPE_CHECKING:
 
 def print_status(folder: Path) -> None:
     """A line for each run under a folder."""
-    runs = find_runs(folder)
+    from repscope.studies.iterating import outdated_in
+
+    runs, stale = find_runs(folder), outdated_in(folder)
+    states = ["outdated" if run.name in stale else run.state for run in runs]
     print_table(
-        ["method", "task", "seed", "state", "steps", "error"],
-        [[*map(str, run.name), run.state, run.progress, run.error] for run in runs],
+        ["method", "task", "seed", "state", "steps", "why" if stale else "error"],
+        [
+            [*map(str, run.name), state, run.progress, stale.get(run.name, run.error)]
+            for run, state in zip(runs, states, strict=True)
+        ],
     )
-    print("\n" + ", ".join(f"{n} {state}" for state, n in Counter(r.state for r in runs).items()))
+    print("\n" + ", ".join(f"{n} {state}" for state, n in Counter(states).items()))
+    if stale:
+        recipe = read_recipe(folder)
+        flags = "--rerun-outdated" + " --trust-code" * bool(recipe and recipe.references)
+        say(f"To train those anew, run: repscope study {shlex.quote(str(folder))} {flags}")
 
 
 def print_plan(launcher: "Launcher") -> None:
     """A line for each run that a study would make, and what they need together."""
     from repscope.config.footprint import show_size
     from repscope.runs.branching import trunk
+    from repscope.studies.iterating import outdated
     from repscope.studies.running import free_groups, jobs_left
 
     plan, needs = launcher.plan, launcher.footprints
-    left, rows = jobs_left(plan), []
+    left, rows = jobs_left(plan, stale := outdated(plan.jobs)), []
     for job, found in zip(plan.jobs, with_queue([job.status() for job in plan.jobs]), strict=True):
         need = needs[job.name.method]
-        state = "unfinished" if found.state == "finished" and job in left else found.state
+        undone = "unfinished" if found.state == "finished" and job in left else found.state
+        state = "outdated" if job.name in stale else undone
         steps = f"{found.step:,} of {job.experiment.config.total_steps:,}"
         rows.append([*map(str, job.name), state, steps, *map(show_size, (need.memory, need.disk))])
     print_table(
@@ -66,9 +81,11 @@ def print_failures(plan: "Plan") -> bool:
     return bool(failed)
 
 
-def print_summary(comparison: "Comparison") -> None:
-    """The report's two main tables, and its finding."""
-    from repscope.report.sections.findings import caveats, findings
+def print_summary(comparison: "Comparison", stale: dict[RunName, str]) -> None:
+    """The report's main tables, and its finding."""
+    from repscope.report.data.labels import as_text
+    from repscope.report.sections.caveats import caveats
+    from repscope.report.sections.findings import findings
     from repscope.report.sections.probe_tables import probes_table
     from repscope.report.sections.tables import information_table, returns_table
 
@@ -78,7 +95,7 @@ def print_summary(comparison: "Comparison") -> None:
     for table in (returns_table(comparison), held):
         if table.rows:
             print(f"\n{table.title}; {comparison.scale}\n")
-            rows = [[cell.text for cell in row[: table.brief]] for row in table.rows]
+            rows = [[as_text(cell.text) for cell in row[: table.brief]] for row in table.rows]
             print_table(table.header[: table.brief], rows)
-    for sentence in (*findings(comparison), *caveats(comparison)):
-        print("\n" + textwrap.fill(sentence, min(100, shutil.get_terminal_size().columns)))
+    for sentence in (*findings(comparison), *caveats(comparison, stale)):
+        print("\n" + textwrap.fill(as_text(sentence), min(100, shutil.get_terminal_size().columns)))

@@ -46,18 +46,23 @@ def print_saliency(result: SaliencyFile, run: Path) -> None:
     print(f"Saliency {setting(result)}\n")
     entries = result["encoders"] | result["outputs"]
     print_table(
-        ["", "completeness error", "on the body", "picture"],
+        ["", "completeness error", "on the body", "by gradient", "picture"],
         [
             [
                 name,
                 *map(_percent, (each["completeness_error"], each["on_body"])),
+                _percent(each.get("gradient_on_body")),
                 str(run / each["picture"]),
             ]
             for name, each in entries.items()
         ],
     )
     if result["body_share"] is not None:
+        untrained = _percent(result.get("untrained_gradient_on_body"))
         print(f"\nThe body covers {_percent(result['body_share'])} of the image.")
+        print(f"The share by gradient needs no baseline. Untrained, it is {untrained}.")
+    if "moves" in (first := next(iter(result["encoders"].values()))):
+        print(f"With colour or shape alone: {(run / first['picture']).with_name('moves.png')}")
     if max(each["completeness_error"] for each in entries.values()) > _POOR_COMPLETENESS:
         print("\nTo lower the error, raise saliency.steps.")
 

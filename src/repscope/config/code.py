@@ -28,26 +28,31 @@ def pinned(keys: Keys, home: Path) -> Keys:
 
 def keep_copies(keys: Keys, run: Path) -> dict[str, dict[str, str]]:
     """Copy the code into a run's folder, and give the entry for `run.json`."""
-    record = {}
-    for key, reference in references(keys).items():
-        source, copy = user_code.source_of(reference), Path(FOLDER, user_code.copy_name(reference))
-        imports = {copy.with_suffix("") / each.file: each.data for each in source.imports}
-        for file, data in (imports | {copy: source.data}).items():
-            with atomic(run / file) as stream:
-                stream.write(data)
-        record[key] = {"copy": copy.as_posix(), "sha256": source.sha256}
-    return record
+    return {key: keep_copy(reference, run) for key, reference in references(keys).items()}
+
+
+def keep_copy(reference: str, run: Path) -> dict[str, str]:
+    source, copy = user_code.source_of(reference), Path(FOLDER, user_code.copy_name(reference))
+    imports = {copy.with_suffix("") / each.file: each.data for each in source.imports}
+    for file, data in (imports | {copy: source.data}).items():
+        with atomic(run / file) as stream:
+            stream.write(data)
+    return {"copy": copy.as_posix(), "sha256": source.sha256}
 
 
 def trust_copies(keys: Keys, run: Path) -> None:
     """Let the code that a run names be loaded from its copies."""
     for reference in references(keys).values():
-        if user_code.is_trusted(reference):
-            continue
-        if not (path := run / FOLDER / user_code.copy_name(reference)).is_file():
-            raise UserError(f"{path}, the run's copy of {reference}, is missing.")
-        imports = read_copies(path.with_suffix(""))
-        user_code.trust(reference, user_code.Source(path.resolve(), path.read_bytes(), imports))
+        trust_copy(reference, run)
+
+
+def trust_copy(reference: str, run: Path) -> None:
+    if user_code.is_trusted(reference):
+        return
+    if not (path := run / FOLDER / user_code.copy_name(reference)).is_file():
+        raise UserError(f"{path}, the run's copy of {reference}, is missing.")
+    imports = read_copies(path.with_suffix(""))
+    user_code.trust(reference, user_code.Source(path.resolve(), path.read_bytes(), imports))
 
 
 def importable(keys: Keys) -> AbstractContextManager[None]:

@@ -58,7 +58,11 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     ) * image + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0
-    disk = (9 + snapshots) * weights + 2 * config.env.num_envs * image + 2 * buffer
+    disk = (
+        (9 + snapshots + config.runtime.snapshots) * weights
+        + 2 * config.env.num_envs * image
+        + 2 * buffer
+    )
     disk += _LOG_BYTES_A_ROW * config.total_steps // config.log_interval
     beside = training if settings.interval else 0
     return Footprint(_PROCESS + training, _PROCESS + measuring + beside, disk, buffer + tables)

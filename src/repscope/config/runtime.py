@@ -41,6 +41,8 @@ class RuntimeSettings(Settings):
     """A local study measures a run's GPU memory, and puts as many on each GPU as fit."""
     checkpoint_seconds: NonNegative = 300.0
     """Time between checkpoints. 0 writes one after every update."""
+    snapshots: Annotated[Whole, Field(le=20)] = 4
+    """Earlier weights to keep: those of step 0, and of ½, ¼, … of the training."""
     log_interval: Count = 250
     """Agent steps between an off-policy run's rows of the log. On-policy runs log each rollout."""
     stop_if_constant: bool = True

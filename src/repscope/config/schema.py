@@ -36,7 +36,7 @@ from repscope.settings import (
     with_commas,
 )
 
-EXTRAS = ("layers", "targets", "references")
+EXTRAS = ("layers", "targets", "references", "snapshots")
 """The `measurement.*` keys that add results, and change none."""
 ASIDE = ("runtime.", "env.legacy", "intervention.", *(f"measurement.{key}" for key in EXTRAS))
 """The start of keys that change no result. Where `env.legacy` does, the results have `reading`."""
@@ -91,6 +91,8 @@ class MeasurementSettings(Settings):
     """Entries of a Gymnasium environment's info to probe for, with commas between."""
     references: Listed = ""
     """Pretrained encoders to measure on the same rows, such as hf:facebook/dinov2-small@112px."""
+    snapshots: bool = False
+    """Also measure the weights that were kept during training, on the same rows."""
 
     @field_validator("references")
     @classmethod
@@ -171,6 +173,12 @@ class Config(Settings):
         return self.correlation_shift_step or self.total_steps
 
     @property
+    def snapshot_steps(self) -> set[int]:
+        """Step 0; and a half, a quarter and so on of the way to the result."""
+        count = self.runtime.snapshots
+        return {self._rounded(self.result_step >> n) if n else 0 for n in range(count)}
+
+    @property
     def log_interval(self) -> int:
         """Environment steps between rows of the log."""
         steps = self.env.num_envs * self.agent.steps_at_a_time
@@ -246,6 +254,13 @@ class Config(Settings):
         """The keys that decide the results: all but `ASIDE`, with `steps` as trained."""
         keys = self.flat() | {"steps": self.total_steps}
         return {key: value for key, value in keys.items() if not key.startswith(ASIDE)}
+
+    def training_keys(self) -> Keys:
+        """Those of them that decide the weights and the log. The rest can change afterwards."""
+        later: tuple[str, ...] = ("evaluation.episodes", "evaluation.num_envs", "saliency.")
+        later += ("measurement.",) * (not self.measurement.interval)
+        keys = {k: v for k, v in self.experiment_keys().items() if not k.startswith(later)}
+        return keys | {"measurement.interval": self.measurement.interval}
 
     def to_toml(self) -> str:
         """The text of `config.toml`."""

@@ -1,6 +1,7 @@
 """Measuring a run's encoders."""
 
 from functools import partial
+from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -19,13 +20,14 @@ from repscope.config.footprint import check_fits
 from repscope.config.schema import Config, MeasurementSettings
 from repscope.errors import UserError
 from repscope.networks.pretrained import PretrainedEncoder, short_name
-from repscope.progress import say
+from repscope.progress import progress, say
 from repscope.seeding import derive_seed
 from repscope.settings import listed
 from repscope.store.results import Evaluation, Generalisation, RunMeasurement
+from repscope.store.weights import load_weights
 
 
-def measure_model(model: AgentModel, config: Config) -> RunMeasurement:
+def measure_model(model: AgentModel, config: Config, snapshots: dict[int, Path]) -> RunMeasurement:
     """The metrics of the model's encoders, and of all that they are read against."""
     check_fits(config, training=False, measuring=True)
     untrained = next(iter(config.make_model().encoders().values()))
@@ -48,9 +50,20 @@ def measure_model(model: AgentModel, config: Config) -> RunMeasurement:
     measured = on_rows(encoders, shuffles=settings.shuffles, layers=inside)
     with config.env.build("train", 0, 1) as env:
         result = cast(RunMeasurement, {**measured, "world": env.provenance()})
+    transitions.targets = {}
     if optimal:
-        transitions.targets = {}
         result["optimal"] = on_rows(optimal, shuffles=0, observation=False)["encoders"]
+    if settings.snapshots:
+        result["snapshots"] = {}
+        if not snapshots:
+            say("note: this run kept no earlier weights. runtime.snapshots sets how many it keeps.")
+        with progress("measuring over training", len(snapshots), "snapshots") as task:
+            for step, file in sorted(snapshots.items()):
+                load_weights(file, earlier := config.make_model())
+                config.runtime.prepare(earlier.eval())
+                found = on_rows(earlier.encoders(), shuffles=0, observation=False, factors=False)
+                result["snapshots"][str(step)] = found["encoders"]
+                task.advance()
     return result
 
 

@@ -13,8 +13,10 @@ from repscope.envs.scenarios import ScenarioSettings
 from repscope.progress import progress
 from repscope.seeding import derive_seed
 from repscope.store.results import (
+    Episodes,
     Evaluation,
     Returns,
+    means,
 )
 
 
@@ -26,13 +28,16 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
     """
     seed, count = derive_seed(config.seed, "evaluation"), episodes or config.evaluation.episodes
     provenance: dict[str, str] = {}
+    by_episode: dict[str, Episodes] = {}
 
-    def play(settings: EnvSettings, split: Split, label: str) -> Returns:
+    def play(settings: EnvSettings, split: Split, scenario: str = "") -> Returns:
         policy = Policy(model, derive_seed(seed, "actions", split), evaluating=True)
         with settings.build(split, seed, min(config.evaluation.num_envs, count)) as env:
-            played = play_episodes(env, policy, count, label)
+            played = play_episodes(env, policy, count, scenario or f"{split} levels")
             provenance.update(env.provenance())
             returns = np.array([episode.total_reward for episode in played])
+            levels = [episode.level for episode in played]
+            by_episode[scenario or split] = {"levels": levels, "returns": returns.tolist()}
             return {
                 **cast(Returns, summarise(played, env)),
                 "episodes": len(played),
@@ -42,7 +47,8 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
             }
 
     if not isinstance(env := config.env, ScenarioSettings):
-        return {"splits": {s: play(env, s, f"{s} levels") for s in SPLITS}, "world": provenance}
+        splits: dict[str, Returns] = {split: play(env, split) for split in SPLITS}
+        return {"splits": splits, "world": provenance, "by_episode": by_episode}
     scenarios = {name: play(env.only(name), "train", name) for name in env.chances(0.5)}
 
     def at(**correlations: float) -> dict[str, Returns]:
@@ -58,6 +64,7 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
         ),
         "scenarios": scenarios,
         "world": provenance,
+        "by_episode": by_episode,
     }
 
 
@@ -66,19 +73,6 @@ def evaluate_in_training(model: AgentModel, config: Config, episodes: int) -> di
     return {
         f"evaluation/{name}": mean
         for name, mean in means(evaluate_model(model, config, episodes)).items()
-    }
-
-
-def means(evaluation: Evaluation | None) -> dict[str, float]:
-    """An evaluation's means by flat names, such as `test_return` and `A_blue_score`."""
-    if not evaluation:
-        return {}
-    sections = evaluation["splits"] | evaluation.get("correlations", {})
-    return {
-        f"{name.replace(' ', '_')}_{kind}": mean
-        for name, returns in (sections | evaluation.get("scenarios", {})).items()
-        for kind, mean in (("return", returns["mean_return"]), ("score", returns.get("score")))
-        if mean is not None and name != "training"  # which is the split called train
     }
 
 

@@ -9,13 +9,17 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.agents.model import AgentModel, Output, Policy
-from repscope.analysis.models import acting
-from repscope.analysis.saliency.attribution import Saliency, saliency
+from repscope.analysis.models import Model, acting
+from repscope.analysis.saliency.attribution import Saliency, gradient_share, saliency
+from repscope.analysis.saliency.moves import ROWS, Moves, feature_moves, save_moves
 from repscope.analysis.saliency.sheet import save_sheet
+from repscope.analysis.transitions import collect
 from repscope.config.schema import Config
 from repscope.envs.contract import Images
 from repscope.seeding import derive_seed
 from repscope.store.results import RunSaliency, SaliencyEntry
+
+_MOVING_ENVS = 4
 
 
 def explain_model(model: AgentModel, config: Config, folder: Path, caption: str) -> RunSaliency:
@@ -35,12 +39,20 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
             "totals": found.totals.tolist(),
         }
 
+    def by_gradient(encoder: Model) -> float | None:
+        return None if masks is None else gradient_share(encoder, images, masks)
+
     encoders = {}
     for name, encoder in model.encoders().items():
         found = attribute(encoder, images)
         title = f"The {name} encoder, {caption}"
         path = found.save(folder / f"{name}.png", title=title, frame_channels=channels)
         encoders[name] = numbers(found, path)
+        encoders[name]["gradient_on_body"] = by_gradient(encoder)
+    if moves := _moves(model, config):
+        save_moves(folder / "moves.png", moves, f"What moves each feature, {caption}")
+        for name, own in moves.items():
+            encoders[name]["moves"] = own
 
     def each_with_its_own_choice(output: Output) -> Saliency:
         parts = []
@@ -63,7 +75,18 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
         "encoders": encoders,
         "outputs": {name: numbers(each, path) for name, each in explained.items()},
         "body_share": None if masks is None else float(masks.mean()),
+        "untrained_gradient_on_body": by_gradient([*config.make_model().encoders().values()][-1]),
     }
+
+
+def _moves(model: AgentModel, config: Config) -> Moves:
+    """Nothing, unless the environment can draw a state again."""
+    seed = derive_seed(config.seed, "saliency", "moves")
+    with config.env.build(config.saliency.split, seed, _MOVING_ENVS) as env:
+        if not env.repaint:
+            return {}
+        steps = collect(env, Policy(model, seed), steps=1, min_rows=ROWS // 2)
+    return feature_moves(steps, model.encoders(), seed)
 
 
 def _call(output: Output, own: Tensor, state: Tensor | None, images: Tensor) -> Tensor:

@@ -1,14 +1,17 @@
 """Videos of a policy at play."""
 
 import importlib.util
+from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
+import torch
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
 
 from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.models import Model, acting
+from repscope.analysis.models import acting
 from repscope.config.schema import Config
 from repscope.envs.contact_sheet import enlarged
 from repscope.envs.contract import SPLITS, Environment, Images
@@ -16,7 +19,7 @@ from repscope.files import atomic
 from repscope.progress import progress
 from repscope.seeding import derive_seed
 
-_NUM_ENVS, _GAP = 4, 8
+_NUM_ENVS, _GAP, _CAPTION, _ACTION_ENTRIES = 4, 8, 46, 4
 _FEWEST_FRAMES, _MOST_FRAMES = 48, 1000
 
 
@@ -26,36 +29,64 @@ def record_videos(model: AgentModel, config: Config, stem: Path) -> list[Path]:
     suffix, write = ("mp4", _write_mp4) if importlib.util.find_spec("av") else ("gif", _write_gif)
     for split in SPLITS:
         with config.env.build(split, seed, _NUM_ENVS) as env:
-            frames = _play(env, Policy(model, seed, evaluating=True))
+            frames = _play(env, model, seed, with_states=config.agent.state_vector != "none")
         paths.append(stem.with_name(f"{stem.name}-{split}.{suffix}"))
         with atomic(paths[-1]) as stream:
-            write(stream, [_side_by_side(each) for each in frames], env.frame_rate)
+            write(stream, [_side_by_side(*each) for each in frames], env.frame_rate)
     return paths
 
 
-def _play(env: Environment, policy: Model) -> list[Images]:
-    """The envs' frames, until each has finished an episode. Those that have go on playing."""
+def _play(
+    env: Environment, model: AgentModel, seed: int, *, with_states: bool
+) -> list[tuple[Images, list[str]]]:
+    """The envs' frames and captions, until each has finished an episode."""
     observation, finished = env.reset(), np.zeros(env.num_envs, bool)
-    frames: list[Images] = []
+    frames: list[tuple[Images, list[str]]] = []
     with (
-        acting(policy, env) as act,
+        acting(Policy(model, seed, evaluating=True), env) as act,
         progress("recording", _MOST_FRAMES, "frames") as task,
     ):
         while len(frames) < (_FEWEST_FRAMES if finished.all() else _MOST_FRAMES):
-            frames.append(observation[:, -env.frame_channels :].copy())
-            step = env.step(act(observation))
+            frame = observation[:, -env.frame_channels :].copy()
+            values = _values(model, observation, env.state_vectors() if with_states else None)
+            step = env.step(actions := env.actions.executed(act(observation), env.num_envs))
+            frames.append((frame, list(map(caption, actions, step.reward, values))))
             observation, finished = step.observation, finished | step.ended
             task.advance()
     return frames
 
 
-def _side_by_side(frames: Images) -> Image.Image:
+@torch.no_grad()
+def _values(model: AgentModel, images: Images, states: NDArray[Any] | None) -> list[float | None]:
+    """As the critic has them: in scaled rewards, if it trained on those."""
+    if not (value := model.outputs().get("value")):
+        return [None] * len(images)
+    seen = torch.tensor(images, device=model.device)
+    own = None if states is None else torch.tensor(states, device=model.device)
+    return [*value(seen.float(), seen.float(), own).flatten().tolist()]
+
+
+def caption(action: NDArray[Any], reward: float, value: float | None) -> str:
+    """The action taken on a frame, the reward for it, and the frame's value."""
+    entries, form = np.ravel(action), "z.1f" if action.dtype.kind == "f" else "d"
+    shown = " ".join(format(each, form) for each in entries[:_ACTION_ENTRIES])
+    lines = [f"action {shown}" + " ..." * (len(entries) > _ACTION_ENTRIES), f"reward {reward:z.3g}"]
+    return "\n".join([*lines, *([] if value is None else [f"value {value:z.3g}"])])
+
+
+def _side_by_side(frames: Images, captions: list[str]) -> Image.Image:
     tiles = [enlarged(frame) for frame in frames]
     width, height = (side + side % 2 + _GAP for side in tiles[0].size)  # H.264 needs even sides
-    row = Image.new("RGB", (len(tiles) * width + _GAP, height + _GAP), "gray")
-    for index, tile in enumerate(tiles):
-        row.paste(tile, (_GAP + index * width, _GAP))
+    row = Image.new("RGB", (len(tiles) * width + _GAP, height + _GAP + _CAPTION), "#444444")
+    for index, (tile, text) in enumerate(zip(tiles, captions, strict=True)):
+        row.paste(tile, (left := _GAP + index * width, _GAP))
+        ImageDraw.Draw(row).text((left, height + 2), text, "white", _font(), spacing=3)
     return row
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(12)
 
 
 def _write_mp4(stream: IO[bytes], frames: list[Image.Image], rate: int) -> None:

@@ -33,6 +33,7 @@ class TrainingLoop:
     ) -> None:
         self._config, self._means, self.transfer = config, Means(), transfer
         self._seconds, self._log_position = 0.0, 0
+        self._snapshot_steps = config.snapshot_steps
         self._shifted = bool(checkpoint and checkpoint["shifted"])
         self._unreported: int | None = checkpoint.get("unreported") if checkpoint else -1
         """Where the last advance began, until its checks are made and its row is written.
@@ -158,14 +159,14 @@ class TrainingLoop:
         return bool(interval) and self.learner.step // interval > before // interval
 
     def _checks(self, folder: RunFolder, before: int) -> dict[str, float]:
-        """Whichever of evaluation and measurement is due. A measured step's weights are kept."""
+        """Whichever of a snapshot, measurement and evaluation is due."""
         config, model, step = self._config, self.learner.model, self.learner.step
         metrics: dict[str, float] = {}
         measuring, at_shift = (
             self._passed(config.measurement.interval, before),
             step == config.correlation_shift_step,
         )
-        if measuring or at_shift:
+        if measuring or at_shift or step in self._snapshot_steps:
             self._read_terms()
             self._check_finite()
             save_weights(folder.snapshot_file(step), model.state_dict(), step)

@@ -22,18 +22,20 @@ from repscope.evaluation.measurement import generalisation, measure_model
 from repscope.evaluation.returns import evaluate_model
 from repscope.evaluation.saliency import explain_model
 from repscope.evaluation.video import record_videos
-from repscope.files import Json, read_json, write_json
+from repscope.files import Json, read_json
 from repscope.networks.devices import accelerate
 from repscope.progress import say
 from repscope.seeding import derive_seed
 from repscope.settings import whole_number
 from repscope.store.damage import repair
 from repscope.store.folder import RunFolder
+from repscope.store.kept import displaced, save_latest
 from repscope.store.log import read_metrics
 from repscope.store.results import (
     EvaluationFile,
     InformationFile,
     InterventionFile,
+    RunMeasurement,
     RunSaliency,
     SaliencyFile,
     Stamp,
@@ -126,13 +128,8 @@ class Run:
     def record(self, *overrides: Override) -> list[Path]:
         """Write a video of each split into `videos`. `overrides` are as for `evaluate`."""
         config = self._overridden(overrides, "evaluation")
-        environment = (
-            "" if config.env == self._config.env else f"-{derive_seed(0, repr(config.env)):x}"[:7]
-        )
         with self._working(config) as model:
-            return record_videos(
-                model, config, self.path / "videos" / f"step-{self.step}{environment}"
-            )
+            return record_videos(model, config, self.path / "videos" / self._stem(config))
 
     def measure(self, *overrides: Override, again: bool = False) -> InformationFile:
         """What the encoders hold, as in `information.json`.
@@ -140,7 +137,11 @@ class Run:
         A saved result for the same step and settings is reused, unless `again` is set.
         `overrides` may change `measurement.*` and `runtime.*`.
         """
-        found = self._result("information.json", "measurement", measure_model, overrides, again)
+
+        def measure(model: AgentModel, config: Config) -> RunMeasurement:
+            return measure_model(model, config, self._other_weights())
+
+        found = self._result("information.json", "measurement", measure, overrides, again)
         result, saved = cast(InformationFile, found), self._saved("evaluation.json")
         evaluation = cast(EvaluationFile, saved)
         if saved.get("step") != self.step:
@@ -156,7 +157,8 @@ class Run:
         """Draw where the networks look into `saliency`, and give the numbers of `saliency.json`.
 
         A saved result for the same step and settings is reused, unless `again` is set.
-        `overrides` may change `saliency.*` and `runtime.*`.
+        `overrides` may change `saliency.*` and `runtime.*`. They may also change `env.*`, to draw
+        one scenario or another environment. Its images are then kept apart, and its numbers not.
         """
 
         def explain(model: AgentModel, config: Config) -> RunSaliency:
@@ -164,7 +166,7 @@ class Run:
             described = describe_scale(scale, Experiment(config, scale).modified)
             return explain_model(model, config, folder, f"at step {self.step:,}; {described}")
 
-        folder = self.path / "saliency" / f"step-{self.step}"
+        folder = self.path / "saliency" / self._stem(self._overridden(overrides, "saliency"))
         again = again or not folder.exists()
         return cast(
             SaliencyFile, self._result("saliency.json", "saliency", explain, overrides, again)
@@ -189,6 +191,20 @@ class Run:
                 result = {**stamp, "intact": intact, "erased": erased}
                 self._save("intervention.json", result)
         return {**result, "erased": {erase: result["erased"][erase]}}
+
+    def _stem(self, config: Config) -> str:
+        """The name of pictures and videos: by step, and by environment if it is another."""
+        own = config.env == self._config.env
+        return f"step-{self.step}" + ("" if own else f"-{derive_seed(0, repr(config.env)):x}"[:7])
+
+    def _other_weights(self) -> dict[int, Path]:
+        """Those that the run kept of other steps than this."""
+        folder = self._folder
+        files = {step: folder.snapshot_file(step) for step in folder.snapshot_steps()}
+        if (last := weights_step(folder.weights_file)) is not None:
+            files = {step: file for step, file in files.items() if step < last}
+            files[last] = folder.weights_file
+        return {step: file for step, file in files.items() if step != self.step}
 
     def _stamp(self, config: Config, settings: Keys) -> Stamp:
         scale = self._folder.record().scale
@@ -229,8 +245,13 @@ class Run:
         stamp = self._stamp(config, getattr(config, section).model_dump())
         own, keys = self._config.flat(), config.flat()
         elsewhere = {k: v for k, v in keys.items() if k.startswith("env.") and own.get(k) != v}
-        if not (again or elsewhere) and _answers(saved := self._saved(name), stamp):
-            return saved
+        if not (again or elsewhere):
+            if _answers(saved := self._saved(name), stamp):
+                return saved
+            for earlier in displaced(self._result_file(name)) * (section != "saliency"):
+                if _answers(earlier, stamp):
+                    self._save(name, earlier)
+                    return earlier
         with self._working(config) as model:
             result = {**stamp, **compute(model, config)}
         if elsewhere:  # a result in another environment is not the run's own
@@ -241,7 +262,7 @@ class Run:
     def _overridden(self, overrides: tuple[Override, ...], *sections: str) -> Config:
         keys = read_overrides(overrides)
         config = override(self._config.model_copy(update={"runtime": self._runtime}), keys)
-        free = [*sections, "runtime", *["env"] * (sections == ("evaluation",))]
+        free = [*sections, "runtime", *["env"] * (sections in [("evaluation",), ("saliency",)])]
         for key in keys:
             if key.partition(".")[0] not in free:
                 listed = ", ".join(f"{each}.*" for each in free)
@@ -264,7 +285,7 @@ class Run:
 
     def _save(self, name: str, result: Mapping[str, object]) -> None:
         try:
-            write_json(path := self._result_file(name), result)
+            save_latest(path := self._result_file(name), dict(result))
         except OSError as error:
             say(f"warning: the result is not saved, as {path} cannot be written: {error.strerror}.")
 
@@ -305,4 +326,5 @@ def _answers(saved: Json, stamp: Stamp) -> bool:
     """Whether a saved result is the one asked for. It may have a measurement's extras besides."""
     asked, held = flatten(stamp), flatten(saved)
     extras = [f"settings.{key}" for key in EXTRAS]
+    del asked["modified"]  # which names the settings of other results too
     return all(k in held and held[k] == v for k, v in asked.items() if v or k not in extras)

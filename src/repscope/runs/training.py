@@ -94,6 +94,7 @@ def train_experiment(
     warn_of_changed_sources(config, folder)
     if is_complete(folder, config):
         remove_leftovers(folder.path)
+        _take_result_settings(experiment, folder)
         say(f"{folder.path} is complete, at step {folder.record().step:,}.")
         return
     check_tracking(config)
@@ -103,6 +104,16 @@ def train_experiment(
         with seeded_torch(derive_seed(config.seed, "global")), folder.locked():
             if not is_complete(folder, config):  # else another process had the lock, and finished
                 _train_locked(experiment, folder, until, transfer)
+
+
+def _take_result_settings(experiment: Experiment, folder: RunFolder) -> None:
+    """Give a finished run other settings for its evaluation, measurement or saliency."""
+    held, asked = folder.config(), experiment.config
+    later = {k: v for k, v in asked.experiment_keys().items() if k not in asked.training_keys()}
+    if not later.items() <= held.flat().items():
+        config = build_config(held.flat() | later)
+        with folder.locked():
+            folder.start(config, modified=Experiment(config, folder.record().scale).modified)
 
 
 def _train_locked(
@@ -171,9 +182,14 @@ def is_complete(folder: RunFolder, config: Config) -> bool:
     return bool(record.status == "complete" and record.step >= config.total_steps)
 
 
+def training_differences(held: Config, asked: Config) -> dict[str, tuple[str, str]]:
+    """The keys for which a run would have to be trained anew. More steps only extend it."""
+    keys = held.training_keys()
+    return differences(keys, asked.training_keys() | {"steps": keys["steps"]})
+
+
 def _check_same(held: Config, asked: Config, complaint: str) -> None:
-    keys = held.experiment_keys()
-    if changed := differences(keys, asked.experiment_keys() | {"steps": keys["steps"]}):
+    if changed := training_differences(held, asked):
         lines = [f"  {key}: {old} there, {new} here" for key, (old, new) in changed.items()]
         if code.references(asked.flat()).keys() & changed.keys():
             lines.append("What follows an @ changes whenever the file is edited.")

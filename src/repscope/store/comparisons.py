@@ -20,7 +20,7 @@ def comparison_file(study: Path, task: str, seed: int) -> Path:
 
 def fingerprints(runs: Iterable[RunStatus]) -> dict[str, str]:
     """By method, a text that changes with the experiment."""
-    keys = {run.name.method: run.config.experiment_keys() for run in runs if run.config}
+    keys = {run.name.method: run.config.training_keys() for run in runs if run.config}
     return {name: f"{derive_seed(0, str(sorted(each.items()))):x}" for name, each in keys.items()}
 
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 from urllib.parse import quote, unquote
@@ -17,6 +17,7 @@ from repscope.store.folder import FORMAT_VERSION, LOCK, check_format
 
 MANIFEST = "study.json"
 REPORT = "report.html"
+SET_ASIDE = ".outdated"
 _RESERVED = (MANIFEST, REPORT, "report_files")
 _LONGEST_NAME = 255  # bytes, on common file systems
 
@@ -79,6 +80,10 @@ class Manifest:
     """Those that the file had once, and has no longer."""
     sweeps: dict[str, SweptPoint] = field(default_factory=dict)
     """By name, the methods that are points of a sweep."""
+    test: str = "welch"
+    headline: str = "returns"
+    labels: dict[str, str] = field(default_factory=dict)
+    math: bool = False
 
 
 class DamagedManifestError(UserError):
@@ -96,7 +101,7 @@ def read_manifest(study: Path) -> Manifest | None:
     try:
         runs = [RunName(*run) for run in entries["runs"]]
         keys = ["name", "description", "baseline", "normalise"]
-        keys += entries.keys() & {"published", "methods", "removed", "sweeps"}
+        keys += entries.keys() & {each.name for each in fields(Manifest)} - {"runs"}
         return Manifest(**{key: entries[key] for key in keys}, runs=runs)
     except (KeyError, TypeError) as error:
         raise DamagedManifestError(

@@ -46,7 +46,14 @@ class Returns(TypedDict):
     correlation: NotRequired[float]
 
 
+class Episodes(TypedDict):
+    levels: list[int]
+    returns: list[float]
+
+
 class Evaluation(TypedDict):
+    by_episode: NotRequired[dict[str, Episodes]]
+    """By split, or by scenario."""
     splits: dict[str, Returns]
     correlations: NotRequired[dict[str, Returns]]
     scenarios: NotRequired[dict[str, Returns]]
@@ -61,6 +68,8 @@ class Generalisation(TypedDict):
 
 class RunMeasurement(Measurement):
     optimal: NotRequired[Metrics]
+    snapshots: NotRequired[dict[str, Metrics]]
+    """By step."""
     world: dict[str, str]
 
 
@@ -69,12 +78,16 @@ class SaliencyEntry(TypedDict):
     completeness_error: float
     on_body: float | None
     totals: list[float]
+    gradient_on_body: NotRequired[float | None]
+    moves: NotRequired[dict[str, list[float]]]
+    """By factor and feature."""
 
 
 class RunSaliency(TypedDict):
     encoders: dict[str, SaliencyEntry]
     outputs: dict[str, SaliencyEntry]
     body_share: float | None
+    untrained_gradient_on_body: NotRequired[float | None]
 
 
 class EvaluationFile(Stamp, Evaluation):
@@ -88,7 +101,7 @@ class InformationFile(Stamp, RunMeasurement):
 
 
 class SaliencyFile(Stamp, RunSaliency):
-    pass
+    env: NotRequired[Keys]
 
 
 class Erasure(TypedDict):
@@ -112,3 +125,16 @@ class ComparisonResult(Measurement):
     steps: dict[str, int]
     """Of each run's weights."""
     settings: Keys
+
+
+def means(evaluation: Evaluation | None) -> dict[str, float]:
+    """An evaluation's means by flat names, such as `test_return` and `A_blue_score`."""
+    if not evaluation:
+        return {}
+    sections = evaluation["splits"] | evaluation.get("correlations", {})
+    return {
+        f"{name.replace(' ', '_')}_{kind}": mean
+        for name, returns in (sections | evaluation.get("scenarios", {})).items()
+        for kind, mean in (("return", returns["mean_return"]), ("score", returns.get("score")))
+        if mean is not None and name != "training"  # which is the split called train
+    }

@@ -14,8 +14,9 @@ from repscope.files import read_json
 from repscope.progress import say, say_once
 from repscope.store.damage import find_damage
 from repscope.store.folder import RunFolder
-from repscope.store.log import last_logged_step
-from repscope.store.manifest import RunName, name_from_path, read_manifest
+from repscope.store.kept import displaced, settings_id
+from repscope.store.log import last_logged_step, read_metrics
+from repscope.store.manifest import SET_ASIDE, RunName, name_from_path, read_manifest
 from repscope.store.queue import live_jobs
 from repscope.store.results import (
     EvaluationFile,
@@ -24,11 +25,14 @@ from repscope.store.results import (
     RunRecord,
     SaliencyFile,
     Stamp,
+    means,
 )
 
 State = Literal[
     "pending", "queued", "running", "stopped", "failed", "damaged", "unmeasured", "finished"
 ]
+_SECTIONS = {"evaluation": "evaluation", "information": "measurement", "saliency": "saliency"}
+"""The keys that each result takes."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,13 @@ class RunStatus:
     @property
     def modified(self) -> list[str]:
         """The keys by which the run, or a result of it, departs from its preset and scale."""
-        changed = [result["modified"] for result in self._results.values()]
-        own = self.record.modified if self.record else []
+        results = self._results
+        changed = [
+            [key for key in result["modified"] if key.startswith(f"{section}.")]
+            for section, result in results.items()
+        ]
+        everything = self.record.modified if self.record else []
+        own = [key for key in everything if key.partition(".")[0] not in results]
         return list(dict.fromkeys(key for keys in (own, *changed) for key in keys))
 
     @property
@@ -69,6 +78,39 @@ class RunStatus:
     def provenance(self) -> dict[str, str]:
         """What the environment said of itself when the run was evaluated."""
         return self.evaluation.get("world", {}) if self.evaluation else {}
+
+    @property
+    def saliency_is_latest(self) -> bool:
+        """Whether the pictures in the folder are this result's."""
+        file = self.folder.path / "saliency.json"
+        return bool(self.saliency and self.saliency == _current(file, self.saliency["step"]))
+
+    def log(self) -> list[dict[str, float]]:
+        """The rows of the training log; and rows for what was since found of earlier weights."""
+        rows = read_metrics(self.folder.metrics_file)
+        if not (self.evaluation and self.config):
+            return rows
+        own, evaluations = self.evaluation, {}
+        for step in self.folder.snapshot_steps():
+            file = self.folder.snapshot_file(step).with_suffix(".evaluation.json")
+            if (found := _current(file, step)) and found["settings"] == own["settings"]:
+                evaluations[step] = found
+        if evaluations.keys() - {self.config.total_steps}:
+            last = {self.step: self.after_shift} if self.after_shift else {}
+            for step, each in sorted((evaluations | {own["step"]: own} | last).items()):
+                rows.append({"step": step} | {f"snapshots/{k}": v for k, v in means(each).items()})
+        if (measured := self.information) and "snapshots" in measured:
+            by_step = {int(step): each for step, each in measured["snapshots"].items()}
+            for step, encoders in sorted(
+                (by_step | {measured["step"]: measured["encoders"]}).items()
+            ):
+                rows.append(row := dict[str, float](step=step))
+                for name in self.config.agent.encoder_names:
+                    for metric, entry in encoders[name].items():
+                        row[f"snapshots/{name}_{metric}"] = entry["nats"]
+                        if probe := entry.get("probe"):
+                            row[f"snapshots/{name}_{metric}_probe"] = probe["nats"]
+        return rows
 
     def factor(self, name: str) -> dict[str, FactorEntry]:
         """By encoder."""
@@ -82,9 +124,8 @@ class RunStatus:
 
     @property
     def _results(self) -> dict[str, Stamp]:
-        results = self.evaluation, self.information, self.saliency
-        by_section = zip(("evaluation", "measurement", "saliency"), results, strict=True)
-        return {section: result for section, result in by_section if result}
+        results = {section: getattr(self, field) for field, section in _SECTIONS.items()}
+        return {section: result for section, result in results.items() if result}
 
 
 def find_runs(path: Path) -> list[RunStatus]:
@@ -97,8 +138,34 @@ def find_runs(path: Path) -> list[RunStatus]:
     if not statuses:
         raise UserError(f"{path} holds no runs.")
     methods = list(dict.fromkeys(each.name.method for each in statuses))
-    statuses = with_queue(statuses)
+    statuses = _with_common_settings(with_queue(statuses))
     return sorted(statuses, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
+
+
+def _with_common_settings(runs: list[RunStatus]) -> list[RunStatus]:
+    """The latest results; but if only some runs were given other settings, ones that compare.
+
+    Those are the newest that all the runs have, or else those of each run's own settings.
+    """
+    for field, section in _SECTIONS.items():
+        latest = {i: result for i, run in enumerate(runs) if (result := getattr(run, field))}
+        own = {
+            i: settings_id({"settings": getattr(runs[i].config, section).model_dump()})
+            for i in latest
+        }
+        ids = {i: settings_id(result) for i, result in latest.items()}
+        if ids == own or len(set(ids.values())) == 1:
+            continue
+        held = {}
+        for i, result in latest.items():
+            earlier = displaced(runs[i].folder.path / f"{field}.json")
+            of_step = (each for each in earlier if each.get("step") == result["step"])
+            held[i] = {ids[i]: result} | {settings_id(each): each for each in of_step}
+        common = [key for key in next(iter(held.values())) if all(key in h for h in held.values())]
+        for i, results in held.items():
+            chosen = results.get([*common, own[i]][0], latest[i])
+            runs[i] = replace(runs[i], **{field: chosen})
+    return runs
 
 
 def with_queue(statuses: list[RunStatus]) -> list[RunStatus]:
@@ -182,6 +249,7 @@ def run_status(folder: RunFolder, name: RunName | None = None) -> RunStatus:
 def _found(path: Path) -> dict[Path, None]:
     def walk() -> Iterator[Path]:
         for parent, children, _ in os.walk(path):
+            children[:] = [each for each in children if each != SET_ASIDE]
             if RunFolder(parent).holds_run():
                 children.clear()
                 yield Path(parent)

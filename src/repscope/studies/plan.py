@@ -1,10 +1,12 @@
 """From a study to its runs, each fully resolved before any starts."""
 
+from collections import Counter
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from repscope import user_code
 from repscope.config import code
 from repscope.config.experiment import Experiment, layered, resolve
 from repscope.config.schema import EXTRAS
@@ -19,8 +21,10 @@ from repscope.store.folder import RunFolder
 from repscope.store.manifest import Manifest, RunName
 from repscope.store.status import RunStatus, run_status
 from repscope.studies.methods import MAX_RUNS, Method, study_methods
-from repscope.studies.study import check_distinct, read_study
+from repscope.studies.recipe import Best, Recipe
+from repscope.studies.study import BUILT_IN, Study, check_distinct, read_study
 from repscope.studies.tuning import best_points
+from repscope.user_code import Pins
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Job:
     name: RunName
     experiment: Experiment
     folder: RunFolder
+    given: frozenset[str] = frozenset()
+    """The keys that the study names for it."""
 
     def status(self) -> RunStatus:
         return run_status(self.folder, self.name)
@@ -42,10 +48,11 @@ class Job:
         """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
         if (found := self.status()).state == "damaged":
             return False
-        if not is_complete(self.folder, as_begun(self.experiment, self.folder).config):
+        if not is_complete(self.folder, asked := as_begun(self.experiment, self.folder).config):
             return False
-        as_asked = found.config and found.experiment_keys() == found.config.experiment_keys()
-        return found.state == "finished" and bool(as_asked) and self._has_all(found)
+        keys = asked.experiment_keys() | {"steps": found.experiment_keys().get("steps")}
+        as_asked = found.experiment_keys() == keys
+        return found.state == "finished" and as_asked and self._has_all(found)
 
     def _has_all(self, found: RunStatus) -> bool:
         """Whether it has probes, and the measurement's extras and the erasures asked for."""
@@ -54,6 +61,7 @@ class Job:
         erased = found.interventions["erased"] if found.interventions else {}
         return (
             bool(saved and "geometry" in saved)
+            and bool(found.saliency or not config.saliency.after_training)
             and all(saved and saved["settings"].get(k) == v for k, v in extras.items() if v)
             and all(name in erased for name in listed(config.intervention.erase))
         )
@@ -95,6 +103,9 @@ class Plan:
     manifest: Manifest
     out: Path
     jobs: list[Job]
+    recipe: Recipe
+    file: bytes | None
+    """The study file, as it was read."""
 
 
 def make_plan(
@@ -107,10 +118,47 @@ def make_plan(
     methods: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
     sweep: Keys | None = None,
-    best_of: str | Path | None = None,
+    best_of: str | Path | Best | None = None,
+    copy: Path | None = None,
+    pins: Pins | None = None,
 ) -> Plan:
-    """The runs, seed by seed, so that a study stopped early has whole seeds to report."""
-    path, study = read_study(source)
+    """The runs, seed by seed, so that a study stopped early has whole seeds to report.
+
+    A `copy` of the study file is read in its place.
+    """
+    path, study = read_study(copy or source)
+    file = path.read_bytes() if path.is_file() else None
+    if isinstance(source, Path) or (file is not None and source not in BUILT_IN):
+        source = str(Path(source).absolute())
+    path, pins = BUILT_IN.get(source, Path(source)), pins or Pins({})
+    named = {k: v for k, v in code.references(overrides).items() if user_code.is_trusted(v)}
+    recipe = Recipe(
+        source=source,
+        scale=scale,
+        overrides=overrides,
+        sweep=sweep or {},
+        best=best_of if isinstance(best_of, Best) else None,
+        pins={},
+        origins={key: user_code.unpinned(value) for key, value in named.items()},
+    )
+    tuning = None if best_of is None or isinstance(best_of, Best) else Path(best_of)
+    with user_code.pinning(pins):
+        manifest, jobs = _expand(path, study, out, recipe, tasks, methods, seeds, tuning)
+    recipe.pins = pins.known
+    return Plan(manifest, out, jobs, recipe, file)
+
+
+def _expand(
+    path: Path,
+    study: Study,
+    out: Path,
+    recipe: Recipe,
+    tasks: Sequence[str] | None,
+    methods: Sequence[str] | None,
+    seeds: Sequence[int] | None,
+    tuning: Path | None,
+) -> tuple[Manifest, list[Job]]:
+    scale = recipe.scale
     check_is_folder(out)
     if RunFolder(out).holds_run():
         raise UserError(f"{out} holds a single run. Choose another --out for the study.")
@@ -126,15 +174,19 @@ def make_plan(
         check_distinct(kind, chosen)
 
     pinned = {task: code.pinned({"env.task": task}, path.parent) for task in tasks}
-    every = study_methods(study, path.parent, scale, overrides, pinned[tasks[0]], sweep or {})
+    first = pinned[tasks[0]]
+    every = study_methods(study, path.parent, scale, recipe.overrides, first, recipe.sweep)
     description = study.description
-    if best_of is not None:
+    if tuning:
         bases = {every[point].base for name in named for point in _points_of(name, every)}
-        own = pinned[tasks[0]] | {"seed": seeds[0]}
+        own = first | {"seed": seeds[0]}
         tuned = {k: (v, _resolve(v, own, scale)) for k, v in every.items() if v.base in bases}
-        best, how = best_points(tuned, Path(best_of), out, seeds, study.tune_on)
-        every = {k: v for k, v in every.items() if k in best or k not in tuned}
-        description = f"{description} {how}".strip()
+        points, how = best_points(tuned, tuning, out, seeds, study.tune_on)
+        recipe.best = Best(points=points, how=how)
+    if best := recipe.best:
+        bases = {every[point].base for point in best.points if point in every}
+        every = {k: v for k, v in every.items() if k in best.points or v.base not in bases}
+        description = f"{description} {best.how}".strip()
     chosen_methods = list(dict.fromkeys(each for name in named for each in _points_of(name, every)))
     _check_count(chosen_methods, tasks, seeds)
     jobs = []
@@ -144,8 +196,9 @@ def make_plan(
         except UserError as error:
             raise UserError(f"method {name}: {error}") from None
         run = RunName(name, task, experiment.config.seed)
-        jobs.append(Job(run, experiment, RunFolder(run.path(out))))
-    swept = {} if best_of else {name: each for name, each in every.items() if each.values}
+        given = frozenset([*every[name].keys, *every[name].overrides])
+        jobs.append(Job(run, experiment, RunFolder(run.path(out)), given))
+    swept = {} if best else {name: each for name, each in every.items() if each.values}
     manifest = Manifest(
         name=path.stem,
         description=description,
@@ -155,8 +208,23 @@ def make_plan(
         published=study.published,
         methods=list(every),
         sweeps={name: {"method": e.base, "values": e.values} for name, e in swept.items()},
+        test=study.test,
+        headline=study.headline,
+        labels=_labels(study, every, short=bool(best)),
+        math=study.math,
     )
-    return Plan(manifest, out, jobs)
+    return manifest, jobs
+
+
+def _labels(study: Study, methods: dict[str, Method], *, short: bool) -> dict[str, str]:
+    """A point of a sweep has its method's label and, if it has siblings, its values."""
+    alone = Counter(each.base for each in methods.values())
+    labels = {
+        name: study.labels.get(each.base, each.base)
+        + ("" if short and alone[each.base] == 1 else name.removeprefix(each.base))
+        for name, each in methods.items()
+    }
+    return {name: label for name, label in labels.items() if label != name}
 
 
 def _check_count(methods: Sized, tasks: Sized, seeds: Sized) -> None:

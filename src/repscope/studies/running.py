@@ -1,12 +1,14 @@
 """A study from its file to its report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from repscope.config.keys import Override, plain, read_overrides
+from repscope.config.presets import PRESETS
+from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
 from repscope.progress import say
 from repscope.report.render.page import write_report
@@ -14,14 +16,17 @@ from repscope.runs.preflight import check_environment
 from repscope.runs.transfer import Transfer
 from repscope.settings import explain
 from repscope.store.folder import RunFolder
-from repscope.store.manifest import REPORT, write_manifest
+from repscope.store.manifest import REPORT, RunName, write_manifest
 from repscope.store.queue import live_jobs
 from repscope.store.tracking import check_tracking
+from repscope.studies.iterating import check_trusted, outdated, outdated_in, plan_again, set_aside
 from repscope.studies.launchers.base import Launcher, Resources
 from repscope.studies.launchers.local import Local
 from repscope.studies.launchers.on_ray import OnRay
 from repscope.studies.launchers.on_slurm import OnSlurm
 from repscope.studies.plan import Group, Job, Plan, grouped, make_plan
+from repscope.studies.recipe import STUDY_FILE, keep_recipe, read_recipe
+from repscope.studies.study import BUILT_IN
 
 _LAUNCHERS: dict[str, type[Launcher]] = {"local": Local, "ray": OnRay, "slurm": OnSlurm}
 
@@ -29,13 +34,15 @@ _LAUNCHERS: dict[str, type[Launcher]] = {"local": Local, "ray": OnRay, "slurm": 
 def run_study(
     source: str | Path,
     *overrides: Override,
-    out: str | Path,
-    scale: str = "paper",
+    out: str | Path | None = None,
+    scale: str | None = None,
     tasks: Sequence[str] | None = None,
     methods: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
     sweep: Mapping[str, Sequence[Any]] | None = None,
     best_of: str | Path | None = None,
+    rerun_outdated: bool = False,
+    trust_code: bool = False,
     keep_checkpoints: bool = False,
     on: str = "local",
     workers: int | None = None,
@@ -53,13 +60,16 @@ def run_study(
     On Slurm this returns once the runs are submitted, and a last job writes the report.
 
     Args:
-        source: A built-in study's name, a TOML file, or a preset's name for a study of one method.
+        source: A built-in study's name, a TOML file, a preset's name for a study of one method, or
+            a study's folder.
         overrides: Settings for every method to which they apply, as for `train`.
-        out: The study's folder.
-        scale: `"paper"`, `"small"` or `"smoke"`.
+        out: The study's folder. If `source` is one, another `out` repeats it there.
+        scale: `"paper"` (the default), `"small"` or `"smoke"`.
         tasks, methods, seeds: In place of the study's own.
         sweep: Lists of values by key, as in a study file. `"METHOD:KEY"` sweeps one method's.
         best_of: The folder of this sweep on other seeds. Each method runs at its best point there.
+        rerun_outdated: Set aside the runs that an edit has outdated, and train them anew.
+        trust_code: Run the user's code that only a study's folder names.
         keep_checkpoints: Keep finished runs' checkpoints, so that they can be extended.
         on: `"local"`, `"ray"` or `"slurm"`.
         workers: Runs at a time. By default one a GPU or a core, or all that a cluster takes.
@@ -69,17 +79,18 @@ def run_study(
         sbatch: More long options of `sbatch`, such as `{"account": "lab"}`.
         address: The Ray cluster to join. By default `RAY_ADDRESS`, or else a new local one.
     """
-    keys = read_overrides(overrides)
-    plan = make_plan(
+    plan = plan_study(
         source,
-        Path(out),
-        keys,
+        None if out is None else Path(out),
+        read_overrides(overrides),
         scale=scale,
+        sweep=plain(sweep or {}),
+        best_of=best_of,
+        rerun_outdated=rerun_outdated,
+        trust_code=trust_code,
         tasks=tasks,
         methods=methods,
         seeds=seeds,
-        sweep=plain(sweep or {}),
-        best_of=best_of,
     )
     launcher = make_launcher(
         on,
@@ -94,7 +105,47 @@ def run_study(
         sbatch=None if sbatch is None else dict(sbatch),
         address=address,
     )
-    return write_report(out) if carry_out(launcher) else plan.out / REPORT
+    ended = carry_out(launcher, rerun_outdated=rerun_outdated)
+    return write_report(plan.out) if ended else plan.out / REPORT
+
+
+def plan_study(
+    source: str | Path,
+    out: Path | None,
+    overrides: Keys,
+    *,
+    scale: str | None,
+    sweep: Keys,
+    best_of: str | Path | None,
+    rerun_outdated: bool,
+    trust_code: bool,
+    **chosen: Any,
+) -> Plan:
+    """From a study file, or from the folder of a study. `chosen` are tasks, methods and seeds."""
+    is_name = isinstance(source, str) and source in (*BUILT_IN, *PRESETS)
+    if (is_name and out is not None) or not (folder := Path(source)).is_dir():
+        if out is None:
+            raise UserError("a new study needs a folder. Add --out, such as --out runs/first.")
+        return make_plan(
+            source, out, overrides, scale=scale or "paper", sweep=sweep, best_of=best_of, **chosen
+        )
+    if recipe := read_recipe(folder):
+        if sweep or best_of or scale not in (None, recipe.scale):
+            raise UserError(
+                f"{folder} keeps its own --scale, --sweep and --best-of. To change those, name "
+                f"{recipe.source} or its copy, {folder / STUDY_FILE}."
+            )
+        if not trust_code:
+            check_trusted(folder, recipe)
+    plan = plan_again(
+        folder, out or folder, overrides, edited=rerun_outdated, trust_code=True, **chosen
+    )
+    if not rerun_outdated and (left := outdated_in(folder)):
+        say(
+            f"note: this goes on with the folder's own copies. The files have changed since, which "
+            f"outdates {len(left)} runs. To take them as they are now, add --rerun-outdated."
+        )
+    return plan
 
 
 def make_launcher(on: str, plan: Plan, *, keep_checkpoints: bool, **options: Any) -> Launcher:
@@ -114,28 +165,44 @@ def make_launcher(on: str, plan: Plan, *, keep_checkpoints: bool, **options: Any
     return _LAUNCHERS[on](plan, resources, keep_checkpoints=keep_checkpoints)
 
 
-def carry_out(launcher: Launcher) -> bool:
+def carry_out(launcher: Launcher, *, rerun_outdated: bool = False) -> bool:
     """Launch what is left of a plan. False if that goes on after this returns.
 
     All that can be refused here is, before anything is written.
     """
-    plan = launcher.plan
-    if not (jobs := jobs_left(plan)):
-        write_manifest(plan.out, plan.manifest)
+    plan, stale = launcher.plan, outdated(launcher.plan.jobs)
+    if stale and not rerun_outdated:
+        name, reason = next(iter(stale.items()))
+        raise UserError(
+            f"{name.path(plan.out)} holds another experiment: {reason}. {len(stale)} of "
+            f"{len(plan.jobs)} runs are outdated. To set them aside and train them anew, add "
+            "--rerun-outdated. Or choose another --out."
+        )
+    if not (jobs := jobs_left(plan, stale)):
+        _record(plan)
         say(f"all {len(plan.jobs)} runs are finished.")
         return True
     for job in jobs:
         check_tracking(job.experiment.config)
     jobs[0].experiment.config.env.build("test", 0, 1).close()
     groups = free_groups(jobs)
+    for name in stale.keys() - {job.name for group in groups for job in group}:
+        raise UserError(f"{name} is outdated, but still queued or running. Stop it first.")
     with launcher.ready(groups):
-        write_manifest(plan.out, plan.manifest)
+        if stale:
+            set_aside(plan.out, list(stale))
+        _record(plan)
         if taken := len(jobs) - (free := sum(map(len, groups))):
             say(f"{taken} of {len(plan.jobs)} runs are already queued or running.")
         if groups:
             say(f"{free} of {len(plan.jobs)} runs to do, {launcher.describe(groups)}.")
         launcher.launch(groups)
     return launcher.waits
+
+
+def _record(plan: Plan) -> None:
+    write_manifest(plan.out, plan.manifest)
+    keep_recipe(plan.out, plan.recipe, plan.file)
 
 
 def free_groups(jobs: list[Job]) -> list[Group]:
@@ -145,11 +212,11 @@ def free_groups(jobs: list[Job]) -> list[Group]:
     return grouped([job for job in idle if not job.folder.is_locked()])
 
 
-def jobs_left(plan: Plan) -> list[Job]:
-    """The jobs that are not done."""
-    jobs = [job for job in plan.jobs if not job.is_done()]
+def jobs_left(plan: Plan, stale: Container[RunName] = ()) -> list[Job]:
+    """The jobs that are not done, or are to be done anew."""
+    jobs = [job for job in plan.jobs if job.name in stale or not job.is_done()]
     coming = {job.folder.path.resolve(): job.experiment.config for job in jobs}
-    new = [job for job in jobs if not job.folder.holds_work()]
+    new = [job for job in jobs if job.name in stale or not job.folder.holds_work()]
     for job in new:
         for source in (RunFolder(path) for path in job.sources() if path not in coming):
             if not (source.holds_run() and source.record().status == "complete"):
@@ -162,16 +229,4 @@ def jobs_left(plan: Plan) -> list[Job]:
                 check_environment(config)
         except UserError as error:
             raise UserError(f"method {job.name.method}: {error}") from None
-    for job in plan.jobs:
-        found, steps = job.status(), job.experiment.config.total_steps
-        if found.step > steps:
-            raise UserError(
-                f"{job.folder.path} has trained for {found.step:,} steps, and this study asks for "
-                f"{steps:,}. Choose another --out, or set steps={found.step}."
-            )
-        if found.state == "finished" and found.step < steps and not job.folder.checkpoints.exists():
-            raise UserError(
-                f"{job.folder.path} ended at step {found.step:,} and its checkpoints were dropped, "
-                "so it cannot be extended. Choose another --out, with --keep-checkpoints."
-            )
     return jobs

@@ -12,6 +12,7 @@ from repscope.config.keys import read_toml
 from repscope.config.presets import PRESETS
 from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
+from repscope.report.data.labels import check_labels
 from repscope.report.sections.published import PUBLISHED
 from repscope.settings import Settings, Whole, explain
 from repscope.store.manifest import folder_name
@@ -34,6 +35,14 @@ class Study(Settings):
     """How returns are put on one scale across tasks."""
     published: str | None = None
     """A built-in study, whose published numbers are to stand beside the measured ones."""
+    test: Literal["welch", "paired"] = "welch"
+    """The t-test of the report. Choose it before seeing the results."""
+    headline: Literal["returns", "encoders"] = "returns"
+    """What the report leads with: the methods against the baseline, or actor against critic."""
+    labels: dict[str, str] = {}  # noqa: RUF012
+    """What the report calls some of the methods."""
+    math: bool = False
+    """Set what lies between two $ signs in a label as maths."""
     settings: Keys = {}  # noqa: RUF012 (pydantic copies defaults)
     """For every method to which a key applies."""
     sweep: Keys = {}  # noqa: RUF012
@@ -60,6 +69,9 @@ def read_study(source: str | Path) -> tuple[Path, Study]:
         study = Study(**table)
         if study.baseline is not None and study.baseline not in study.methods:
             raise unknown("baseline method", study.baseline, study.methods)
+        for method in study.labels.keys() - study.methods.keys():
+            raise unknown("labelled method", method, study.methods)
+        check_labels(study.labels, math=study.math)
         if study.published not in (None, *PUBLISHED):
             raise unknown("published study", str(study.published), PUBLISHED)
         check_distinct("methods", [folder_name(method) for method in study.methods])

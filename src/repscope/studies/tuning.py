@@ -8,7 +8,8 @@ from repscope.config.experiment import Experiment
 from repscope.config.schema import differences
 from repscope.errors import UserError
 from repscope.progress import say
-from repscope.report.data.comparison import Comparison, compare
+from repscope.report.data.comparison import Comparison
+from repscope.report.data.reading import compare
 from repscope.studies.methods import Method
 
 

@@ -39,6 +39,8 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
         run.evaluate()
         extras = experiment.config.measurement.model_dump(include=set(EXTRAS))
         run.measure({"measurement": extras})
+        if experiment.config.saliency.after_training:
+            run.saliency()
         intervene_as_asked(run, experiment.config)
         if not keep_checkpoints:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)

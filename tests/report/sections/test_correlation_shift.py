@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import repscope
-from repscope.report.data.comparison import compare
+from repscope.report.data.reading import compare
 from repscope.report.render.exports import to_csv
 from repscope.report.sections.correlation_shift_tables import zero_shot_table
 from repscope.report.sections.published import published_tables

@@ -8,8 +8,9 @@ import pytest
 from scipy import stats
 
 import repscope
-from repscope.report.data.comparison import compare
-from repscope.report.sections.findings import caveats, findings
+from repscope.report.data.reading import compare
+from repscope.report.sections.caveats import caveats
+from repscope.report.sections.findings import findings
 from repscope.report.sections.tables import changes_table, information_table, returns_table
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import read_manifest, write_manifest

@@ -119,6 +119,17 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
     return Saliency(observations=images, attributions=attributions, changes=changes.astype(float))
 
 
+def gradient_share(encoder: Model, images: NDArray[Any], masks: NDArray[np.bool_]) -> float | None:
+    """The share of Σ |∂ feature / ∂ pixel| that lies within masks. It needs no baseline."""
+    with evaluating(encoder, "the encoder") as (call, like), torch.enable_grad():
+        inputs = torch.from_numpy(np.array(images)).to(like).requires_grad_()
+        total = torch.zeros_like(inputs)
+        for feature in call(inputs).reshape(len(images), -1).sum(dim=0):
+            total += torch.autograd.grad(feature, inputs, retain_graph=True)[0].abs()
+    by_pixel = total.double().cpu().numpy()
+    return float(by_pixel[masks].sum() / by_pixel.sum()) if by_pixel.any() else None
+
+
 def _check_differentiable(encoder: Model, inputs: Tensor) -> None:
     fix = (
         "saliency needs gradients, and none leads from the encoder's output to its input. Compute "

@@ -1,7 +1,6 @@
 """The runs of a report, as samples of seeds × tasks, and their contrasts with the baseline."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -9,22 +8,20 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from repscope.analysis.statistics import SIGNIFICANCE, Sample, holm, mean, welch_test
+from repscope.analysis.statistics import Sample, mean
 from repscope.config.experiment import describe_scale
 from repscope.dotted import Keys
-from repscope.errors import UserError, unknown
+from repscope.envs.contract import SPLITS
 from repscope.networks.pretrained import short_name
-from repscope.report.data.pooling import pool
+from repscope.report.data.contrasts import Contrast, contrasts
 from repscope.report.data.results import quantities
 from repscope.settings import listed
-from repscope.store.comparisons import read_comparison
-from repscope.store.log import read_metrics
-from repscope.store.manifest import Manifest, RunName, read_manifest
-from repscope.store.status import RunStatus, find_runs
+from repscope.store.manifest import Manifest, RunName
+from repscope.store.results import ComparisonResult
+from repscope.store.status import RunStatus
 
 ROLES = ("actor", "critic")
 PROBE = "_probe"
-_NORMALISATIONS = ("range", "baseline")
 _CURVE_POINTS = 150
 _ARCHITECTURE = tuple(
     f"agent.{name}"
@@ -33,28 +30,8 @@ _ARCHITECTURE = tuple(
 _UNMEASURED = ("env.test_", "env.num_envs")
 """The start of keys that leave the measured rows alone."""
 _CORRELATIONS = ("env.correlation", "env.test_correlation")
-
-
-@dataclass(frozen=True)
-class Contrast:
-    """One quantity in two samples, with Welch's p after Holm's correction across methods."""
-
-    sample: Sample
-    other: Sample
-    p: float | None
-
-    @property
-    def significant(self) -> bool:
-        return self.p is not None and self.p < SIGNIFICANCE
-
-    @property
-    def verdict(self) -> int:
-        """1 if significantly higher, −1 if significantly lower, and else 0."""
-        return self.significant * (1 if self.higher else -1)
-
-    @property
-    def higher(self) -> bool:
-        return bool(mean(self.sample) > mean(self.other))
+_Side = tuple[str, str]
+"""A method and a quantity."""
 
 
 class Curve(NamedTuple):
@@ -68,23 +45,29 @@ class Curve(NamedTuple):
 class Comparison:
     """Methods side by side. A seed counts across tasks only if it has a result on every one."""
 
-    def __init__(self, home: Path, manifest: Manifest, runs: list[RunStatus]) -> None:
+    def __init__(
+        self,
+        home: Path,
+        manifest: Manifest,
+        runs: list[RunStatus],
+        same_data: dict[tuple[str, int], ComparisonResult],
+    ) -> None:
         self.home, self.manifest, self.runs = home, manifest, runs
         self.scored = {run.name: run for run in runs if run.evaluation}
         self.methods = list(dict.fromkeys(name.method for name in self.scored))
         self.tasks = list(dict.fromkeys(name.task for name in self.scored))
         self.baseline = manifest.baseline or runs[0].name.method
-        self.same_data = {
-            group: found
-            for group in dict.fromkeys(name[1:] for name in self.scored)
-            if (found := read_comparison(home, [r for r in runs if r.name[1:] == group]))
-        }
+        self.same_data = same_data
         """By task and seed, where `repscope compare` has measured the methods on the same rows."""
         self._numbers = {
-            name: quantities(run, self.same_data.get(name[1:])) for name, run in self.scored.items()
+            name: quantities(run, same_data.get(name[1:])) for name, run in self.scored.items()
         }
         self._seeds = sorted({name.seed for name in self.scored})
         self.normalisation = self._choose_normalisation()
+        self._unit = "score" if self.normalisation == "range" else "return"
+        for numbers in self._numbers.values():
+            train, test = (numbers[f"{split}_{self._unit}"] for split in SPLITS)
+            numbers[f"gap_{self._unit}"] = train - test
 
     def keys(self, method: str) -> Keys:
         """A method's experiment keys, but for seed and task. One that varies lists its tasks."""
@@ -146,12 +129,20 @@ class Comparison:
         """Whether any run has a shift, at which its results were then taken."""
         return any(run.evaluation and run.evaluation.get("shift") for run in self.scored.values())
 
-    def sample(self, method: str, quantity: str, task: str | None = None) -> Sample | None:
+    def sample(
+        self, method: str, quantity: str, task: str | None = None, seeds: Container[int] = ()
+    ) -> Sample | None:
         """A quantity over seeds × tasks, or on one task alone. None if no seed has it."""
-        grid = self._grid(method, task, quantity)
+        grid = [
+            row for row in self._grid(method, task, quantity) if not seeds or row[0].seed in seeds
+        ]
         return (
             np.array([[self._numbers[n][quantity] for n in row] for row in grid]) if grid else None
         )
+
+    def seeds(self, method: str, quantity: str = "test_return") -> list[int]:
+        """Those that have a quantity on every task."""
+        return [row[0].seed for row in self._grid(method, None, quantity)]
 
     def flagged(self, method: str, quantity: str, flag: str) -> bool:
         """Whether an estimate has a flag in most runs."""
@@ -159,11 +150,22 @@ class Comparison:
         return flags is not None and bool(mean(flags) > 0.5)
 
     def scores(self, method: str, split: str) -> Sample | None:
-        """Returns, on the one scale that `normalisation` names."""
-        sample = self.sample(
-            method, f"{split}_{'score' if self.normalisation == 'range' else 'return'}"
-        )
+        """Returns, on the one scale that `normalisation` names. `split` may also be "gap"."""
+        sample = self.sample(method, f"{split}_{self._unit}")
         return None if sample is None else sample / self._divisors(split)
+
+    def evaluation_curves(self, method: str, task: str | None = None) -> dict[str, Curve]:
+        """Both splits and the gap on that scale: from the log, or else from the snapshots."""
+        tasks = slice(None) if task is None else [self.tasks.index(task)]
+        for source in ("evaluation", "snapshots"):
+            train, test = (self.curve(method, f"{source}/{s}_{self._unit}", task) for s in SPLITS)
+            if train and test:
+                found = train.values, test.values, train.values - test.values
+                return {
+                    split: Curve(train.steps, values / self._divisors(split)[tasks])
+                    for split, values in zip((*SPLITS, "gap"), found, strict=True)
+                }
+        return {}
 
     def learning_curve(self, method: str) -> Curve | None:
         """Training returns on that same scale."""
@@ -173,7 +175,7 @@ class Comparison:
     def curve(self, method: str, metric: str, task: str | None = None) -> Curve | None:
         """A logged metric, at the steps at which every run has it."""
         logs = [
-            [{r["step"]: r[metric] for r in self._logs[name] if metric in r} for name in row]
+            [{r["step"]: r[metric] for r in self.logs[name] if metric in r} for name in row]
             for row in self._grid(method, task, "test_return")
         ]
         shared = [set(log) for row in logs for log in row]
@@ -187,16 +189,19 @@ class Comparison:
 
     def score_contrasts(self, split: str) -> dict[str, Contrast]:
         """Each method's scores against its baseline's."""
-        pairs = self.baselines.items()
-        return contrasts((m, self.scores(m, split), self.scores(base, split)) for m, base in pairs)
+        quantity, pairs = f"{split}_{self._unit}", self.baselines.items()
+        return self._contrasts(
+            {method: ((method, quantity), (base, quantity)) for method, base in pairs},
+            self._divisors(split),
+        )
 
     def metric_contrasts(self, role: str, metric: str) -> dict[str, Contrast]:
         """Each method's actor or critic against its baseline's."""
 
-        def of(method: str) -> Sample | None:
-            return self.sample(method, f"{self.encoder(method, role)}_{metric}")
+        def of(method: str) -> _Side:
+            return method, f"{self.encoder(method, role)}_{metric}"
 
-        return contrasts((method, of(method), of(base)) for method, base in self.baselines.items())
+        return self._contrasts({m: (of(m), of(base)) for m, base in self.baselines.items()})
 
     @cached_property
     def baselines(self) -> dict[str, str]:
@@ -235,13 +240,8 @@ class Comparison:
 
     def role_contrasts(self, metric: str) -> dict[str, Contrast]:
         """Each decoupled method's actor against its own critic."""
-        return contrasts(
-            (
-                method,
-                self.sample(method, f"actor_{metric}"),
-                self.sample(method, f"critic_{metric}"),
-            )
-            for method in self.methods
+        return self._contrasts(
+            {m: ((m, f"actor_{metric}"), (m, f"critic_{metric}")) for m in self.methods}
         )
 
     @cached_property
@@ -270,8 +270,25 @@ class Comparison:
         return f"(for {method})" if len(self.reference_methods(encoder)) > 1 else "(reference)"
 
     @cached_property
-    def _logs(self) -> dict[RunName, list[dict[str, float]]]:
-        return {name: read_metrics(run.folder.metrics_file) for name, run in self.scored.items()}
+    def logs(self) -> dict[RunName, list[dict[str, float]]]:
+        return {
+            run.name: run.log()
+            for run in self.runs
+            if (run.config and run.state != "damaged") or run.evaluation
+        }
+
+    def _contrasts(
+        self, pairs: dict[str, tuple[_Side, _Side]], divisors: Sample | float = 1.0
+    ) -> dict[str, Contrast]:
+        """By the study's test. A paired one takes only the seeds that both sides have."""
+        paired, samples = self.manifest.test == "paired", []
+        for method, sides in pairs.items():
+            first, second = (set(self.seeds(*side)) for side in sides)
+            seeds = first & second if paired else first | second
+            one, other = (self.sample(*side, seeds=seeds) for side in sides)
+            if seeds and one is not None and other is not None:
+                samples.append((method, one / divisors, other / divisors))
+        return contrasts(samples, paired=paired)
 
     def _grid(self, method: str, task: str | None, quantity: str) -> list[list[RunName]]:
         tasks = self.tasks if task is None else [task]
@@ -284,7 +301,10 @@ class Comparison:
         return np.full(1, np.nan) if sample is None else np.asarray(sample.mean(axis=0))
 
     def _divisors(self, split: str) -> Sample:
-        return self._baseline_means(split) if self.normalisation == "baseline" else np.ones(1)
+        """A gap is counted in the training split's, as the splits' own would cancel it."""
+        if self.normalisation != "baseline":
+            return np.ones(len(self.tasks))
+        return self._baseline_means("train" if split == "gap" else split)
 
     def _choose_normalisation(self) -> str:
         """The one asked for, or else the first, that the runs allow. With none, raw returns."""
@@ -294,33 +314,3 @@ class Comparison:
         }
         wanted = [self.manifest.normalise, "range", "baseline" if len(self.tasks) > 1 else None]
         return next((each for each in wanted if each and possible[each]), "raw")
-
-
-def compare(
-    folders: Sequence[str | Path], *, baseline: str | None = None, normalise: str | None = None
-) -> Comparison:
-    """Read the runs under some folders. The first study among them gives the title and defaults."""
-    if not folders:
-        raise UserError("name at least one folder of runs.")
-    paths = [Path(folder) for folder in folders]
-    runs, removed = [], []
-    for path in paths:
-        found, gone = find_runs(path), (read_manifest(path) or Manifest("")).removed
-        runs += [run for run in found if run.name.method not in gone]
-        removed += [run.name.method for run in found if run.name.method in gone]
-    runs = pool(runs)
-    study = next(filter(None, map(read_manifest, paths)), Manifest(paths[0].resolve().name))
-    study = replace(study, removed=list(dict.fromkeys(removed)))
-    if baseline not in (None, *(methods := {run.name.method for run in runs})):
-        raise unknown("baseline method", str(baseline), methods)
-    if (normalise := normalise or study.normalise) not in (None, *_NORMALISATIONS):
-        raise unknown("normalisation", str(normalise), _NORMALISATIONS)
-    manifest = replace(study, baseline=baseline or study.baseline, normalise=normalise)
-    return Comparison(paths[0], manifest, runs)
-
-
-def contrasts(pairs: Iterable[tuple[str, Sample | None, Sample | None]]) -> dict[str, Contrast]:
-    """Each method's sample against another, where both exist."""
-    whole = {method: (a, b) for method, a, b in pairs if a is not None and b is not None}
-    adjusted = holm([welch_test(*pair) for pair in whole.values()])
-    return {m: Contrast(*pair, p) for (m, pair), p in zip(whole.items(), adjusted, strict=True)}

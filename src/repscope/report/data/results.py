@@ -9,8 +9,8 @@ import pandas as pd
 
 from repscope.analysis.results import Measurement
 from repscope.evaluation.measurement import generalisation
-from repscope.evaluation.returns import means
 from repscope.files import Json
+from repscope.store.results import means
 from repscope.store.status import RunStatus, find_runs
 
 _COLUMNS = ["method", "task", "seed", "state", "step", "scale", "modified", "error", "path"]
@@ -25,15 +25,43 @@ def load_runs(path: str | Path) -> pd.DataFrame:
     `ENCODER_target_NAME`. Then come `ENCODER_effective_rank` and `ENCODER_dormant_share`. Scenarios
     add `reversed_return`, `A_blue_return`, `critic_factor_colour` and the like. After a shift these
     are zero-shot, and `final_test_return` is at the end. An erasure adds
-    `erased_NAME_SPLIT_return`. A result that a run does not have is NaN.
+    `erased_NAME_SPLIT_return`. A result that a run does not have is NaN. Last come the keys that
+    differ between runs, such as `critic.learning_rate`.
     """
-    rows = []
-    for run in find_runs(Path(path)):
+    runs, rows = find_runs(Path(path)), []
+    keys = [run.experiment_keys() for run in runs]
+    differing = [
+        key
+        for key in dict.fromkeys(key for own in keys for key in own)
+        if len({repr(own.get(key)) for own in keys if own}) > 1 and key not in ("seed", "env.task")
+    ]
+    for run in runs:
         modified = ", ".join(run.modified)
         about = (*run.name, run.state, run.step, run.scale, modified, run.error)
         described = dict(zip(_COLUMNS, (*about, str(run.folder.path)), strict=True))
-        rows.append(described | {k: v for k, v in quantities(run).items() if "/" not in k})
-    return pd.DataFrame(rows)
+        results = {k: v for k, v in quantities(run).items() if "/" not in k}
+        rows.append(described | results)
+    settings = pd.DataFrame(
+        [[own.get(key) for key in differing] for own in keys], columns=differing
+    )
+    return pd.concat([pd.DataFrame(rows), settings], axis=1)
+
+
+def load_curves(path: str | Path) -> pd.DataFrame:
+    """Everything that the runs under a folder logged, one row a number.
+
+    Its columns are `method`, `task`, `seed`, `step`, `metric` and `value`. What `--over-training`
+    found of earlier weights is there too, as metrics that begin with `snapshots/`.
+    """
+    rows = [
+        (*run.name, row["step"], metric, value)
+        for run in find_runs(Path(path))
+        if run.config
+        for row in run.log()
+        for metric, value in row.items()
+        if metric != "step"
+    ]
+    return pd.DataFrame(rows, columns=[*_COLUMNS[:3], "step", "metric", "value"])
 
 
 def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str, float]:
@@ -42,7 +70,9 @@ def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str
     found |= {f"final_{name}": value for name, value in means(run.after_shift).items()}
     if run.saliency:
         found["body_share"] = run.saliency["body_share"]
+        found["untrained_gradient_on_body"] = run.saliency.get("untrained_gradient_on_body")
         for encoder, saliency in run.saliency["encoders"].items():
+            found[f"{encoder}_gradient_on_body"] = saliency.get("gradient_on_body")
             found[f"{encoder}_on_body"] = saliency["on_body"]
             found[f"{encoder}_saliency/error"] = saliency["completeness_error"]
     if (information := run.information) and run.evaluation and run.config:

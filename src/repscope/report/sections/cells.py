@@ -1,10 +1,12 @@
 """A table's cells: text for a reader, and the numbers behind it for a CSV file."""
 
 import math
+import re
 from dataclasses import dataclass, field
 
 from repscope.analysis.statistics import Sample, Statistic, interval, mean, standard_error
-from repscope.report.data.comparison import Contrast
+from repscope.analysis.t_tests import MOST_SEEDS
+from repscope.report.data.contrasts import Contrast
 
 MISSING = "n/a"
 
@@ -15,6 +17,11 @@ class Cell:
     numbers: dict[str, float | str | None] | None = None
     """By the suffix of their CSV column. None for a cell of words."""
     strong: bool = False
+
+    @property
+    def typeset(self) -> str:
+        """The text, with true minus signs in a number."""
+        return self.text if self.numbers is None else re.sub(r"-(?=\d)", "−", self.text)
 
 
 @dataclass(frozen=True)
@@ -27,6 +34,8 @@ class Table:
     note: str = ""
     brief: int | None = field(default=None, kw_only=True)
     """How many of the columns a terminal shows."""
+    keys: int | None = field(default=None, kw_only=True)
+    """How many columns name a row. By default, the leading ones of words."""
 
 
 def count(number: int) -> Cell:
@@ -60,3 +69,20 @@ def p_value(contrast: Contrast | None) -> Cell:
         return Cell(MISSING, {})
     text = "< 0.001" if contrast.p < 0.001 else f"{contrast.p:.3f}"
     return Cell(text, {"": contrast.p}, strong=contrast.significant)
+
+
+def difference(contrast: Contrast) -> Cell:
+    """Of the two means, with the test's own 95% interval."""
+    value = float(mean(contrast.sample) - mean(contrast.other))
+    if not contrast.difference:
+        return Cell(f"{value:+z.3f}", {"": value})
+    low, high = contrast.difference.interval
+    text = f"{value:+z.3f} [{low:+z.3f}, {high:+z.3f}]"
+    return Cell(text, {"": value, "low": low, "high": high}, contrast.significant)
+
+
+def seeds_needed(contrast: Contrast, tests: int) -> Cell:
+    if not contrast.difference:
+        return Cell(MISSING, {})
+    needed = contrast.difference.seeds_needed(tests)
+    return count(needed) if needed else Cell(f"> {MOST_SEEDS:,}", {})

@@ -1,52 +1,45 @@
-"""The report's figures of evaluations during training, and of factors in single features."""
+"""The report's figures of the correlation shift, and of factors in single features."""
 
-import math
 from itertools import product
 
 import numpy as np
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from repscope.analysis.statistics import Sample
 from repscope.envs.scenarios import SCENARIOS
 from repscope.report.data.comparison import Comparison, Curve
+from repscope.report.sections.colours import method_styles
 from repscope.report.sections.correlation_shift_tables import factors, scenarios
-from repscope.report.sections.drawing import (
-    Drawing,
-    Style,
-    mark_correlation_shift,
-    method_styles,
-    new_figure,
-    plot,
-    short,
-    with_legend,
-)
+from repscope.report.sections.drawing import STEPS, Chart, Drawing, folded, short
+from repscope.store.manifest import RunName
 
 _FEATURES_SHOWN = 12
 
 
-def _evaluation(comparison: Comparison) -> Figure | None:
+def _shift(comparison: Comparison) -> Chart | None:
     """A panel for each task; and for each pair of correlations, if the methods have several."""
-    styles, drawn = method_styles(comparison), {}
-    groups: dict[str, list[str]] = {}
+    if not comparison.shifted:
+        return None
+    chart, styles, groups = Chart(comparison), method_styles(comparison), dict[str, list[str]]()
     for method in comparison.methods:
         groups.setdefault(comparison.baselines.get(method, method), []).append(method)
-    key: dict[str, Style] = {}
-    count = len(comparison.tasks) * len(groups)
-    columns = min(count, 2 if count <= 8 else 4)
-    rows = math.ceil(count / max(columns, 1))
-    figure = new_figure(2.4 * rows + 0.6, len(styles))
-    for index, (task, base) in enumerate(product(comparison.tasks, groups)):
-        title, keys = short(task), comparison.keys(base)
+    cases = list(product(comparison.tasks, groups))
+    panels = chart.panels(len(cases), 1.8, most=2 if len(cases) <= 8 else 4)
+    for axes, (task, base) in zip(panels, cases, strict=True):
+        title, keys = folded(task), comparison.keys(base)
         if len(groups) > 1 and "env.correlation" in keys:
-            title += f": ρ from {keys['env.correlation']} to {keys['env.test_correlation']}"
-        axes = figure.add_subplot(rows, columns, index + 1, title=title)
-        axes.set(ylabel="" if index % columns else "evaluation return")
-        axes.set(xlabel="environment steps" if index >= count - columns else "")
+            title += f"\nρ from {keys['env.correlation']} to {keys['env.test_correlation']}"
+        axes.set(title=title)
         for method in groups[base]:
-            if plot(axes, _across_shift(comparison, method, task), styles[method]):
-                drawn[method] = styles[method]
-        key |= mark_correlation_shift(axes, comparison, task)
-    return with_legend(figure, drawn and drawn | key)
+            curve = _across_shift(comparison, method, task)
+            chart.curve(axes, curve, styles[method], method=method, task=task)
+        chart.mark_shift(axes, task)
+    chart.supxlabel(STEPS)
+    chart.supylabel("evaluation return")
+    return chart.finish(
+        "The return on the split that is being trained on: the training split, and from the shift "
+        "on, the test split. The drop at the shift is what a method had not learned."
+    )
 
 
 def _across_shift(comparison: Comparison, method: str, task: str) -> Curve | None:
@@ -63,72 +56,87 @@ def _across_shift(comparison: Comparison, method: str, task: str) -> Curve | Non
     )
 
 
-def _scenarios(comparison: Comparison) -> Figure | None:
-    styles, drawn, tasks = method_styles(comparison), {}, comparison.tasks
-    if not scenarios(comparison) >= set(SCENARIOS[:4]):
+def _scenarios(comparison: Comparison) -> Chart | None:
+    if not scenarios(comparison) >= set(shown := SCENARIOS[:4]):
         return None
-    key: dict[str, Style] = {}
-    figure = new_figure(1.9 * len(tasks) + 0.8, len(styles))
-    panels = figure.subplots(len(tasks), 4, sharex="row", sharey="row", squeeze=False)
-    for row, task in zip(panels, tasks, strict=True):
-        row[0].set(ylabel=f"{short(task)}\nreturn")
-        for axes, scenario in zip(row, SCENARIOS, strict=False):
-            axes.set(title=scenario, xlabel="environment steps" if task == tasks[-1] else "")
-            logged = f"evaluation/{scenario.replace(' ', '_')}_return"
-            for method, style in styles.items():
-                if plot(axes, comparison.curve(method, logged, task), style):
-                    drawn[method] = style
-            key |= mark_correlation_shift(axes, comparison, task)
-    return with_legend(figure, drawn and drawn | key)
+    chart, styles = Chart(comparison), method_styles(comparison)
+    panels = chart.panels(len(comparison.tasks) * len(shown), 1.4)
+    for index, (task, scenario) in enumerate(product(comparison.tasks, shown)):
+        (axes := panels[index]).set(title=scenario)
+        if place := index % len(shown):
+            axes.sharey(panels[index - place])
+        else:
+            axes.set(ylabel=f"{folded(task)}\nreturn")
+        for method, style in styles.items():
+            curve = comparison.curve(
+                method, f"evaluation/{scenario.replace(' ', '_')}_return", task
+            )
+            chart.curve(axes, curve, style, method=method, task=task, scenario=scenario)
+        chart.mark_shift(axes, task)
+    chart.supxlabel(STEPS)
+    return chart.finish(
+        "Each variant of the body in each colour, evaluated by itself. Where the correlation is "
+        "above 0.5, A green and B blue are the rare ones."
+    )
 
 
-def _features(comparison: Comparison) -> Figure | None:
+def _features(comparison: Comparison) -> Chart | None:
     if not (names := factors(comparison)[:4]):
         return None
-    styles, drawn = method_styles(comparison), {}
-    figure = new_figure(2.8, len(styles))
-    for axes, factor in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        for method, style in styles.items():
+    chart = Chart(comparison)
+    for axes, factor in zip(chart.panels(len(names), 1.7), names, strict=True):
+        for method, style in method_styles(comparison).items():
             ranked = [
                 sorted(entries[comparison.encoder(method, "critic")]["features"], reverse=True)
                 for name, run in comparison.scored.items()
                 if name.method == method and (entries := run.factor(factor))
             ]
             if ranked:
-                axes.plot(np.arange(len(ranked[0])) + 1, np.mean(ranked, axis=0), **style)
-                drawn[method] = style
-        axes.set(title=short(factor), xlabel="rank of the feature", ylabel="nats")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+                ranks, nats = np.arange(len(ranked[0])) + 1, np.mean(ranked, axis=0)
+                axes.plot(ranks, nats, **style)
+                chart.record({"method": method, "factor": factor}, rank=ranks, mean=nats)
+                chart.key[method] = style
+        axes.set(title=folded(factor), xlabel="rank of the feature", ylabel="nats")
+        axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
         axes.grid(True)
-    return with_legend(figure, drawn)
+    return chart.finish(
+        "The critic's features, from the most informative down, by nearest neighbours and as a "
+        "mean over runs. A steep fall means that few features hold the factor."
+    )
 
 
-def _factor_matrix(comparison: Comparison) -> Figure | None:
+def _factor_matrix(comparison: Comparison) -> Chart | None:
     """Of each method's first run, with the features in the order of the factor that they hold."""
-    shown = {}
+    shown: dict[str, tuple[RunName, list[str], Sample]] = {}
     for name, run in comparison.scored.items():
         found = run.information.get("disentanglement") if run.information else None
         if found and (own := found["encoders"].get(comparison.encoder(name.method, "critic"))):
             shown.setdefault(name.method, (name, found["factors"], np.array(own["information"])))
     if not shown:
         return None
-    lines = math.ceil(len(shown) / (columns := min(len(shown), 3)))
-    figure = new_figure(lines * (0.9 + 0.25 * max(len(each[1]) for each in shown.values())), 0)
+    chart, height = Chart(comparison), 0.7 + 0.15 * max(len(each[1]) for each in shown.values())
+    panels = chart.panels(len(shown), height, most=max(1, int(chart.get_figwidth() / 2.4)))
     top = max(0.1, *(matrix.max() for *_, matrix in shown.values()))
-    for index, (name, names, matrix) in enumerate(shown.values(), 1):
+    for axes, (name, names, matrix) in zip(panels, shown.values(), strict=True):
         best = np.argsort(-matrix.max(axis=0), kind="stable")[:_FEATURES_SHOWN]
         order = best[np.argsort(matrix.argmax(axis=0)[best], kind="stable")]
-        axes = figure.add_subplot(lines, columns, index, xlabel="feature")
         image = axes.pcolormesh(matrix[:, order], cmap="Blues", vmin=0, vmax=top)
-        axes.set(title=f"{short(name.method)}, seed {name.seed}", ylim=(len(names), 0))
+        title = folded(f"{name.method}, seed {name.seed}", 32)
+        axes.set(title=title, xlabel="feature", ylim=(len(names), 0))
         axes.set_xticks(np.arange(len(order)) + 0.5, map(str, order))
-        axes.set_yticks(np.arange(len(names)) + 0.5, map(short, names))
-    figure.colorbar(image, ax=figure.axes, label="nats", aspect=12 * lines)
-    return figure
+        axes.set_yticks(np.arange(len(names)) + 0.5, [short(each, 14) for each in names])
+        for factor, nats in zip(names, matrix, strict=True):
+            chart.record({"method": name.method, "factor": factor}, feature=order, nats=nats[order])
+    chart.colorbar(image, ax=panels, label="nats", aspect=8 * chart.get_figheight())
+    return chart.finish(
+        f"Up to {_FEATURES_SHOWN} of the critic's features in each method's first run, on rows "
+        "where the factors are independent. A disentangled latent has one dark cell in each row "
+        "and column."
+    )
 
 
 CORRELATION_SHIFT_FIGURES: dict[str, Drawing] = {
-    "evaluation": _evaluation,
+    "shift": _shift,
     "scenarios": _scenarios,
     "features": _features,
     "factor-matrix": _factor_matrix,

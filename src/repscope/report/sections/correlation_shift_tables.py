@@ -90,7 +90,10 @@ def saliency_table(comparison: Comparison) -> Table:
         [Cell(method), Cell(encoder)]
         + [
             mean_and_error(comparison.sample(method, name), 3)
-            for name in (f"{encoder}_on_body", "body_share", f"{encoder}_saliency/error")
+            for name in (
+                *(f"{encoder}_on_body", "body_share", f"{encoder}_saliency/error"),
+                *(f"{each}_gradient_on_body" for each in (encoder, "untrained")),
+            )
         ]
         for method in comparison.methods
         for encoder in comparison.encoders(method)
@@ -98,7 +101,8 @@ def saliency_table(comparison: Comparison) -> Table:
     ]
     note = (
         f"Integrated gradients of each feature. {ERRORS} The completeness error is the share by "
-        "which the attributions fail to add up to the features' change from the baseline."
+        "which the attributions fail to add up to the features' change from the baseline. The "
+        "share on the body hangs on that baseline's grey; the share by gradient needs no baseline."
     )
     header = [
         "method",
@@ -106,6 +110,8 @@ def saliency_table(comparison: Comparison) -> Table:
         "share on the body",
         "the body's share of pixels",
         "completeness error",
+        "share by gradient",
+        "the same, untrained",
     ]
     return Table("saliency", "Saliency", header, rows, note)
 

@@ -1,15 +1,10 @@
 """What the report's figures share. They are drawn without pyplot, so they touch no global state."""
 
-import io
 import math
 import textwrap
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import cycle, product
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -18,131 +13,141 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from repscope.analysis.statistics import Sample, interval, mean
 from repscope.report.data.comparison import Comparison, Curve
+from repscope.report.data.labels import as_text, has_math
+from repscope.report.sections.colours import Style
 
-_WIDTH = 10.0
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,
-    "text.usetex": False,
-    "font.size": 9,
-    "axes.titlesize": 9.5,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.axisbelow": True,
-    "grid.color": "#e6e6e6",
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "svg.hashsalt": "repscope",
-}
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-ENCODER_COLOURS = {"shared": "#009e73", "actor": "#0072b2", "critic": "#d55e00"}
-LINE_COLOURS = ("#009e73", "#cc79a7", "#0072b2", "#d55e00", "#56b4e9", "#e69f00", "#000000")
-_DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))
-GREY = "#999999"
-
-Style = dict[str, Any]
-Drawing = Callable[[Comparison], Figure | None]
-SEED_STYLE: Style = {"color": "black", "marker": "o", "markersize": 2.2, "linestyle": ""}
+SEED_STYLE: Style = {"color": "black", "marker": "o", "markersize": 1.8, "linestyle": ""}
+STEPS = "environment steps"
+_CHARACTER = 0.062  # inches, at 7 pt
+_LEAST_PANEL = 1.1
 
 
-@dataclass(frozen=True)
-class Drawn:
-    """A drawn figure."""
+class Chart(Figure):
+    """A figure at the report's width, with its caption and the numbers that it shows."""
 
-    svg: bytes
-    pdf: bytes
+    def __init__(self, comparison: Comparison) -> None:
+        super().__init__(layout="constrained")
+        self.caption, self.rows = "", list[dict[str, Any]]()
+        self.key: dict[str, Style] = {}
+        self._comparison, self._intervals = comparison, ""
+
+    def panels(
+        self, count: int, height: float, *, most: int = 4, margin: float = 0.4, **shared: Any
+    ) -> list[Axes]:
+        """In lines of `most`, or of half as many where the width has no room for that."""
+        columns = min(count, most)
+        while columns > 1 and (self.get_figwidth() - margin) / columns < _LEAST_PANEL:
+            columns = columns // 2
+        self.set_figheight(height * (lines := math.ceil(count / columns)) + 0.1)
+        grid = list(self.subplots(lines, columns, squeeze=False, **shared).flat)
+        for spare in grid[count:]:
+            spare.remove()
+        return grid[:count]
+
+    def record(self, about: dict[str, Any], **columns: Any) -> None:
+        """Rows for the figure's CSV."""
+        for values in zip(*map(np.atleast_1d, columns.values()), strict=True):
+            self.rows.append(about | dict(zip(columns, (v.item() for v in values), strict=True)))
+
+    def curve(
+        self, axes: Axes, curve: Curve | None, style: Style, *, band: bool = True, **about: str
+    ) -> None:
+        """A mean over seeds, with its 95% interval. The first of `about` names it in the key."""
+        if curve is None:
+            return
+        means, bounds = mean(curve.values), interval(mean, curve.values) if band else None
+        axes.plot(curve.steps, means, marker="." if len(curve.steps) < 15 else "", **style)
+        if bounds:
+            seen = (
+                axes.dataLim.frozen()
+            )  # the seeds set the limits, as an interval may be far wider
+            axes.fill_between(curve.steps, *bounds, color=style["color"], alpha=0.15, linewidth=0)
+            axes.dataLim.set(seen)
+            seeds = curve.values.mean(axis=-1)
+            axes.update_datalim([(curve.steps[0], seeds.min()), (curve.steps[0], seeds.max())])
+            self._intervals = "Lines are means over seeds, and bands their 95% bootstrap intervals."
+        self.record(about, step=curve.steps, mean=means, **_ends(bounds))
+        self.key[next(iter(about.values()))] = style
+        steps_axis(axes)
+
+    def estimate(self, sample: Sample, **about: Any) -> tuple[float, float] | None:
+        """Record a mean with its seeds, and give its 95% interval."""
+        if bounds := interval(mean, sample):
+            self._intervals = "Means are over seeds, with their 95% bootstrap intervals."
+        seeds = {"seeds": " ".join(map(str, sample.mean(axis=1)))}
+        self.record(about | seeds, mean=mean(sample), **_ends(bounds))
+        return bounds
+
+    def bars(
+        self,
+        rows: Sequence[tuple[str, Style]],
+        quantities: Sequence[str],
+        sample: Callable[[int, str], Sample | None],
+    ) -> list[Axes]:
+        """A panel of bars for each quantity, with their intervals and seeds."""
+        labels = [short(label, int(0.4 * self.get_figwidth() / _CHARACTER)) for label, _ in rows]
+        margin = min(_CHARACTER * max(map(len, labels)), 0.4 * self.get_figwidth()) - 1.1
+        height = 0.7 + (0.17 if len(rows) < 30 else 0.125) * len(rows)
+        panels = self.panels(len(quantities), height, margin=margin, sharey=True)
+        for axes, quantity in zip(panels, quantities, strict=True):
+            axes.use_sticky_edges = False  # so that a line at 0 stands clear of the axis
+            for row, (label, style) in enumerate(rows):
+                if (found := sample(row, quantity)) is None:
+                    continue
+                axes.barh(row, mean(found), 0.7, linewidth=0.8, **style)
+                if bounds := self.estimate(found, row=label, quantity=quantity):
+                    axes.add_artist(Line2D(bounds, [row, row], color="black", linewidth=0.8))
+                    spread = np.linspace(-0.2, 0.2, len(found))
+                    axes.plot(found.mean(axis=1), row + spread, **SEED_STYLE)
+                    self.key["one seed"] = SEED_STYLE
+            axes.margins(x=0.08)
+            axes.grid(axis="x")
+            axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        panels[0].set(yticks=range(len(rows)), yticklabels=labels, ylim=(len(rows) - 0.4, -0.6))
+        return panels
+
+    def mark_shift(self, axes: Axes, task: str) -> None:
+        """A line at each step at which training moved to the test split."""
+        steps = {self._comparison.correlation_shift(m, task) for m in self._comparison.methods}
+        for step in filter(None, steps):
+            self.key["the shift"] = {"color": "#555555", "linestyle": ":", "linewidth": 1}
+            axes.axvline(step, **self.key["the shift"])
+
+    def finish(self, *caption: str) -> "Chart | None":
+        """With its caption, and its key above it; or None if nothing was drawn."""
+        if not self.rows:
+            return None
+        self.caption = " ".join(filter(None, [*caption, self._intervals]))
+        if self.key:
+            names = sorted(self.key, key=lambda name: name not in self._comparison.methods)
+            room = int(self.get_figwidth() / _CHARACTER)
+            labels = [short(name, room - 8) for name in names]
+            columns = max(1, room // (max(len(as_text(each)) for each in labels) + 6))
+            handles = [Line2D([], [], **self.key[name]) for name in names]
+            self.legend(handles, labels, loc="outside upper center", ncols=columns)
+            self.set_figheight(self.get_figheight() + 0.1 + 0.15 * math.ceil(len(names) / columns))
+        return self
 
 
-def draw_all(comparison: Comparison, figures: Mapping[str, Drawing]) -> dict[str, Drawn]:
-    """Those of the figures that these runs have data for, by name."""
-    images = {}
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        for name, drawing in figures.items():
-            if figure := drawing(comparison):
-                _stamp(figure, comparison.scale)
-                svg, pdf = io.BytesIO(), io.BytesIO()
-                figure.savefig(svg, format="svg", metadata={"Date": None})
-                figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-                images[name] = Drawn(svg.getvalue(), pdf.getvalue())
-    return images
+Drawing = Callable[[Comparison], Chart | None]
 
 
-def plot(axes: Axes, curve: Curve | None, style: Style, *, band: bool = True) -> bool:
-    """A mean over seeds, with its 95% interval. False if there is nothing to draw."""
-    if curve is None:
-        return False
-    axes.plot(curve.steps, mean(curve.values), marker="." if len(curve.steps) < 15 else "", **style)
-    if band and (bounds := interval(mean, curve.values)):
-        seen = axes.dataLim.frozen()  # the seeds set the limits, as an interval may be far wider
-        axes.fill_between(curve.steps, *bounds, color=style["color"], alpha=0.2, linewidth=0)
-        axes.dataLim.set(seen)
-        seeds = curve.values.mean(axis=-1)
-        axes.update_datalim([(curve.steps[0], seeds.min()), (curve.steps[0], seeds.max())])
+def steps_axis(axes: Axes) -> None:
     axes.grid(True)
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    return True
 
 
-def method_styles(comparison: Comparison) -> dict[str, Style]:
-    looks = cycle(product(_DASHES, LINE_COLOURS))
-    return {
-        method: {"color": colour, "linestyle": dashes}
-        for method, (dashes, colour) in zip(comparison.methods, looks, strict=False)
-    }
+def short(name: str, most: int = 44) -> str:
+    """Without its middle, if it is too long. Maths is never cut."""
+    if len(name) <= most or has_math(name):
+        return name
+    return f"{name[: most // 2]}…{name[most // 2 + 1 - most :]}"
 
 
-def new_figure(height: float, legend_entries: int) -> Figure:
-    return Figure((_WIDTH, height + 0.2 * math.ceil(legend_entries / 3)), layout="constrained")
+def folded(name: str, width: int = 20) -> str:
+    return name if has_math(name) else textwrap.fill(short(name, 3 * width), width)
 
 
-def with_legend(figure: Figure, entries: dict[str, Style]) -> Figure | None:
-    """The figure with a legend above it, or None if nothing was drawn."""
-    if not entries:
-        return None
-    labels = [short(name) for name in entries]
-    columns = max(1, 140 // (max(map(len, labels)) + 7))
-    handles = [Line2D([], [], **style) for style in entries.values()]
-    figure.legend(handles, labels, loc="outside upper center", ncols=columns)
-    return figure
-
-
-def _stamp(figure: Figure, scale: str) -> None:
-    figure.supxlabel(textwrap.fill(scale, 170), x=0.995, ha="right", fontsize=7.5, color="#666666")
-
-
-def short(name: str) -> str:
-    return name if len(name) <= 44 else f"{name[:24]}…{name[-19:]}"
-
-
-def bars(
-    rows: Sequence[tuple[str, str]], panels: int, sample: Callable[[int, int], Sample | None]
-) -> tuple[Figure, list[Axes]]:
-    """Panels of bars with their intervals and seeds, for rows of a label and an encoder."""
-    figure = new_figure(1.3 + (0.3 if len(rows) < 30 else 0.2) * len(rows), 1)
-    all_axes = list(figure.subplots(1, panels, sharey=True, squeeze=False)[0])
-    for panel, axes in enumerate(all_axes):
-        axes.use_sticky_edges = False  # so that a line at 0 stands clear of the axis
-        for row, (_, encoder) in enumerate(rows):
-            if (found := sample(row, panel)) is None:
-                continue
-            axes.barh(row, mean(found), 0.66, color=ENCODER_COLOURS.get(encoder, GREY), alpha=0.7)
-            if bounds := interval(mean, found):
-                axes.add_artist(Line2D(bounds, [row, row], color="black", linewidth=1))  # no limits
-            spread = np.linspace(-0.2, 0.2, len(found)) if len(found) > 1 else np.zeros(1)
-            axes.plot(found.mean(axis=1), row + spread, **SEED_STYLE)
-        axes.margins(x=0.08)
-        axes.grid(axis="x")
-        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    labels = [label for label, _ in rows]
-    all_axes[0].set(yticks=range(len(rows)), yticklabels=labels, ylim=(len(rows) - 0.4, -0.6))
-    return figure, all_axes
-
-
-def mark_correlation_shift(axes: Axes, comparison: Comparison, task: str) -> dict[str, Style]:
-    """Draw a line at each step at which training moved to the test split, and give its entry."""
-    steps = {comparison.correlation_shift(method, task) for method in comparison.methods} - {None}
-    style: Style = {"color": "#555555", "linestyle": ":", "linewidth": 1.2}
-    for step in filter(None, steps):
-        axes.axvline(step, **style)
-    return {"the shift": style} if steps else {}
+def _ends(bounds: tuple[Any, Any] | None) -> dict[str, Any]:
+    return dict(zip(("low", "high"), bounds, strict=True)) if bounds else {}

@@ -1,6 +1,10 @@
 """What the page's words mean, for a reader who has seen neither paper."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from repscope.analysis.statistics import SIGNIFICANCE
+from repscope.report.data.comparison import Comparison
 
 
 class Meaning(NamedTuple):
@@ -61,3 +65,19 @@ FLAGS = {
         "serial rows: following on in time passes for information, without groups",
     ),
 }
+
+
+def describe_test(comparison: Comparison) -> str:
+    """The test behind every claim, with its correction where there is one."""
+    test = (
+        "a paired t-test over seeds" if comparison.manifest.test == "paired" else "Welch's t-test"
+    )
+    tests = len(comparison.baselines)
+    return f"{test} at p < {SIGNIFICANCE}" + f", after Holm's correction for {tests} methods" * (
+        tests > 1
+    )
+
+
+def joined(items: Iterable[str]) -> str:
+    *rest, last = list(items) or [""]
+    return f"{', '.join(rest)} and {last}" if rest else last

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from repscope.analysis.statistics import Sample, percent_change
-from repscope.report.data.comparison import ROLES, Comparison, Contrast, contrasts
+from repscope.report.data.comparison import ROLES, Comparison
+from repscope.report.data.contrasts import Contrast, contrasts
 from repscope.report.sections.cells import MISSING, Cell, Table, mean_and_error, with_interval
 from repscope.report.sections.tables import ERRORS
 from repscope.settings import Settings
@@ -48,6 +49,10 @@ def published_tables(comparison: Comparison) -> list[Table]:
     if (path := PUBLISHED.get(comparison.manifest.published or "")) is None:
         return []
     entries = tomllib.loads(path.read_text("utf-8"))["tables"]
+    labels = comparison.manifest.labels
+    for entry in entries:
+        entry["against"] = [labels.get(method, method) for method in entry["against"]]
+        entry["rows"] = {labels.get(method, method): row for method, row in entry["rows"].items()}
     return [_table(comparison, PaperTable(**entry)) for entry in entries]
 
 
@@ -78,7 +83,10 @@ def _table(comparison: Comparison, paper: PaperTable) -> Table:
     note = (
         f"Each measured number is followed by the published one. {'' if paper.change else ERRORS} "
     )
-    note += f"Bold with * differs significantly from its base ({', '.join(paper.against)}). "
+    note += (
+        f"Bold with * differs from its base ({', '.join(paper.against)}) by Welch's t-test at "
+        "p < 0.05, after Holm's correction across methods. "
+    )
     note += f"† Not comparable: {'; '.join(limits)}." if limits else ""
     return Table(paper.name, paper.title, header, rows if shown else [], " ".join(note.split()))
 

@@ -2,49 +2,40 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import cycle, product
+from itertools import product
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from repscope.analysis.metrics import METRICS
-from repscope.analysis.statistics import Sample, interval, mean
+from repscope.analysis.statistics import Sample, mean
 from repscope.envs.contract import SPLITS
 from repscope.report.data.comparison import ROLES, Comparison
-from repscope.report.sections.drawing import (
-    LINE_COLOURS,
-    Drawing,
-    Style,
-    new_figure,
-    short,
-    with_legend,
-)
-from repscope.report.sections.figures import title_metric
+from repscope.report.sections.colours import DASHES, Style, sweep_colour
+from repscope.report.sections.drawing import Chart, Drawing, folded, short
 from repscope.report.sections.glossary import SCORE_NAMES
+from repscope.report.sections.metric_figures import metric_title
 from repscope.settings import show_value, whole_number, with_commas
 
 Line = list[tuple[Any, str]]
 """Values of one key, each with its method. A method that is not swept over the key has None."""
 
 
-def _scores(comparison: Comparison) -> Figure | None:
+def _scores(comparison: Comparison) -> Chart | None:
     if not (keys := _lines(comparison)):
         return None
-    styles = _styles(keys)
-    figure = new_figure(0.4 + 2.6 * len(keys), len(styles))
-    panels = figure.subplots(len(keys), len(SPLITS), sharey=True, squeeze=False)
-    for row, (key, lines) in zip(panels, keys.items(), strict=True):
-        row[0].set(ylabel=SCORE_NAMES[comparison.normalisation])
-        for axes, split in zip(row, SPLITS, strict=True):
-            _draw(axes, key, lines, styles, partial(comparison.scores, split=split))
-            axes.set(title=f"{split} split")
-    return with_legend(figure, styles)
+    chart, score = Chart(comparison), SCORE_NAMES[comparison.normalisation]
+    chart.key, cases = _styles(comparison, keys), list(product(keys, SPLITS))
+    panels = chart.panels(len(cases), 1.9, most=len(SPLITS), sharey=True)
+    for axes, (key, split) in zip(panels, cases, strict=True):
+        _draw(chart, axes, key, keys[key], partial(comparison.scores, split=split), split=split)
+        axes.set(title=f"{split} split", ylabel=score * (split == SPLITS[0]))
+    return chart.finish(f"The {score} against the swept value.", _marks(keys))
 
 
-def _information(comparison: Comparison) -> Figure | None:
+def _information(comparison: Comparison) -> Chart | None:
     if not (keys := _lines(comparison)) or not comparison.reference_method:
         return None
 
@@ -53,16 +44,20 @@ def _information(comparison: Comparison) -> Figure | None:
         return comparison.sample(method, quantity)
 
     shared = all("shared" in comparison.encoders(method) for method in comparison.methods)
-    rows, styles = list(product(keys, ("shared",) if shared else ROLES)), _styles(keys)
-    figure = new_figure(0.7 + 2.1 * len(rows), len(styles))
-    panels = figure.subplots(len(rows), len(METRICS), sharey="col", squeeze=False)
-    for row, (key, role) in zip(panels, rows, strict=True):
-        row[0].set(ylabel=f"{role} encoder's nats")
-        for axes, metric in zip(row, METRICS, strict=True):
-            _draw(axes, key, keys[key], styles, partial(nats, role, metric))
-    for axes, metric in zip(panels[0], METRICS, strict=True):
-        title_metric(axes, metric)
-    return with_legend(figure, styles)
+    cases, chart = list(product(keys, ("shared",) if shared else ROLES, METRICS)), Chart(comparison)
+    chart.key = _styles(comparison, keys)
+    for axes, (key, role, metric) in zip(chart.panels(len(cases), 1.8), cases, strict=True):
+        _draw(chart, axes, key, keys[key], partial(nats, role, metric), encoder=role, metric=metric)
+        axes.set(title=metric_title(metric), ylabel=f"{role}: nats" * (metric == METRICS[0]))
+    source = "probes" if comparison.lead else "neighbours"
+    return chart.finish(
+        f"What the encoders hold against the swept value, by {source}.", _marks(keys)
+    )
+
+
+def _marks(keys: dict[str, dict[str, Line]]) -> str:
+    level = any(line[0][0] is None for lines in keys.values() for line in lines.values())
+    return "Dots are single seeds." + " A level line is a method that was not swept." * level
 
 
 def _lines(comparison: Comparison) -> dict[str, dict[str, Line]]:
@@ -80,41 +75,56 @@ def _lines(comparison: Comparison) -> dict[str, dict[str, Line]]:
     return found
 
 
-def _styles(keys: dict[str, dict[str, Line]]) -> dict[str, Style]:
-    looks = cycle(product("osD^v", LINE_COLOURS))
-    lines = {label: line for each in keys.values() for label, line in each.items()}
-    return {
-        label: {"color": colour, "marker": marker, "markersize": 4}
-        | ({"marker": "", "linestyle": "--"} if line[0][0] is None else {})
-        for (label, line), (marker, colour) in zip(lines.items(), looks, strict=False)
-    }
+def _styles(comparison: Comparison, keys: dict[str, dict[str, Line]]) -> dict[str, Style]:
+    """A method's lines have its colour, and differ in their markers."""
+    styles: dict[str, Style] = {}
+    for label, line in {k: v for lines in keys.values() for k, v in lines.items()}.items():
+        colour = sweep_colour(comparison, line[0][1])
+        place = sum(style["color"] == colour for style in styles.values())
+        marker = "osD^v<>"[place % 7] * (line[0][0] is not None)
+        dashes = DASHES[(place + (not marker)) % len(DASHES)]
+        styles[label] = {"color": colour, "marker": marker, "markersize": 3, "linestyle": dashes}
+    return styles
 
 
 def _draw(
+    chart: Chart,
     axes: Axes,
     key: str,
     lines: dict[str, Line],
-    styles: dict[str, Style],
     sample: Callable[[str], Sample | None],
+    **about: str,
 ) -> None:
     swept = [value for line in lines.values() for value, _ in line if value is not None]
     places = _place_values(axes, swept)
     for label, line in lines.items():
-        style, colour = styles[label], styles[label]["color"]
-        found = [(value, each) for value, method in line if (each := sample(method)) is not None]
-        if found and found[0][0] is None:
-            axes.axhline(float(mean(found[0][1])), color=colour, linestyle="--")
-            continue
-        found = sorted(((places[_shown(value)], each) for value, each in found), key=lambda p: p[0])
-        axes.plot([x for x, _ in found], [mean(each) for _, each in found], **style)
-        for x, each in found:
-            axes.plot(
-                [x] * len(each), each.mean(axis=1), ".", color=colour, markersize=3, alpha=0.6
-            )
-            if bounds := interval(mean, each):
-                axes.add_artist(Line2D([x, x], bounds, color=colour, linewidth=1, alpha=0.6))
+        style, points = chart.key[label], []
+        for value, method in line:
+            if (found := sample(method)) is None:
+                continue
+            shown = None if value is None else _shown(value)
+            bounds = chart.estimate(found, line=label, **about, key=key, value=shown)
+            if shown is None:
+                axes.axhline(mean(found), **style)
+                continue
+            points.append((x := places[shown], mean(found)))
+            faint: Style = {
+                "color": style["color"],
+                "alpha": 0.6,
+                "linewidth": 0.8,
+                "markersize": 2,
+            }
+            axes.plot([x] * len(found), found.mean(axis=1), ".", **faint)
+            if bounds:
+                axes.add_artist(Line2D([x, x], bounds, **faint))
+        axes.plot(*zip(*sorted(points), strict=True), **style)
     axes.grid(True)
-    axes.set(xlabel=short(key))
+    axes.set(xlabel=folded(key, int(_room(axes))))
+
+
+def _room(axes: Axes) -> float:
+    """Roughly, in characters."""
+    return 12 * axes.figure.bbox.width / axes.figure.dpi / axes.get_gridspec().ncols  # type: ignore[union-attr]
 
 
 def _place_values(axes: Axes, values: Sequence[Any]) -> dict[str, float]:
@@ -129,10 +139,10 @@ def _place_values(axes: Axes, values: Sequence[Any]) -> dict[str, float]:
         elif wide and numbers.min() == 0:
             axes.set_xscale("symlog", linthresh=numbers[numbers > 0].min())
         places = dict(zip(by_label, numbers, strict=True))
-    axes.set_xticks(list(places.values()), [short(each) for each in places])
+    axes.set_xticks(list(places.values()), [short(each, 16) for each in places])
     axes.minorticks_off()
-    if sum(map(len, places)) > 120 / axes.get_gridspec().ncols - 3 * len(places):  # type: ignore[union-attr]
-        axes.tick_params(axis="x", labelrotation=45)
+    if sum(map(len, places)) > _room(axes) - 3 * len(places):
+        axes.tick_params(axis="x", labelrotation=90)
     return places
 
 

@@ -8,21 +8,49 @@ from repscope.analysis.statistics import (
     percent_change,
     probability_of_improvement,
 )
-from repscope.report.data.comparison import ROLES, Comparison, Contrast
+from repscope.analysis.t_tests import POWER
+from repscope.report.data.comparison import ROLES, Comparison
+from repscope.report.data.contrasts import Contrast
 from repscope.report.sections.cells import (
     MISSING,
     Cell,
     Table,
     count,
+    difference,
     mean_and_error,
     p_value,
+    seeds_needed,
     with_interval,
 )
-from repscope.report.sections.glossary import FLAGS, SCORE_MEANINGS, SCORE_NAMES
+from repscope.report.sections.glossary import FLAGS, SCORE_MEANINGS, SCORE_NAMES, describe_test
 from repscope.settings import show_value
 
 REFERENCES = ("untrained", "observation", "optimal_actor", "optimal_critic")
 ERRORS = "Mean ± standard error over seeds."
+
+
+def differences_table(comparison: Comparison) -> Table:
+    """Each method against its baseline, in test score and in generalisation gap."""
+    score, rows = SCORE_NAMES[comparison.normalisation], []
+    for split, quantity in (("test", f"test {score}"), ("gap", "gap")):
+        contrasts = comparison.score_contrasts(split)
+        rows += [
+            [Cell(quantity), Cell(method)]
+            + [mean_and_error(side, 3) for side in (each.sample, each.other)]
+            + [difference(each), p_value(each), seeds_needed(each, len(contrasts))]
+            for method, each in contrasts.items()
+        ]
+    note = (
+        f"Each method against {comparison.against}. The gap is the training {score} less the test "
+        f"{score}"
+        + ", both over the baseline's training mean"
+        * (comparison.normalisation == "baseline")
+        + f". {ERRORS} Bold is significant by {describe_test(comparison)}. Brackets hold that "
+        "test's 95% interval, uncorrected. The seeds needed, for each method, would find a "
+        f"difference of this size at this spread {POWER:.0%} of the time."
+    )
+    header = ["quantity", "method", "mean", "baseline", "difference", "p", "seeds needed"]
+    return Table("differences", "Differences from the baseline", header, rows, note)
 
 
 def returns_table(comparison: Comparison) -> Table:
@@ -45,15 +73,19 @@ def returns_table(comparison: Comparison) -> Table:
             ]
         )
     header = ["method", "seeds", f"train {score}", f"test {score}", "test IQM", "P(better)", "p"]
-    unseen = "Test levels were never trained on."
+    unseen = "The test split was never trained on."
     if comparison.shifted:
         unseen = "These are zero-shot: taken at the shift, before any training on the test split."
     note = (
         f"{SCORE_MEANINGS[comparison.normalisation]} {unseen} {ERRORS} "
-        "IQM is the mean of the middle half of the runs. P(better) is the chance that a run beats "
-        f"one of {comparison.against} on test levels, and p tests the same pair's means. "
-        "Brackets hold 95% intervals."
+        "IQM is the mean of the middle half of the runs, with its 95% bootstrap interval."
     )
+    if contrasts:
+        note += (
+            f" P(better) is the chance that a run beats one of {comparison.against} on the test "
+            f"split, with Newcombe's 95% interval. Bold is significant by "
+            f"{describe_test(comparison)}."
+        )
     return Table("returns", "Returns", header, rows, note, brief=4)
 
 
@@ -73,8 +105,8 @@ def changes_table(comparison: Comparison, kind: str = "") -> Table:
     note = (
         "Level, value, inverse and forward are what an encoder holds about the level, the return "
         "to come, the action taken and the next step. Each is given as a change from "
-        f"{comparison.against}, with its 95% interval. Bold with * is significant. "
-        "It is n/a where the baseline shows no information."
+        f"{comparison.against}, with its 95% bootstrap interval. Bold with * is significant by "
+        f"{describe_test(comparison)}. It is n/a where the baseline shows no information."
     )
     name, source = ("probe-changes", "probes") if kind else ("changes", "neighbours")
     header = ["method", "encoder", *METRICS]
@@ -221,7 +253,7 @@ def unfinished_table(comparison: Comparison) -> Table:
     ]
     header = ["method", "task", "seed", "state", "steps", "error"]
     note = "No number on this page stands in for their missing results."
-    return Table("unfinished", "Runs that are not finished", header, rows, note)
+    return Table("unfinished", "Runs that are not finished", header, rows, note, keys=3)
 
 
 def settings_table(comparison: Comparison) -> Table:
@@ -232,7 +264,7 @@ def settings_table(comparison: Comparison) -> Table:
     rows = [("(all)", key, value) for key, value in common.items()]
     rows += [(m, k, v) for m, own in keys.items() for k, v in own.items() if k not in common]
     cells = [[Cell(method), Cell(key), Cell(show_value(value))] for method, key, value in rows]
-    return Table("settings", "Configuration", ["method", "key", "value"], cells)
+    return Table("settings", "Configuration", ["method", "key", "value"], cells, keys=2)
 
 
 def series(comparison: Comparison, references: tuple[str, ...]) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,101 @@
+"""A figure as SVG and PDF, at the size at which it will be printed."""
+
+import io
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib import style
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.mathtext import MathTextParser
+from matplotlib.text import Text
+
+from repscope.report.data.comparison import Comparison
+from repscope.report.data.labels import has_math, rendered
+from repscope.report.sections.drawing import Chart, Drawing
+
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "text.usetex": False,
+    "font.size": 7,
+    "axes.titlesize": 7.5,
+    "figure.labelsize": 7,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "lines.linewidth": 1.1,
+    "lines.markersize": 4,
+    "grid.color": "#e6e6e6",
+    "grid.linewidth": 0.6,
+    "legend.frameon": False,
+    "legend.columnspacing": 1.2,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "repscope",
+}
+
+
+@dataclass(frozen=True)
+class Drawn:
+    svg: bytes
+    pdf: bytes
+    caption: str
+    rows: list[dict[str, Any]]
+
+
+def draw_all(
+    comparison: Comparison, figures: Mapping[str, Drawing], width: float
+) -> dict[str, Drawn]:
+    """Those of the figures that these runs have data for, by name."""
+    smoke, images = any(run.scale == "smoke" for run in comparison.scored.values()), {}
+    with _style(width):
+        for name, drawing in figures.items():
+            if chart := drawing(comparison):
+                _set_math(chart)
+                if smoke:
+                    chart.text(
+                        0.5, 0.5, "smoke scale", size=26, alpha=0.15, ha="center", va="center"
+                    )
+                svg, pdf = io.BytesIO(), io.BytesIO()
+                chart.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+                chart.set_layout_engine("none")
+                chart.savefig(svg, format="svg", metadata={"Date": None})
+                images[name] = Drawn(svg.getvalue(), pdf.getvalue(), chart.caption, chart.rows)
+    return images
+
+
+def formula_svg(formula: str) -> tuple[bytes, float, float]:
+    """With its height, and how far it reaches below the line, in ems."""
+    with _style(1):
+        font, svg = FontProperties(size=10), io.BytesIO()
+        width, height, depth, *_ = MathTextParser("path").parse(f"${formula}$", prop=font)
+        figure = Figure((width / 72, height / 72))
+        figure.text(0, depth / height, f"${formula}$", fontproperties=font, parse_math=True)
+        figure.savefig(svg, format="svg", transparent=True, metadata={"Date": None})
+    return svg.getvalue(), height / 10, depth / 10
+
+
+@contextmanager
+def _style(width: float) -> Iterator[None]:
+    """The user's own Matplotlib settings do not reach the report."""
+    settings = {"figure.figsize": (width, 2)}
+    with style.context(["default", _STYLE, settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def _set_math(chart: Chart) -> None:
+    """Maths is off for every text but those that hold a formula."""
+
+    def source(text: Text) -> str:
+        return rendered(text.get_text(), lambda words: words.replace("$", r"\$"), "${}$".format)
+
+    for axis in (each for axes in chart.axes for each in (axes.xaxis, axes.yaxis)):
+        if any(has_math(label.get_text()) for label in axis.get_ticklabels()):
+            axis.set_ticklabels([source(label) for label in axis.get_ticklabels()], parse_math=True)
+    for text in chart.findobj(Text):
+        if has_math(text.get_text()):
+            text.set(text=source(text), parse_math=True)

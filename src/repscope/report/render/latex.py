@@ -1,0 +1,163 @@
+"""Tables and figures for a LaTeX document that loads booktabs and graphicx.
+
+Whatever a user named a method, it stays text. A table is fitted to its width from an estimate of
+each cell's, in Computer Modern, which is wider than Times.
+"""
+
+import re
+from collections.abc import Iterator
+
+from repscope.report.data.labels import as_text, has_math, rendered
+from repscope.report.sections.cells import Cell, Table
+
+_GREEK = "alpha beta gamma delta epsilon lambda mu rho sigma tau phi"
+_SYMBOLS = {"±": r"\pm", "−": "-", "′": "'", "²": "^2", "·": r"\cdot", "×": r"\times"}
+_SYMBOLS |= {
+    letter: f"\\{name}" for letter, name in zip("αβγδελμρστφ", _GREEK.split(), strict=True)
+}
+_ESCAPES = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: "{" + character + "}" for character in "[]*`"}
+    | {character: f"${symbol}$" for character, symbol in _SYMBOLS.items()}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+_NARROW, _WIDE = " .,:;[]()|!'-_fijlrt", "mw%+−±<=>@×&#—…"
+_POINTS_AN_INCH, _PADDING = 72.27, 3
+_MOST_LINES = 48
+"""In one float, which must fit a page."""
+
+
+def table_latex(table: Table, scale: str, width: float) -> str:
+    """At 8 pt, or 7. Then long words wrap; then the columns go into blocks, one below another."""
+    columns = list(zip(*table.rows, strict=True))
+    words = [all(cell.numbers is None for cell in column) for column in columns]
+    keys = table.keys or max(1, [*words, False].index(False))
+    for size in (8, 7):
+        room, gap = width * _POINTS_AN_INCH / size, 2 * _PADDING / size
+        widths = [
+            max(*map(_ems, column), *(_ems(Cell(word)) for word in name.split()))
+            for name, column in zip(table.header, columns, strict=True)
+        ]
+        if sum(widths) + gap * len(widths) <= room:
+            break
+    else:
+        widths = _narrowed(widths, words, keys, room - gap * (keys + 1), gap)
+    floats: list[list[str]] = []
+    lines = float(_MOST_LINES)
+    for block in _blocks(widths, keys, room, gap):
+        for rows, height in _pages(table.rows, {index: widths[index] for index in block}):
+            if (lines := lines + height) > _MOST_LINES:
+                floats.append([])
+                lines = height
+            floats[-1].append(_tabular(table.header, rows, {i: widths[i] for i in block}, words))
+    caption = _escaped(f"{table.title}; {scale}. {table.note}".strip())
+    heads = [rf"\caption{{{caption}}}\label{{tab:{table.name}}}"]
+    heads += [r"\addtocounter{table}{-1}\caption{Continued.}"] * (len(floats) - 1)
+    font = rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{_PADDING}pt}}"
+    return "".join(
+        "\n".join([r"\begin{table}", r"\centering", head, font, *tabulars, "\\end{table}\n"])
+        for head, tabulars in zip(heads, floats, strict=True)
+    )
+
+
+def figure_latex(name: str, caption: str) -> str:
+    """The PDF is included at its own size, and is looked for along `\\graphicspath`."""
+    label = rf"\caption{{{_escaped(caption)}}}\label{{fig:{name}}}"
+    lines = r"\begin{figure}", r"\centering", rf"\includegraphics{{{name}.pdf}}", label
+    return "\n".join([*lines, "\\end{figure}\n"])
+
+
+def _narrowed(
+    widths: list[float], words: list[bool], keys: int, room: float, gap: float
+) -> list[float]:
+    """The columns that name a row get at most half the room, and any other what they leave."""
+    cap = room
+    while sum(min(each, cap) for each in widths[:keys]) > room / 2:
+        cap *= 0.95
+    named = [min(each, cap) for each in widths[:keys]]
+    left = room - sum(named)
+    numbers = sum(
+        w + gap for w, wordy in zip(widths[keys:], words[keys:], strict=True) if not wordy
+    )
+    prose = (left - numbers) / max(1, sum(words[keys:])) - gap
+    limits = [max(prose, left / 3) if wordy else left for wordy in words[keys:]]
+    return named + list(map(min, widths[keys:], limits))
+
+
+def _blocks(widths: list[float], keys: int, room: float, gap: float) -> Iterator[list[int]]:
+    """The columns of each block. All have those that name a row."""
+    block = list(range(keys))
+    for index in range(keys, len(widths)):
+        if len(block) > keys and sum(widths[i] + gap for i in (*block, index)) > room + 1e-6:
+            yield block
+            block = list(range(keys))
+        block.append(index)
+    yield block
+
+
+def _pages(
+    rows: list[list[Cell]], widths: dict[int, float]
+) -> Iterator[tuple[list[list[Cell]], float]]:
+    """The rows in runs that fit a page, each with about how many lines it takes."""
+    page, height = list[list[Cell]](), 4.0
+    for row in rows:
+        own = max(-(-_ems(row[index]) // width) for index, width in widths.items())
+        if page and height + own > _MOST_LINES:
+            yield page, height
+            page, height = [], 4.0
+        page, height = [*page, row], height + own
+    yield page, height
+
+
+def _tabular(
+    header: list[str], rows: list[list[Cell]], widths: dict[int, float], words: list[bool]
+) -> str:
+    def line(cells: list[Cell], anchor: str) -> str:
+        return " & ".join(_cell(cells[i], w, words[i], anchor) for i, w in widths.items()) + r" \\"
+
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{''.join('l' if words[i] else 'r' for i in widths)}}}",
+            r"\toprule",
+            line([Cell(name) for name in header], "b"),
+            r"\midrule",
+            *(line(row, "t") for row in rows),
+            r"\bottomrule",
+            r"\end{tabular}\par\medskip",
+        ]
+    )
+
+
+def _cell(cell: Cell, width: float, left: bool, anchor: str) -> str:
+    wraps = _ems(cell) > width
+    text = _escaped(cell.typeset, breakable=width if wraps else None)
+    text = rf"\textbf{{{text}}}" if cell.strong else text
+    ragged = r"\raggedright" if left else r"\raggedleft"
+    return rf"\parbox[{anchor}]{{{width:.2f}em}}{{{ragged} {text}\strut}}" if wraps else text
+
+
+def _escaped(text: str, breakable: float | None = None) -> str:
+    """A word that is wider than `breakable` may break anywhere."""
+
+    def word(match: re.Match[str]) -> str:
+        joint = r"\allowbreak{}" * bool(breakable and _ems(Cell(match[0])) > breakable)
+        return joint.join(each.translate(_ESCAPES) for each in match[0]).replace("--", "-{}-")
+
+    return rendered(
+        text, lambda words: re.sub(r"\S+", word, words.replace("\n", " ")), "${}$".format
+    )
+
+
+def _ems(cell: Cell) -> float:
+    text = (
+        re.sub(r"\\[a-zA-Z]+", "w", as_text(cell.typeset)) if has_math(cell.text) else cell.typeset
+    )
+    ems = sum(0.42 if c in _NARROW else 0.93 if c in _WIDE or c.isupper() else 0.6 for c in text)
+    return ems * (1.15 if cell.strong else 1)
