@@ -3,13 +3,13 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
-TEST_TOOLS := ale-py hypothesis minigrid opencv-python-headless playwright pytest stable-baselines3
+TEST_TOOLS := ale-py hypothesis ipykernel jupytext minigrid nbclient opencv-python-headless playwright pytest stable-baselines3
 # On Python 3.13 the control extra leaves this out. The README says why.
 DM_CONTROL := --no-deps dm_control
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test test-slow test-brax test-lowest test-newest test-versions test-kills test-ray test-slurm bench gpu-check lint format
+.PHONY: demo test test-slow test-brax test-lowest test-newest test-versions test-kills test-release docs test-ray test-slurm bench gpu-check lint format
 
 demo: .venv/core-installed
 	$(BIN)/repscope demo
@@ -46,6 +46,12 @@ gpu-check: .venv/dev-installed
 
 test-kills: .venv/dev-installed
 	$(BIN)/pytest -m kills tests/runs tests/studies
+
+test-release: .venv/dev-installed
+	$(BIN)/pytest -m release
+
+docs: .venv/dev-installed
+	$(BIN)/mkdocs build --strict
 
 test-ray: .venv/dev-installed
 	tests/clusters/isolated $(BIN)/pytest -m ray tests/clusters

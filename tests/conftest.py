@@ -48,3 +48,9 @@ def float64(monkeypatch):
     torch.set_default_dtype(torch.float64)
     yield
     torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For tests of a report's words, as drawing takes nearly all of its time."""
+    monkeypatch.setattr("repscope.report.render.page.draw_all", lambda *_: {})

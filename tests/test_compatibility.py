@@ -28,7 +28,7 @@ from tests.folders import ROOT
 FIXTURES = ROOT / "tests/fixtures"
 NAMED = (
     r"(encoders|derived|optimal|scenarios|colour|variant|geometry|points|variance"
-    r"|(cka|layers|targets)(\.\*)?)$"
+    r"|(cka|layers|targets)(\.\*)?|by_episode|moves)$"
 )
 RUNS = [
     "assembly actor.objectives=mico,dynamics,advantage,drac measurement.interval=256",

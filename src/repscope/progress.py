@@ -1,21 +1,25 @@
-"""Progress on standard error: a bar on a terminal, plain lines in a log."""
+"""Progress: a bar on a terminal or in a notebook, and plain lines on standard error in a log."""
 
+import html
 import sys
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
+from importlib import import_module
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-_SECONDS_BETWEEN_LINES = 30.0
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_DISPLAYS = 30.0, 0.5
 _MARKS = 200
 T = TypeVar("T")
+_Show = Callable[[int, str], None]
+"""Given the units done, and those in words."""
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
 
 
@@ -33,15 +37,13 @@ def say_once(message: str) -> None:
 class Task:
     """How far a piece of work has come. Made by `progress`."""
 
-    def __init__(self, name: str, total: int, unit: str, done: int, bar: Progress | None) -> None:
-        self._name, self._total, self._unit, self._bar = name, total, unit, bar
+    def __init__(self, total: int, unit: str, done: int, show: _Show, pause: float) -> None:
+        self._total, self._unit, self._show, self._pause = total, unit, show, pause
         self._done = done
         self._started = self._printed = time.monotonic()
         self._marks = deque([(self._started, done)])
         """Times and counts since about halfway, so that a slow or a quick start fades out."""
         self._note = ""
-        if bar:
-            self.id = bar.add_task(name, total=total, completed=done, status="")
 
     def advance(self, amount: int = 1) -> None:
         """Count `amount` more units as done."""
@@ -58,11 +60,9 @@ class Task:
         while len(marks) > 1 and now - marks[1][0] >= elapsed / 2:
             marks.popleft()
         self._note = self._note if note is None else note
-        if self._bar:
-            self._bar.update(self.id, completed=self._done, status=self._status(now))
-        elif now - self._printed >= _SECONDS_BETWEEN_LINES:
+        if now - self._printed >= self._pause:
             self._printed = now
-            say(f"{self._name}: {self._status(now)}")
+            self._show(self._done, self._status(now))
 
     def _status(self, now: float) -> str:
         parts, (then, before) = [f"{self._done:,}/{self._total:,} {self._unit}"], self._marks[0]
@@ -76,15 +76,16 @@ class Task:
 @contextmanager
 def progress(name: str, total: int, unit: str, *, done: int = 0) -> Iterator[Task]:
     """Show the rate and the time left of the work in the block. Quick work leaves no trace."""
-    if not sys.stderr.isatty():
-        yield Task(name, total, unit, done, None)
-        return
-    with _bars() as bars:
-        task = Task(name, total, unit, done, bars)
-        try:
-            yield task
-        finally:
-            bars.remove_task(task.id)
+    if "ipykernel" in sys.modules and Console().is_jupyter:
+        with _notebook_bar(name, total) as show:
+            yield Task(total, unit, done, show, _SECONDS_BETWEEN_DISPLAYS)
+    elif sys.stderr.isatty():
+        with _terminal_bar(name, total, done) as show:
+            yield Task(total, unit, done, show, 0)
+    else:
+        yield Task(
+            total, unit, done, lambda _, text: say(f"{name}: {text}"), _SECONDS_BETWEEN_LINES
+        )
 
 
 def tracked(items: Sequence[T], name: str, unit: str) -> Iterator[T]:
@@ -93,6 +94,37 @@ def tracked(items: Sequence[T], name: str, unit: str) -> Iterator[T]:
         for item in items:
             yield item
             task.advance()
+
+
+@contextmanager
+def _notebook_bar(name: str, total: int) -> Iterator[_Show]:
+    """Plain HTML, which needs no widgets. It appears with the first update."""
+    handle, shown = import_module("IPython.display").DisplayHandle(), False
+
+    def show(done: int, status: str) -> None:
+        nonlocal shown
+        text = f"{name}: {status}"
+        bar = f'<progress value="{done}" max="{total}"></progress> {html.escape(text)}'
+        (handle.update if shown else handle.display)(
+            {"text/html": bar, "text/plain": text}, raw=True
+        )
+        shown = True
+
+    try:
+        yield show
+    finally:
+        if shown:
+            handle.update({"text/html": "", "text/plain": ""}, raw=True)
+
+
+@contextmanager
+def _terminal_bar(name: str, total: int, done: int) -> Iterator[_Show]:
+    with _bars() as bars:
+        task = bars.add_task(name, total=total, completed=done, status="")
+        try:
+            yield lambda done, status: bars.update(task, completed=done, status=status)
+        finally:
+            bars.remove_task(task)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ ENVIRONMENTS = {
     "distractors": ("distractors", {"task": "walker2d", "size": 24, "time_limit": 25}),
     "correlated": ("correlated", {"size": 24, "time_limit": 100, "correlation": 0.5}),
     "shortcut": ("shortcut", {"correlation": 0.5}),
+    "sprites": ("sprites", {"correlation": 0.5}),
     "minigrid": ("minigrid", {"task": "DoorKey-8x8-v0", "time_limit": 25}),
     "brax": ("distractors", {"physics": "brax", "size": 24, "time_limit": 25}),
 }

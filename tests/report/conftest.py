@@ -13,7 +13,11 @@ from repscope.store.manifest import Manifest, RunName, write_manifest
 def templates(tmp_path_factory):
     made = {}
     for shared in (True, False):
-        settings = {"agent.shared_encoder": shared, "measurement.interval": 128}
+        settings = {
+            "agent.shared_encoder": shared,
+            "measurement.interval": 128,
+            "evaluation.interval": 128,
+        }
         run = repscope.train(
             "assembly", settings, out=tmp_path_factory.mktemp("run"), scale="smoke"
         )
@@ -34,7 +38,7 @@ def study(tmp_path, templates):
     """Adds a method's runs: a test score for each seed, or None for one that never started."""
     folder, names = tmp_path / "étude one", []
 
-    def add(method, scores, *, shared=True, task="assembly", nats=None, probes=None):
+    def add(method, scores, *, shared=True, task="assembly", nats=None, probes=None, train=None):
         for seed, score in enumerate(scores):
             names.append(name := RunName(method, task, seed))
             if score is None:
@@ -43,9 +47,10 @@ def study(tmp_path, templates):
             config = path / "config.toml"
             config.write_text(config.read_text().replace("seed = 0", f"seed = {seed}"))
 
-            def set_scores(data, score=score):
-                for split in data["splits"].values():
-                    split.update(score=score, mean_return=10 * score)
+            def set_scores(data, score=score, seed=seed):
+                for name, split in data["splits"].items():
+                    own = train[seed] if train and name == "train" else score
+                    split.update(score=own, mean_return=10 * own)
 
             def set_nats(data, seed=seed):
                 for (encoder, metric), values in (nats or {}).items():

@@ -37,6 +37,7 @@ def make_learner(preset, keys):
         ),
         ("assembly", f"{NORMALISED} critic.objectives=ted,spr agent.anneal_steps=1000", 128),
         ("assembly", DQN, 128),
+        ("sprites", "agent.overlap=true", 46),
     ],
 )
 def test_it_resumes_exactly(tmp_path, preset, keys, half):
@@ -185,3 +186,13 @@ def test_a_rollout_is_in_order_of_time(tmp_path):
 def test_a_bad_combination_is_refused_before_any_write(cli, tmp_path, keys, message):
     status, _, error = cli("train", *keys.split(), "--scale", "smoke", "--out", tmp_path / "run")
     assert (status, message in error, (tmp_path / "run").exists()) == (2, True, False), error
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_overlapped_updates_come_before_the_step_and_are_as_many(overlap):
+    learner, seen = make_learner("shortcut", f"agent.overlap={overlap} agent.random_steps=10"), []
+    update = learner.update
+    learner.update = lambda draw: (seen.append(learner.buffer.count), update(draw))[1]
+    for _ in range(14):
+        learner.advance()
+    assert seen == [count - overlap for count in (11, 12, 13, 14)]

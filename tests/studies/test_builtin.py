@@ -124,7 +124,7 @@ SETTINGS = {
 
 
 def test_no_study_is_left_out():
-    assert set(BUILT_IN) == {*STUDIES, "encoder-swap"}
+    assert set(BUILT_IN) == {*STUDIES, "encoder-swap", "cmid-evidence"}
 
 
 @pytest.mark.parametrize("name", STUDIES)

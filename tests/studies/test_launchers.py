@@ -7,9 +7,11 @@ import sys
 
 import pytest
 
+from repscope.config.experiment import resolve
+from repscope.config.runtime import RuntimeSettings
 from repscope.machine import machine_cores
 from repscope.store.queue import write_ticket
-from repscope.studies.launchers import slurm_job
+from repscope.studies.launchers import slots, slurm_job
 from repscope.studies.launchers.on_slurm import array_limit
 from repscope.studies.plan import make_plan
 from repscope.studies.running import make_launcher
@@ -174,3 +176,19 @@ def test_a_slurm_job_goes_on_past_a_run_that_it_gives_up(tmp_path, monkeypatch):
     assert events == ["requeue"] * 3 + ["other", tmp_path]
     assert "time limit 3 times" in stuck.status().error
     assert (stuck.folder.ticket_file.read_text(), json.loads(work.read_text())) == ("", [])
+
+
+@pytest.mark.parametrize(
+    ("a_gpu", "cores", "each"), [(1, 16, 1), (3, 16, 3), (20, 16, 8), (3, 1, 1)]
+)
+def test_runs_share_gpus_as_far_as_memory_and_cores_go(monkeypatch, a_gpu, cores, each):
+    monkeypatch.setattr(slots, "machine_cores", lambda: cores)
+    monkeypatch.setattr(slots, "_gpus", lambda runtime: ["0", "1"])
+    shared = slots.share_out(100, 100, RuntimeSettings(), None, a_gpu)
+    assert [slot.gpu for slot in shared] == ["0", "1"] * each
+
+
+@pytest.mark.cuda
+def test_several_small_runs_fit_on_a_gpu():
+    keys = {"runtime.device": "cuda", "runtime.share_gpu": True}
+    assert slots.runs_a_gpu([resolve({"preset": "assembly"}, "smoke", keys).config]) > 1

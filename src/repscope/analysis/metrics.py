@@ -19,6 +19,7 @@ from repscope.analysis.latents import encode_all, named_encoders
 from repscope.analysis.layers import Layers, activations, find_layers, narrowed
 from repscope.analysis.models import Model
 from repscope.analysis.neighbour_metrics import Neighbours
+from repscope.analysis.notebook import as_table
 from repscope.analysis.probing import Prober
 from repscope.analysis.results import Derived, EstimateFields, Measurement, MetricEntry
 from repscope.analysis.rows import Rows, draw_rows
@@ -95,7 +96,7 @@ def measure(
         transitions, drawn, models, measurer.note, seed
     ):
         result["disentanglement"] = scores
-    return result
+    return as_table(result)
 
 
 def check_request(encoders: object, discount: float, **settings: int) -> None:

@@ -8,6 +8,7 @@ from repscope.analysis.latents import named_encoders
 from repscope.analysis.layers import Layers, find_layers
 from repscope.analysis.metrics import Measurer, Settings, check_request
 from repscope.analysis.models import Model
+from repscope.analysis.notebook import as_table
 from repscope.analysis.rows import Rows, draw_rows, pool_rows
 from repscope.analysis.similarity import save_similarity
 from repscope.analysis.transitions import Transitions
@@ -71,7 +72,7 @@ def compare(
     result = compare_named(runs, others, encoders or {}, settings, discount, layers, seed)
     if out is not None:
         save_similarity(Path(out), result["cka"])
-    return result
+    return as_table(result)
 
 
 def compare_named(

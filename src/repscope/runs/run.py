@@ -9,6 +9,7 @@ from typing import cast
 from torch import nn
 
 from repscope.agents.model import AgentModel, Policy
+from repscope.analysis.notebook import as_pictures, as_table, html_table
 from repscope.config import code
 from repscope.config.experiment import Experiment, describe_scale, override
 from repscope.config.keys import Override, read_overrides
@@ -39,7 +40,9 @@ from repscope.store.results import (
     RunSaliency,
     SaliencyFile,
     Stamp,
+    means,
 )
+from repscope.store.status import run_status
 from repscope.store.weights import load_weights, weights_step
 from repscope.version import VERSION
 
@@ -80,6 +83,23 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<repscope.Run {self.path}>"
+
+    def _repr_html_(self) -> str:
+        """From the files alone, so that looking at a run loads and computes nothing."""
+        config, record = self._config, self._folder.record()
+        step = weights_step(self._weights_file) if self._weights_file.exists() else 0
+        saved = run_status(self._folder).evaluation
+        rows: dict[str, object] = {
+            "folder": self.path,
+            "agent": config.label,
+            "task": config.env.task,
+            "seed": config.seed,
+            "step": f"{step:,} of {config.total_steps:,} ({record.status})",
+            "scale": describe_scale(record.scale, record.modified),
+        }
+        for name, mean in means(saved if saved and saved["step"] == step else None).items():
+            rows[name.replace("_", " ")] = f"{mean:.3f}"
+        return html_table({name: {"run": value} for name, value in rows.items()})
 
     @property
     def path(self) -> Path:
@@ -151,7 +171,7 @@ class Run:
         if result.get("generalisation") != current:
             result["generalisation"] = current
             self._save("information.json", result)
-        return result
+        return as_table(result)
 
     def saliency(self, *overrides: Override, again: bool = False) -> SaliencyFile:
         """Draw where the networks look into `saliency`, and give the numbers of `saliency.json`.
@@ -168,9 +188,8 @@ class Run:
 
         folder = self.path / "saliency" / self._stem(self._overridden(overrides, "saliency"))
         again = again or not folder.exists()
-        return cast(
-            SaliencyFile, self._result("saliency.json", "saliency", explain, overrides, again)
-        )
+        found = self._result("saliency.json", "saliency", explain, overrides, again)
+        return as_pictures(cast(SaliencyFile, found), sorted(folder.glob("*.png")))
 
     def intervene(self, erase: str, *overrides: Override, again: bool = False) -> InterventionFile:
         """The returns with one variable erased from the acting latent, as in `intervention.json`.

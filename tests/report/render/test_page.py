@@ -1,14 +1,18 @@
 import csv
 import os
+import re
 import shutil
+import subprocess
 
+import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 import repscope
 
 FIGURES = "returns", "learning", "information", "information-in-training", "observation", "markov"
-FIGURES += "probes", "similarity", "latent-map"
+FIGURES += "probes", "similarity", "latent-map", "evaluation"
+FIGURES += tuple(f"diagnostics-{number}" for number in range(1, 6))
 HOSTILE = ['<script>alert("x")</script>', "=1+1, été", r"$\input{x}_50%&#~^", "../../out"]
 
 
@@ -29,10 +33,16 @@ def test_the_files_beside_the_page_keep_names_as_text_and_state_the_scale(page):
     assert rows[0]["p"] == ""
 
     latex = (files / "returns.tex").read_text("utf-8")
-    assert r"\$\textbackslash{}input\{x\}\_50\%\&\#\textasciitilde{}\textasciicircum{} & 3" in latex
+    escaped = r"\$\textbackslash{}input\{x\}\_50\%\&\#\textasciitilde{}\textasciicircum{}"
+    assert escaped in latex.replace(r"\allowbreak{}", "")
     assert r"0.600 $\pm$ 0.058" in latex
     for table in [*files.glob("*.csv"), *files.glob("*.tex")]:
-        assert "smoke scale, modified (measurement.interval)" in table.read_text("utf-8")
+        assert "smoke scale, modified (evaluation.interval, m" in table.read_text("utf-8")
+    assert {each.name.removesuffix("-figure.csv") for each in files.glob("*-figure.csv")} == {
+        *FIGURES
+    }
+    drawn = pd.read_csv(files / "returns-figure.csv").set_index(["row", "quantity"])
+    assert drawn["mean"]["base", "test"] == pytest.approx(0.6)
     starts = {pdf.stem: pdf.read_bytes()[:5] for pdf in files.glob("*.pdf")}
     assert starts == dict.fromkeys(FIGURES, b"%PDF-")
 
@@ -47,6 +57,7 @@ def test_a_wrong_request_is_refused(cli, study):
     folder = study("base", [0.5])
     assert "must name an .html file" in cli("report", folder, "--out", folder / "study.json")[2]
     assert "Did you mean base?" in cli("report", folder, "--baseline", "bass")[2]
+    assert "is in inches" in cli("report", folder, "--width", "140")[2]
     assert "holds no runs" in cli("report", folder / "base/assembly/seed-0/snapshots")[2]
 
 
@@ -69,7 +80,7 @@ def test_in_a_browser(page, tmp_path):
         assert tab.locator("script").count() == 0
         assert tab.locator("#returns td:first-child").all_inner_texts() == ["base", *HOSTILE]
         assert tab.locator("h1").inner_text().startswith("On unseen levels")
-        assert tab.locator("h2").all_inner_texts()[:2] == ["Learning", "What the encoders hold"]
+        assert tab.locator("h2").all_inner_texts()[:2] == ["Learning", "Each seed"]
         shown = tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)")
         assert shown == [True] * (len(FIGURES) + 1)  # and the sample images
         assert not tab.locator("#settings").is_visible()
@@ -79,3 +90,31 @@ def test_in_a_browser(page, tmp_path):
             tab.set_viewport_size({"width": width, "height": 800})
             assert tab.evaluate("document.documentElement.scrollWidth") <= width
         browser.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [5.5, 3.25])
+def test_every_export_compiles_and_fits_its_width(study, width):
+    if not (shutil.which("pdflatex") or os.environ.get("CI")):
+        pytest.skip("needs LaTeX")
+    study("base", [0.5, 0.6, 0.7])
+    for name in [*HOSTILE, "svea-cmid critic.objectives.cmid.encoder_learning_rate=0.0001 WWWW"]:
+        folder = study(name, [0.1, 0.2, 0.4], shared=False)
+    page = repscope.write_report(folder, width=width, labels={"base": r"$\alpha_1$, 5%"}, math=True)
+    files = page.with_name("report_files")
+    inputs = "".join(rf"\input{{{each.name}}}\clearpage" for each in sorted(files.glob("*.tex")))
+    (files / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs,graphicx}}\setlength\textwidth{{{width}in}}"
+        rf"\setlength\textheight{{9in}}\begin{{document}}{inputs}\end{{document}}"
+    )
+    command = "pdflatex", "-halt-on-error", "-interaction=batchmode", "paper.tex"
+    status = subprocess.run(command, cwd=files, capture_output=True).returncode
+    log = (files / "paper.log").read_text("latin-1")
+    assert status == 0, log[-2000:]
+    assert not re.findall(r"Overfull.*\n.*", log)
+    table = (files / "differences.tex").read_text("utf-8")
+    assert all(
+        part in table for part in (r"\label{tab:differences}", "$-$0.367", r"$\alpha_1$, 5\%")
+    )
+    assert f"/MediaBox [ 0 0 {72 * width:g} ".encode() in (files / "probes.pdf").read_bytes()
+    assert 'class="math"' in page.read_text("utf-8")

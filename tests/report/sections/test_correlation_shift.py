@@ -41,6 +41,7 @@ def decoupling(study):
     return folder
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_published_figures_are_marked_and_not_compared_with_another_experiment(decoupling):
     actor = published_tables(compare([decoupling]))[0]
     assert actor.header[:3] == ["method", "level", "level, published†"]

@@ -1,5 +1,6 @@
 """The wording follows the data, and invents nothing."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -10,8 +11,15 @@ from scipy import stats
 import repscope
 from repscope.report.data.reading import compare
 from repscope.report.sections.caveats import caveats
+from repscope.report.sections.colours import method_styles
+from repscope.report.sections.diagnostics import worst_levels_table
 from repscope.report.sections.findings import findings
-from repscope.report.sections.tables import changes_table, information_table, returns_table
+from repscope.report.sections.tables import (
+    changes_table,
+    differences_table,
+    information_table,
+    returns_table,
+)
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import read_manifest, write_manifest
 
@@ -42,7 +50,7 @@ def texts(table):
 )
 def test_the_lead_follows_the_returns(study, base, new, lead):
     study("base", base)
-    assert findings(compare([study("new", new)]))[0] == lead
+    assert findings(compare([study("new", new)]))[0].startswith(lead)
 
 
 @pytest.mark.parametrize(("first", "second"), [("actor", "critic"), ("critic", "actor")])
@@ -95,6 +103,7 @@ def test_one_seed_gets_no_interval_and_no_test(study):
     assert "signific" not in said(folder)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_unfinished_and_failed_runs_are_listed_and_left_out(study):
     folder = study("base", [0.2, 0.4, 0.9, 0.9, None])
     RunFolder(folder / "base/assembly/seed-2").update_record(status="failed", error="it <broke>")
@@ -121,6 +130,7 @@ def test_a_study_with_nothing_finished_still_gets_a_page(study):
     assert "<img" not in page
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_missing_baseline_or_measurement_is_said(study):
     study("base", [None])
     folder = study("new", HIGH)
@@ -159,10 +169,14 @@ def test_runs_whose_keys_differ_are_not_pooled(cli, study):
     assert not (folder / "report.html").exists()
 
 
-def test_a_run_measured_otherwise_is_not_pooled(study):
+def test_a_run_that_was_since_evaluated_otherwise_counts_by_the_common_settings(study):
     folder = study("base", LOW)
-    repscope.load_run(folder / "base/assembly/seed-1").measure("measurement.rows=64")
-    with pytest.raises(repscope.UserError, match=r"measurement\.rows: 128 in"):
+    run = repscope.load_run(folder / "base/assembly/seed-1")
+    latest = run.evaluate("evaluation.episodes=5")
+    assert json.loads((run.path / "evaluation.json").read_text()) == latest
+    assert compare([folder]).scores("base", "test").ravel().tolist() == LOW
+    shutil.rmtree(run.path / "results")
+    with pytest.raises(repscope.UserError, match=r"evaluation\.episodes: 4 in"):
         compare([folder])
 
 
@@ -261,3 +275,59 @@ def test_a_studys_methods_are_compared_on_request_while_they_stay_the_same(cli, 
     assert 'id="same-data"' in (folder / "report.html").read_text()
     append(folder / "new/assembly/seed-0", "[critic.objectives.mico]\n")
     assert not compare([folder]).same_data
+
+
+def test_the_headline_has_the_gap_and_the_tests_own_interval(study):
+    study("base", LOW, train=[0.2, 0.23, 0.2])
+    folder = study("new", [0.12, 0.1, 0.1], train=HIGH)
+    assert findings(compare([folder]))[0] == (
+        "On unseen levels, new does not differ significantly from base. "
+        "The generalisation gap is wider for new."
+    )
+    gaps = np.subtract(HIGH, [0.12, 0.1, 0.1]), np.subtract([0.2, 0.23, 0.2], LOW)
+    expected = stats.ttest_ind(*gaps, equal_var=False)
+    *_, change, p, needed = differences_table(compare([folder])).rows[1]
+    assert (change.numbers["low"], change.numbers["high"]) == pytest.approx(
+        expected.confidence_interval()
+    )
+    assert (p.numbers[""], needed.text) == (pytest.approx(expected.pvalue), "2")
+
+
+def test_a_paired_test_matches_seeds_by_their_numbers(study):
+    study("base", [0.1, None, 0.5, 0.9, 0.3])
+    folder = study("new", [0.15, 0.0, 0.56, 0.94, None])
+    paired = compare([folder], test="paired").score_contrasts("test")["new"]
+    assert paired.p == pytest.approx(stats.ttest_rel([0.15, 0.56, 0.94], [0.1, 0.5, 0.9]).pvalue)
+    assert "new is better" in said(folder, test="paired")
+    assert "only the seeds that both" in said(folder, test="paired")
+    assert "does not differ" in said(folder)
+
+
+def test_methods_are_chosen_ordered_and_labelled_and_keep_their_colours(study):
+    for method in ("a", "b=1", "c"):
+        folder = study(method, LOW)
+    chosen = compare([folder], methods=["c", "b=1"], labels=["b=1=x = 2"])
+    assert (chosen.methods, chosen.baselines) == (["c", "x = 2"], {"x = 2": "c"})
+    every = method_styles(compare([folder]))
+    assert list(method_styles(chosen).values()) == [every["c"], every["b=1"]]
+    for options, message in [
+        ({"labels": {"a": "c"}}, "2 methods would be called c"),
+        ({"labels": {"a": r"$\input{x}$"}, "math": True}, "cannot set the maths"),
+        ({"labels": {"a": "$5"}, "math": True}, "nothing closes"),
+        ({"labels": ["a"]}, "METHOD=TEXT"),
+        ({"methods": ["c"], "baseline": "a"}, "not among"),
+        ({"methods": ["d"]}, "no method|unknown method"),
+    ]:
+        with pytest.raises(repscope.UserError, match=message):
+            compare([folder], **options)
+
+
+def test_the_worst_levels_are_those_of_the_saved_episodes(study):
+    folder = study("base", [0.5])
+    file = folder / "base/assembly/seed-0/evaluation.json"
+    saved = json.loads(file.read_text())
+    assert len(saved["by_episode"]["test"]["returns"]) == saved["splits"]["test"]["episodes"]
+    saved["by_episode"]["test"] = {"levels": [7, 8, 7, 9], "returns": [-4, 0, 2, 5]}
+    file.write_text(json.dumps(saved))
+    worst = texts(worst_levels_table(compare([folder])))[1]
+    assert worst[3:] == ["test", "0.75", "level 7: −1; level 8: 0; level 9: 5"]

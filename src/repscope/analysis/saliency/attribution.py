@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,10 @@ class Saliency:
         return save_sheet(
             Path(path), self.observations[index], named, title, frame_channels=frame_channels
         )
+
+    def _repr_png_(self) -> bytes:
+        with TemporaryDirectory() as folder:
+            return self.save(Path(folder, "saliency.png")).read_bytes()
 
 
 def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int = 50) -> Saliency:

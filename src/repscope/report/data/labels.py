@@ -43,3 +43,10 @@ def rendered(text: str, words: Callable[[str], str], formula: Callable[[str], st
 def as_text(text: str) -> str:
     """As the user typed it."""
     return rendered(text, str, "${}$".format)
+
+
+def as_seen(text: str) -> str:
+    """About as long as it looks, with one letter for each symbol of a formula."""
+    return rendered(
+        text, str, lambda formula: "w" * len(re.findall(r"\\[a-zA-Z]+|[^{}_^ ]", formula))
+    )

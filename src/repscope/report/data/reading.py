@@ -53,7 +53,8 @@ def compare(
     if (test := test or study.test) not in _TESTS:
         raise unknown("test", test, _TESTS)
 
-    names = {m: m for m in known} | ({} if labels is None else _names(labels, known, study, math))
+    given = {} if labels is None else _names(labels, known, study, math)
+    names = {method: given.get(method, method) for method in known}
     for label, count in Counter(as_text(names[method]) for method in shown).items():
         if count > 1:
             raise UserError(f"{count} methods would be called {label}. Give each its own label.")

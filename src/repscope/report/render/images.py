@@ -54,14 +54,15 @@ def draw_all(
     with _style(width):
         for name, drawing in figures.items():
             if chart := drawing(comparison):
-                _set_math(chart)
+                if any(has_math(run.name.method) for run in comparison.runs):
+                    _set_math(chart)
                 if smoke:
                     chart.text(
                         0.5, 0.5, "smoke scale", size=26, alpha=0.15, ha="center", va="center"
                     )
                 svg, pdf = io.BytesIO(), io.BytesIO()
                 chart.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-                chart.set_layout_engine("none")
+                chart.set_layout_engine(None)
                 chart.savefig(svg, format="svg", metadata={"Date": None})
                 images[name] = Drawn(svg.getvalue(), pdf.getvalue(), chart.caption, chart.rows)
     return images

@@ -6,8 +6,9 @@ each cell's, in Computer Modern, which is wider than Times.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
-from repscope.report.data.labels import as_text, has_math, rendered
+from repscope.report.data.labels import as_seen, rendered
 from repscope.report.sections.cells import Cell, Table
 
 _GREEK = "alpha beta gamma delta epsilon lambda mu rho sigma tau phi"
@@ -30,19 +31,21 @@ _ESCAPES = str.maketrans(
 )
 _NARROW, _WIDE = " .,:;[]()|!'-_fijlrt", "mw%+−±<=>@×&#—…"
 _POINTS_AN_INCH, _PADDING = 72.27, 3
-_MOST_LINES = 48
+_MOST_LINES = 56
 """In one float, which must fit a page."""
 
 
 def table_latex(table: Table, scale: str, width: float) -> str:
-    """At 8 pt, or 7. Then long words wrap; then the columns go into blocks, one below another."""
+    """At 8 pt, or 7. Then brackets go below their numbers. Then long words wrap, and the columns go
+    into blocks, one below another.
+    """
     columns = list(zip(*table.rows, strict=True))
     words = [all(cell.numbers is None for cell in column) for column in columns]
     keys = table.keys or max(1, [*words, False].index(False))
-    for size in (8, 7):
+    for size, measure in ((8, _ems), (7, _ems), (7, _stacked_ems)):
         room, gap = width * _POINTS_AN_INCH / size, 2 * _PADDING / size
         widths = [
-            max(*map(_ems, column), *(_ems(Cell(word)) for word in name.split()))
+            max(*map(measure, column), *(_ems(Cell(word)) for word in name.split()))
             for name, column in zip(table.header, columns, strict=True)
         ]
         if sum(widths) + gap * len(widths) <= room:
@@ -58,8 +61,8 @@ def table_latex(table: Table, scale: str, width: float) -> str:
                 lines = height
             floats[-1].append(_tabular(table.header, rows, {i: widths[i] for i in block}, words))
     caption = _escaped(f"{table.title}; {scale}. {table.note}".strip())
-    heads = [rf"\caption{{{caption}}}\label{{tab:{table.name}}}"]
-    heads += [r"\addtocounter{table}{-1}\caption{Continued.}"] * (len(floats) - 1)
+    heads = [rf"\caption{{{caption}}}\label{{tab:{table.name}}}\smallskip"]
+    heads += [r"\addtocounter{table}{-1}\caption{Continued.}\smallskip"] * (len(floats) - 1)
     font = rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{_PADDING}pt}}"
     return "".join(
         "\n".join([r"\begin{table}", r"\centering", head, font, *tabulars, "\\end{table}\n"])
@@ -138,6 +141,8 @@ def _tabular(
 def _cell(cell: Cell, width: float, left: bool, anchor: str) -> str:
     wraps = _ems(cell) > width
     text = _escaped(cell.typeset, breakable=width if wraps else None)
+    if wraps and cell.numbers is not None:
+        text = re.sub(r" (?!\{\[|\()", "~", _escaped(cell.typeset))
     text = rf"\textbf{{{text}}}" if cell.strong else text
     ragged = r"\raggedright" if left else r"\raggedleft"
     return rf"\parbox[{anchor}]{{{width:.2f}em}}{{{ragged} {text}\strut}}" if wraps else text
@@ -155,9 +160,12 @@ def _escaped(text: str, breakable: float | None = None) -> str:
     )
 
 
+def _stacked_ems(cell: Cell) -> float:
+    parts = [cell.text] if cell.numbers is None else re.split(r" (?=[\[(])", cell.text)
+    return max(_ems(replace(cell, text=part)) for part in parts)
+
+
 def _ems(cell: Cell) -> float:
-    text = (
-        re.sub(r"\\[a-zA-Z]+", "w", as_text(cell.typeset)) if has_math(cell.text) else cell.typeset
-    )
+    text = as_seen(cell.typeset)
     ems = sum(0.42 if c in _NARROW else 0.93 if c in _WIDE or c.isupper() else 0.6 for c in text)
     return ems * (1.15 if cell.strong else 1)

@@ -29,6 +29,8 @@ def caveats(comparison: Comparison, stale: Mapping[RunName, str] | None = None) 
         notes.append(
             f"Left out, as the study file no longer has them: the runs of {joined(removed)}."
         )
+    if hidden := len(labels) - len({run.name.method for run in comparison.runs}):
+        notes.append(f"{hidden} of {len(labels)} methods are left out, also of Holm's correction.")
     notes += _edited_code(comparison)
     seeds = {m: len(comparison.seeds(m)) for m in comparison.methods}
     if single := [method for method, number in seeds.items() if number == 1]:

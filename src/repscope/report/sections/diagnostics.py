@@ -29,7 +29,7 @@ def worst_levels_table(comparison: Comparison) -> Table:
                 listed = [f"{value:z.3g}" for value in returns.nsmallest(shown)]
             average = Cell(f"{returns.mean():z.2f}", {"": float(returns.mean())})
             about = Cell(name.method), Cell(name.task), count(name.seed), Cell(split)
-            rows.append([*about, average, Cell("; ".join(listed))])
+            rows.append([*about, average, Cell("; ".join(listed).replace("-", "−"))])
     note = (
         "The lowest mean returns by level in the evaluation, or single returns where there is one "
         "level. Each run's evaluation.json has every episode."
@@ -74,7 +74,8 @@ def _logged(comparison: Comparison, names: list[RunName]) -> Chart | None:
         axes.yaxis.set_major_locator(MaxNLocator(3))
         axes.yaxis.set_major_formatter("{x:z.4g}")
         steps_axis(axes)
-    chart.supxlabel(STEPS)
+    chart.supxlabel(STEPS, y=0.05 / chart.get_figheight())
+    chart.fixed_margins = True
     return chart.finish(
         f"What each seed of {names[0].method} logged on {names[0].task}, averaged down to at most "
         f"{_POINTS} points."

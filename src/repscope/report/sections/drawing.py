@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from repscope.analysis.statistics import Sample, interval, mean
 from repscope.report.data.comparison import Comparison, Curve
-from repscope.report.data.labels import as_text, has_math
+from repscope.report.data.labels import as_seen, has_math
 from repscope.report.sections.colours import Style
 
 SEED_STYLE: Style = {"color": "black", "marker": "o", "markersize": 1.8, "linestyle": ""}
@@ -29,6 +29,8 @@ class Chart(Figure):
         super().__init__(layout="constrained")
         self.caption, self.rows = "", list[dict[str, Any]]()
         self.key: dict[str, Style] = {}
+        self.fixed_margins = False
+        """For many small panels, whose layout would take longer than their drawing."""
         self._comparison, self._intervals = comparison, ""
 
     def panels(
@@ -40,8 +42,9 @@ class Chart(Figure):
             columns = columns // 2
         self.set_figheight(height * (lines := math.ceil(count / columns)) + 0.1)
         grid = list(self.subplots(lines, columns, squeeze=False, **shared).flat)
-        for spare in grid[count:]:
+        for spare, above in zip(grid[count:], grid[count - columns :], strict=False):
             spare.remove()
+            above.tick_params(labelbottom=True)
         return grid[:count]
 
     def record(self, about: dict[str, Any], **columns: Any) -> None:
@@ -86,7 +89,10 @@ class Chart(Figure):
     ) -> list[Axes]:
         """A panel of bars for each quantity, with their intervals and seeds."""
         labels = [short(label, int(0.4 * self.get_figwidth() / _CHARACTER)) for label, _ in rows]
-        margin = min(_CHARACTER * max(map(len, labels)), 0.4 * self.get_figwidth()) - 1.1
+        margin = (
+            min(_CHARACTER * max(len(as_seen(each)) for each in labels), 0.4 * self.get_figwidth())
+            - 1.1
+        )
         height = 0.7 + (0.17 if len(rows) < 30 else 0.125) * len(rows)
         panels = self.panels(len(quantities), height, margin=margin, sharey=True)
         for axes, quantity in zip(panels, quantities, strict=True):
@@ -122,10 +128,16 @@ class Chart(Figure):
             names = sorted(self.key, key=lambda name: name not in self._comparison.methods)
             room = int(self.get_figwidth() / _CHARACTER)
             labels = [short(name, room - 8) for name in names]
-            columns = max(1, room // (max(len(as_text(each)) for each in labels) + 6))
+            columns = max(1, room // (max(len(as_seen(each)) for each in labels) + 6))
             handles = [Line2D([], [], **self.key[name]) for name in names]
             self.legend(handles, labels, loc="outside upper center", ncols=columns)
-            self.set_figheight(self.get_figheight() + 0.1 + 0.15 * math.ceil(len(names) / columns))
+            above = 0.1 + 0.15 * math.ceil(len(names) / columns)
+            self.set_figheight(height := self.get_figheight() + above)
+            if self.fixed_margins:
+                self.set_layout_engine(None)
+                left, right = 0.5 / self.get_figwidth(), 1 - 0.1 / self.get_figwidth()
+                top = 1 - (above + 0.3) / height
+                self.subplots_adjust(left, 0.4 / height, right, top, wspace=0.55, hspace=0.75)
         return self
 
 

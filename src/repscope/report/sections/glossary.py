@@ -45,8 +45,7 @@ MEANINGS = {
 
 SCORE_NAMES = {"range": "score", "baseline": "relative return", "raw": "return"}
 SCORE_MEANINGS = {
-    "range": "The score is the return on the task's own scale, where 1 is the best, or on "
-    "Atari a person's.",
+    "range": "The score is the return on the task's own scale, where 1 is {best}.",
     "baseline": "The relative return is the return over the baseline's mean on the same task and "
     "split.",
     "raw": "The return is the sum of an episode's rewards, not normalised.",

@@ -76,8 +76,10 @@ def returns_table(comparison: Comparison) -> Table:
     unseen = "The test split was never trained on."
     if comparison.shifted:
         unseen = "These are zero-shot: taken at the shift, before any training on the test split."
+    atari = any(run.config and run.config.preset == "atari" for run in comparison.runs)
+    best = "a person's" if atari else "the best"
     note = (
-        f"{SCORE_MEANINGS[comparison.normalisation]} {unseen} {ERRORS} "
+        f"{SCORE_MEANINGS[comparison.normalisation].format(best=best)} {unseen} {ERRORS} "
         "IQM is the mean of the middle half of the runs, with its 95% bootstrap interval."
     )
     if contrasts:
