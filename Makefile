@@ -51,7 +51,7 @@ test-release: .venv/dev-installed
 	$(BIN)/pytest -m release
 
 docs: .venv/dev-installed
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 test-ray: .venv/dev-installed
 	tests/clusters/isolated $(BIN)/pytest -m ray tests/clusters

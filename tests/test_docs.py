@@ -1,25 +1,59 @@
-"""The commands in the docs run."""
+"""The commands in the docs, and the tutorials, run."""
 
 import re
+import runpy
 import shlex
 
+import jupytext
+import nbclient
 import pytest
 
 from tests.folders import EXAMPLES, ROOT
 
-PAGE = (ROOT / "docs/experiments.md").read_text("utf-8")
+pytestmark = pytest.mark.slow
 
 
-@pytest.mark.slow
-def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch):
+def at_smoke_scale(tutorial):
+    text = (EXAMPLES / "tutorials" / tutorial).read_text("utf-8")
+    assert text.count('SCALE = "paper"') == 1
+    return text.replace('SCALE = "paper"', 'SCALE = "smoke"').replace("rows=512", "rows=64")
+
+
+def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch, no_figures):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(EXAMPLES)
-    commands = [shlex.split(line) for line in re.findall(r"^repscope (.*)", PAGE, re.MULTILINE)]
+    page = (ROOT / "docs/experiments.md").read_text("utf-8")
+    commands = [shlex.split(line) for line in re.findall(r"^repscope (.*)", page, re.MULTILINE)]
     assert len(commands) > 10
     for command in commands:
         status, _, error = cli(*command, *["--scale", "smoke"] * (command[0] in ("train", "study")))
         assert status == 0, (command, error)
 
 
-def test_the_study_file_that_it_shows_is_the_example():
-    assert (EXAMPLES / "sweep.toml").read_text() in PAGE
+@pytest.mark.parametrize(
+    ("tutorial", "leaves"),
+    [
+        ("own_objective.py", "runs/reward/report_files/differences.tex"),
+        ("stable_baselines.py", "saliency.png"),
+    ],
+)
+def test_a_tutorial_runs_as_a_script(tutorial, leaves, tmp_path, monkeypatch, no_figures):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "script.py").write_text(at_smoke_scale(tutorial).replace("[0, 1, 2, 3]", "[0, 1]"))
+    runpy.run_path("script.py", run_name="__main__")
+    assert (tmp_path / leaves).is_file()
+
+
+def test_a_tutorial_runs_as_a_notebook_and_shows_tables_pictures_and_progress(tmp_path):
+    notebook = jupytext.reads(at_smoke_scale("what_was_learned.py"), "py:percent")
+    client, seen = nbclient.NotebookClient(notebook, kernel_name="python3"), []
+    process = client.process_message
+    client.process_message = lambda message, *rest: (seen.append(message), process(message, *rest))[
+        1
+    ]
+    client.execute(cwd=tmp_path)
+    shown = [message["content"].get("data", {}).get("text/html", "") for message in seen]
+    run, measurement = (each for each in shown if "<table" in each)
+    assert ("test score" in run, "untrained" in measurement) == (True, True)
+    assert any(each.startswith("<img") for each in shown)
+    assert any(each.startswith("<progress") for each in shown)

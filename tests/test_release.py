@@ -10,13 +10,14 @@ import pytest
 
 import repscope
 from tests.folders import ROOT
+from tests.training import weights
 
 pytestmark = pytest.mark.release
 
 RELEASE = "0d54557"
 OLD_FOLDERS = """
 import os, signal, repscope
-from repscope.store.log import TrainingLog
+from repscope.runs.log import TrainingLog
 assert repscope.__version__ == "0.1.0"
 repscope.run_study("old.toml", out="study", scale="smoke", workers=1)
 RUNS = {
@@ -71,6 +72,7 @@ def test_a_run_of_the_release_opens_resumes_is_measured_and_reported(cli, old, f
         assert cli(command, folder)[0] == 0, command
     resumed = repscope.load_run(folder, at="final")
     assert (resumed.metrics[: len(log)], resumed.step) == (log, resumed.config["steps"])
+    assert weights(folder) == weights(old / f"{family}-finished")
     after = json.loads(saved.read_text())["encoders"]
     assert after["untrained"]["value"]["probe"]
     for encoder, entries in before.items():

@@ -36,10 +36,9 @@ def train(cli, *overrides, preset="assembly"):
 
 
 @pytest.mark.parametrize("name", ["next_latent.py", "flat.py", "aim.py", "cue.py", "dqn.py"])
-def test_the_docs_show_each_example_whole_and_it_is_short(name):
-    text = (EXAMPLES / name).read_text()
-    assert len(text.splitlines()) < (100 if name == "dqn.py" else 40)
-    assert any(text in page.read_text() for page in ROOT.glob("docs/*.md"))
+def test_each_example_is_short_and_linked_from_the_docs(name):
+    assert len((EXAMPLES / name).read_text().splitlines()) < (100 if name == "dqn.py" else 40)
+    assert f"(../examples/{name})" in (ROOT / "docs/your-own-code.md").read_text()
 
 
 def test_the_example_objective_trains_and_its_file_is_kept(cli, here):

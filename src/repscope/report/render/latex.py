@@ -63,7 +63,8 @@ def table_latex(table: Table, scale: str, width: float) -> str:
     caption = _escaped(f"{table.title}; {scale}. {table.note}".strip())
     heads = [rf"\caption{{{caption}}}\label{{tab:{table.name}}}\smallskip"]
     heads += [r"\addtocounter{table}{-1}\caption{Continued.}\smallskip"] * (len(floats) - 1)
-    font = rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\setlength{{\tabcolsep}}{{{_PADDING}pt}}"
+    font = rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\frenchspacing"
+    font += rf"\setlength{{\tabcolsep}}{{{_PADDING}pt}}\setlength{{\unitlength}}{{{size}pt}}"
     return "".join(
         "\n".join([r"\begin{table}", r"\centering", head, font, *tabulars, "\\end{table}\n"])
         for head, tabulars in zip(heads, floats, strict=True)
@@ -145,7 +146,9 @@ def _cell(cell: Cell, width: float, left: bool, anchor: str) -> str:
         text = re.sub(r" (?!\{\[|\()", "~", _escaped(cell.typeset))
     text = rf"\textbf{{{text}}}" if cell.strong else text
     ragged = r"\raggedright" if left else r"\raggedleft"
-    return rf"\parbox[{anchor}]{{{width:.2f}em}}{{{ragged} {text}\strut}}" if wraps else text
+    return (
+        rf"\parbox[{anchor}]{{{width:.2f}\unitlength}}{{{ragged} {text}\strut}}" if wraps else text
+    )
 
 
 def _escaped(text: str, breakable: float | None = None) -> str:
@@ -166,6 +169,7 @@ def _stacked_ems(cell: Cell) -> float:
 
 
 def _ems(cell: Cell) -> float:
+    """Its width over the font's size. TeX's own em is wider than that at 7 pt."""
     text = as_seen(cell.typeset)
     ems = sum(0.42 if c in _NARROW else 0.93 if c in _WIDE or c.isupper() else 0.6 for c in text)
-    return ems * (1.15 if cell.strong else 1)
+    return (ems + 0.2 * sum(map(text.count, "MW"))) * (1.15 if cell.strong else 1)

@@ -1,0 +1,144 @@
+"""What MkDocs adds to the Markdown: the reference, the tutorials, and maths as MathML."""
+
+import html
+import re
+from pathlib import Path
+
+import jupytext
+import typer
+from latex2mathml.converter import convert
+from mkdocs.structure.files import File
+
+import repscope
+from repscope.cli.main import app
+from repscope.config.experiment import layered
+from repscope.config.presets import PRESETS
+from repscope.config.schema import key_help
+from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
+from repscope.settings import show_value
+from repscope.studies.study import BUILT_IN as STUDIES
+from repscope.studies.study import Study, read_study
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+MARK = "<!-- generated -->"
+GIVEN_TO_USERS = (
+    "repscope.objectives.interface.Sequence",
+    *(f"repscope.agents.own.interface.{name}" for name in ("Setup", "Replay", "Steps")),
+)
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    cells = ([" ".join(cell.split()).replace("|", r"\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def text(help_line):
+    """A help line is no Markdown."""
+    return re.sub(r"([*$])", r"\\\1", html.escape(help_line or "", quote=False))
+
+
+def python():
+    names = [f"repscope.{name}" for name in repscope.__all__ if name != "toolkit"]
+    names += [f"repscope.toolkit.{name}" for name in repscope.toolkit.__all__]
+    return [f"::: {name}" for name in (*names, *GIVEN_TO_USERS)]
+
+
+def commands():
+    for name, command in typer.main.get_command(app).commands.items():
+        rows = []
+        for each in command.params:
+            flag = each.opts[-1] if each.opts[-1].startswith("-") else ""
+            value = "" if getattr(each, "is_flag", False) else each.metavar or each.name.upper()
+            rows.append([f"`{f'{flag} {value}'.strip()}`", text(each.help)])
+        yield f"## repscope {name}\n\n{text(command.help)}"
+        yield table(["argument", "meaning"], rows) if rows else ""
+
+
+def key_table(helps, values):
+    rows = (
+        [f"`{key}`", f"`{show_value(values[key])}`" * (values.get(key, "") != ""), text(line)]
+        if key in values
+        else [f"`{key}`", "", text(line)]
+        for key, line in helps.items()
+    )
+    return table(["key", "default", "meaning"], rows)
+
+
+def field_table(settings):
+    fields = settings.model_fields
+    values = {k: f.default for k, f in fields.items() if not (f.is_required() or f.default is None)}
+    return key_table({key: field.description for key, field in fields.items()}, values)
+
+
+def keys():
+    def of(preset, starts, *, keep=True, **chosen):
+        config = layered({"preset": preset} | chosen, "paper", {})
+        helps = key_help(preset, config.agent.algorithm)
+        return key_table(
+            {k: v for k, v in helps.items() if k.startswith(starts) == keep}, config.flat()
+        )
+
+    agent, decoupled = ("agent.", "actor.", "critic."), {"agent.shared_encoder": False}
+    yield "## Every run\n\nThe defaults are those of `procgen`."
+    yield of("procgen", (*agent, "env."), keep=False)
+    yield "## On-policy agents\n\nThe defaults are those of decoupled PPG on `procgen`."
+    yield of("procgen", agent, **decoupled, **{"agent.algorithm": "ppg"})
+    yield "## Off-policy agents\n\nThe defaults are those of SVEA on `correlated`."
+    yield of("correlated", agent)
+    yield "## Your own algorithm"
+    yield key_table(
+        {k: v for k, v in key_help("procgen", "own").items() if k.startswith("agent.")}, {}
+    )
+    for name, preset in PRESETS.items():
+        yield f"## Preset {name}\n\n{text(preset.description)}"
+        yield f"Tasks: {', '.join(preset.tasks)}." if preset.tasks else ""
+        yield of(name, "env.")
+    for name, kind in OBJECTIVES.items():
+        yield f"## Objective {name}\n\n{text(kind.__doc__)}"
+        yield f"Each key goes after `actor.objectives.{name}.` or `critic.objectives.{name}.`"
+        yield field_table(kind.Settings)
+    yield from ("## The study file", field_table(Study), "## Built-in studies")
+    yield table(
+        ["study", "asks"], ([f"`{n}`", text(read_study(n)[1].description)] for n in STUDIES)
+    )
+
+
+def examples():
+    for file in sorted(EXAMPLES.glob("*.*")):
+        language = {".py": "python", ".toml": "toml"}[file.suffix]
+        yield f"## {file.name}\n\n```{language}\n{file.read_text('utf-8')}```"
+
+
+def on_files(files, config):
+    for script in EXAMPLES.glob("tutorials/*.py"):
+        notebook, name = jupytext.read(script), script.stem
+        cells = [
+            cell.source if cell.cell_type == "markdown" else f"```python\n{cell.source}\n```"
+            for cell in notebook.cells
+        ]
+        cells.insert(1, f"Download it as a [notebook]({name}.ipynb) or a [script]({name}.py).")
+        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
+        forms = {"md": "\n\n".join(cells), "py": script.read_text("utf-8")}
+        for suffix, content in (forms | {"ipynb": jupytext.writes(notebook, "ipynb")}).items():
+            files.append(File.generated(config, f"tutorials/{name}.{suffix}", content=content))
+
+
+def on_page_markdown(markdown, page, **_):
+    """Links to the repository's examples lead to their pages."""
+    if MARK in markdown:
+        make = {"python": python, "commands": commands, "keys": keys, "examples": examples}
+        return markdown.partition(MARK)[0] + "\n\n".join(make[page.file.name]())
+    markdown = re.sub(r"\(\.\./examples/(tutorials/\w+)\.py\)", r"(\1.md)", markdown)
+    return re.sub(r"\(\.\./examples/([\w-]+)\.(\w+)\)", r"(reference/examples.md#\1\2)", markdown)
+
+
+def on_page_content(content, **_):
+    """So the pages need no script and no network to show it."""
+
+    def mathml(match):
+        return convert(html.unescape(match[2]), display="block" if match[1] == "div" else "inline")
+
+    return re.sub(
+        r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', mathml, content, flags=re.S
+    )
