@@ -220,3 +220,15 @@ def test_a_list_of_objectives_replaces_those_below_it_and_a_key_adds_one(tmp_pat
 def test_a_size_past_its_limit_is_refused(cli, tmp_path, preset, key):
     status, _, error = cli("train", preset, key, "--out", tmp_path / "run")
     assert (status, f"{key.partition('=')[0]} must be less than or equal" in error) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('preset =\xa0"assembly"', "no-break space"),
+        ("preset = “assembly”", "left double quotation"),
+    ],
+)
+def test_a_character_that_was_pasted_into_a_file_is_named(cli, tmp_path, line, cause):
+    (file := tmp_path / "run.toml").write_text(f"seed = 1\n{line}\n", "utf-8")
+    assert cause in cli("list", file)[2]

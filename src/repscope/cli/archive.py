@@ -18,7 +18,7 @@ def read_arrays(path: Path, names: list[str | None]) -> list[NDArray[Any] | None
         raise UserError(f"{path} is not a file.")
     if not zipfile.is_zipfile(path):
         raise UserError(
-            f"{path} is not an .npz file. Write one with numpy.savez(path, x=..., y=...)."
+            f"{path} is not a whole .npz file. Write one with numpy.savez(path, x=..., y=...)."
         )
     arrays: dict[str | None, NDArray[Any]] = {}
     with np.load(path, allow_pickle=False) as archive:
@@ -28,6 +28,9 @@ def read_arrays(path: Path, names: list[str | None]) -> list[NDArray[Any] | None
             try:
                 array = archive[name]
             except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-                raise UserError(f"cannot read the array {name} in {path}: {error}") from error
+                advice = ". Save it with .astype(str) or .astype(float)." * ("pickle" in str(error))
+                raise UserError(
+                    f"cannot read the array {name} in {path}: {error}{advice}"
+                ) from error
             arrays[name] = as_array(array, f"the array {name}")
     return [arrays.get(name) for name in names]

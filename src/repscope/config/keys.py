@@ -1,7 +1,9 @@
 """Settings as users write them, in TOML or as KEY=VALUE, and as flat tables of dotted keys."""
 
 import codecs
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -76,6 +78,10 @@ def read_toml(path: Path) -> Keys:
     except tomllib.TOMLDecodeError as error:
         last_line = f"at its end, line {len(text.rstrip().splitlines())}"
         reason = str(error).replace("at end of document", last_line)
+        if at := re.search(r"line (\d+), column (\d+)", reason):
+            found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
+            if not found.isascii():  # as pasted from a web page, and hard to see
+                reason += f", where it has a {unicodedata.name(found, 'strange character').lower()}"
         raise UserError(f"{path} is not valid TOML: {reason}.") from error
 
 

@@ -253,3 +253,10 @@ def test_the_mlp_critic_reads_a_pair_that_is_not_linear(rng):
     result = pair_information(x, np.abs(x) + 0.2 * rng.normal(size=x.shape), groups=None, seed=0)
     assert result.model == "mlp"
     assert result.linear < 0.1 < 1.5 < result.nats
+
+
+def test_groups_named_by_text_give_what_their_numbers_give():
+    generator, episodes = np.random.default_rng(0), np.arange(150) // 5
+    y = (x := generator.random(150)) + generator.random(150)
+    named = np.char.add("e", episodes.astype(str))
+    assert repscope.probe(x, y, groups=named) == repscope.probe(x, y, groups=episodes)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import stats
 from torch import Tensor
 
+from repscope.analysis.arrays import distinct_rows
 from repscope.analysis.estimators.mutual_information import TooFewRowsError
 
 FOLDS = 5
@@ -35,6 +36,8 @@ def number_groups(groups: NDArray[Any] | None, rows: int) -> Index:
         raise TooFewRowsError(f"a probe needs at least {_FEWEST_ROWS} rows, not {rows}.")
     if groups is None:
         return np.arange(rows)
+    if groups.dtype.kind in "US":  # in their own order, as "e10" sorts before "e2"
+        groups = distinct_rows(groups)[1]
     names, index = np.unique(groups.reshape(rows, -1), axis=0, return_inverse=True)
     if len(names) < FOLDS:
         raise TooFewRowsError(
