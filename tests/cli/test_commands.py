@@ -121,7 +121,7 @@ def test_a_missing_extra_is_named_with_its_fix(cli, here, without_envpool):
         ("mi arrays.npz --x z --y labels", "Did you mean label?"),
         ("mi arrays.npz --x z --y v --discrete label", "none of the arrays in use"),
         ("mi pickled.npz --x z --y v", "cannot read the array z"),
-        ("mi mine/config.toml --x z --y v", "is not an .npz file"),
+        ("mi mine/config.toml --x z --y v", "is not a whole .npz file"),
         ("preview assembly --out arrays.npz", "must name a .png file"),
         ("list procgem", "Did you mean procgen?"),
     ],

@@ -5,12 +5,13 @@ import random
 import shutil
 import signal
 import time
+from contextlib import suppress
 
 import pytest
 
 import repscope
 from tests.folders import EXAMPLES, ROOT
-from tests.training import RUNTIME, in_process, results, train, untimed_log, weights
+from tests.training import RUNTIME, in_process, results, train, untimed_log, wait_for, weights
 
 pytestmark = pytest.mark.kills
 
@@ -22,7 +23,7 @@ RUNS = {
     "own algorithm": f"assembly {DQN} steps=2048",
     "transfer": "assembly actor.encoder_from=SOURCE:critic actor.freeze_encoder=true steps=2048",
     "pretrained": "assembly agent.encoder=hf:facebook/dinov2-small@14px steps=384",
-    "graphs": "assembly runtime.graphs=true measurement.interval=512 steps=2048",
+    "graphs": "assembly runtime.graphs=true evaluation.interval=512 steps=1024",
     "minigrid": "minigrid env.task=DoorKey-5x5-v0 steps=2048",
     "atari": "atari env.task=pong env.time_limit=400 steps=2048",
     "many envs": "shortcut env.num_envs=3 agent.updates_per_step=0.4 agent.buffer_size=40 "
@@ -50,14 +51,27 @@ def in_own_group(function, *arguments, **options):
     function(*arguments, **options)
 
 
+def written(folder):
+    """When each file was, as far as that can be told while they come and go."""
+    times = set()
+    for file in folder.rglob("*"):
+        with suppress(FileNotFoundError):
+            times.add(file.stat().st_mtime)
+    return times
+
+
 def survives(kills, start, outcome, folder):
-    """Kill the work, with all that it started, until it ends; then begin it again."""
+    """Kill the work, with all that it started, until it ends; then begin it again.
+
+    A kill comes after the first write, as before it there is nothing to lose.
+    """
     (process := start(alone := folder / "alone")).join()
     assert process.exitcode == 0
-    times = sorted(file.stat().st_mtime for file in alone.rglob("*"))
-    seconds, chance, killed = time.time() - times[0], random.Random(kills), folder / "killed"
+    seconds, chance, killed = time.time() - min(written(alone)), random.Random(0), folder / "killed"
     while kills:
-        (process := start(killed)).join(chance.uniform(0.1, 1.2) * seconds)
+        before, process = written(killed), start(killed)
+        wait_for(lambda b=before, p=process: written(killed) - b or not p.is_alive(), every=0.02)
+        process.join(chance.uniform(0, 0.5) * seconds)
         if process.is_alive():
             os.killpg(process.pid, signal.SIGKILL)
             process.join()

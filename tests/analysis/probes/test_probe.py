@@ -259,4 +259,4 @@ def test_groups_named_by_text_give_what_their_numbers_give():
     generator, episodes = np.random.default_rng(0), np.arange(150) // 5
     y = (x := generator.random(150)) + generator.random(150)
     named = np.char.add("e", episodes.astype(str))
-    assert repscope.probe(x, y, groups=named) == repscope.probe(x, y, groups=episodes)
+    assert probe(x, y, groups=named) == probe(x, y, groups=episodes)
