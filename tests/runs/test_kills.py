@@ -73,7 +73,8 @@ def survives(kills, start, outcome, folder):
         wait_for(lambda b=before, p=process: written(killed) - b or not p.is_alive(), every=0.02)
         process.join(chance.uniform(0, 0.5) * seconds)
         if process.is_alive():
-            os.killpg(process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):  # it has just ended
+                os.killpg(process.pid, signal.SIGKILL)
             process.join()
             if kills := kills - (process.exitcode == -signal.SIGKILL):
                 continue
