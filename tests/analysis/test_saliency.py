@@ -5,6 +5,8 @@ from PIL import Image
 from torch import nn
 
 import repscope
+from repscope.analysis.saliency.attribution import gradient_share
+from repscope.analysis.saliency.moves import feature_moves
 
 IMAGES = np.random.default_rng(0).integers(256, size=(3, 6, 5, 4), dtype=np.uint8)
 
@@ -84,3 +86,30 @@ def test_the_image_puts_the_strongest_feature_first_and_lights_its_pixel(tmp_pat
 def test_mistakes_are_named(encoder, options, message):
     with pytest.raises(repscope.UserError, match=message):
         repscope.saliency(encoder, **{"observations": IMAGES} | options)
+
+
+def test_the_share_by_gradient_is_that_of_the_weights_whatever_the_image():
+    encoder, masks = linear(), np.zeros(IMAGES.shape, bool)
+    masks[:, :, :2] = True
+    weights = encoder[2].weight.detach().abs().view(7, 6, 5, 4)
+    expected = float(weights[:, :, :2].sum() / weights.sum())
+    assert gradient_share(encoder, IMAGES * masks, masks) == pytest.approx(expected)
+
+
+def test_a_black_background_is_not_hidden_by_a_relu():
+    masks = np.zeros((8, 1, 20, 20), bool)
+    masks[:, :, :10] = True
+    share = gradient_share(lambda images: images.relu().sum(dim=(2, 3)), 200 * masks, masks)
+    assert share == pytest.approx(2 / 3, abs=0.02)
+
+
+def test_a_feature_moves_only_with_the_factor_that_it_sees():
+    def encoder(images):
+        blue = (images[:, 2].amax(dim=(1, 2)) > 0).float()
+        return torch.stack([blue, images.amax(dim=1).square().sum(dim=(1, 2)), 0 * blue], dim=1)
+
+    with repscope.make_env("sprites", num_envs=4, frame_stack=1) as env:
+        steps = repscope.collect(env, lambda images: torch.zeros(len(images), 3), steps=400)
+    moves = feature_moves(steps, {"mine": encoder}, 0)["mine"]
+    assert moves["colour"] == pytest.approx([2, 0, 0], abs=0.02)
+    assert moves["variant"][0] == moves["variant"][2] == 0 < moves["variant"][1]

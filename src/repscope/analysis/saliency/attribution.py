@@ -125,9 +125,14 @@ def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int
 
 
 def gradient_share(encoder: Model, images: NDArray[Any], masks: NDArray[np.bool_]) -> float | None:
-    """The share of Σ |∂ feature / ∂ pixel| that lies within masks. It needs no baseline."""
+    """The share of Σ |∂ feature / ∂ pixel| that lies within masks. It needs no baseline.
+
+    The images get a grey level of noise. On exact black, a ReLU with no bias is at its kink and
+    passes no gradient, so an untrained encoder would seem to look only at the body.
+    """
+    noisy = images + np.random.default_rng(0).standard_normal(images.shape)
     with evaluating(encoder, "the encoder") as (call, like), torch.enable_grad():
-        inputs = torch.from_numpy(np.array(images)).to(like).requires_grad_()
+        inputs = torch.from_numpy(noisy).to(like).requires_grad_()
         total = torch.zeros_like(inputs)
         for feature in call(inputs).reshape(len(images), -1).sum(dim=0):
             total += torch.autograd.grad(feature, inputs, retain_graph=True)[0].abs()
