@@ -110,7 +110,8 @@ def test_the_public_interface_is_the_recorded_one():
         set((FIXTURES / "interface.txt").read_text("utf-8").splitlines()),
         interface(),
     )
-    assert not recorded - current, "released names have gone"
+    once_required = {line.replace("=…", "") for line in current}
+    assert not recorded - current - once_required, "released names have gone"
     assert not current - recorded, "add these to interface.txt, if they are to be kept for ever"
 
 

@@ -106,7 +106,9 @@ def test_a_black_background_is_not_hidden_by_a_relu():
 def test_a_feature_moves_only_with_the_factor_that_it_sees():
     def encoder(images):
         blue = (images[:, 2].amax(dim=(1, 2)) > 0).float()
-        return torch.stack([blue, images.amax(dim=1).square().sum(dim=(1, 2)), 0 * blue], dim=1)
+        return torch.stack(
+            [blue, images.amax(dim=1).square().mean(dim=(1, 2)) / 1e4, 0 * blue], dim=1
+        )
 
     with repscope.make_env("sprites", num_envs=4, frame_stack=1) as env:
         steps = repscope.collect(env, lambda images: torch.zeros(len(images), 3), steps=400)
