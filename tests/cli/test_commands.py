@@ -115,7 +115,7 @@ def test_a_missing_extra_is_named_with_its_fix(cli, here, without_envpool):
         ("measure run measurement.steps=100G", "measuring needs about"),
         ("evaluate mine", "is not a run folder"),
         ("measure gone", "does not exist"),
-        ("measure run --at 7", "kept no weights at 7. Choose from: final."),
+        ("measure run --at 7", "kept no weights at 7. Choose from: 0, 128, final."),
         ("measure run measurement.row=9", "Did you mean measurement.rows?"),
         ("mi arrays.npz --x holed --y v", "the array holed holds NaN"),
         ("mi arrays.npz --x z --y labels", "Did you mean label?"),

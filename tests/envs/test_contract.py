@@ -83,7 +83,7 @@ def test_later_steps_leave_earlier_arrays_alone(make):
 
 
 def test_training_and_test_levels_are_disjoint(make, request):
-    if any(name in request.node.name for name in ("correlated", "shortcut")):
+    if any(name in request.node.name for name in ("correlated", "shortcut", "sprites")):
         pytest.skip("its splits differ in how often each scenario comes")
     seen = {}
     for split in ("train", "test"):

@@ -49,7 +49,12 @@ def test_distractors_has_the_published_settings():
 
 
 @pytest.mark.parametrize(
-    ("algorithm", "task"), [("ppo", "halfcheetah"), ("ppg", "humanoid"), ("dcpg", "ant")]
+    ("algorithm", "task"),
+    [
+        ("ppo", "halfcheetah"),
+        pytest.param("ppg", "humanoid", marks=pytest.mark.slow),
+        ("dcpg", "ant"),
+    ],
 )
 def test_each_algorithm_trains_on_distractors_and_is_measured(tmp_path, algorithm, task):
     settings = {

@@ -29,6 +29,7 @@ def test_the_folder_holds_what_is_documented(folder):
         "information.json",
         "metrics.jsonl",
         "run.json",
+        "snapshots",
         "tensorboard",
         "weights.safetensors",
     }
