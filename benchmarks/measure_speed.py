@@ -25,7 +25,7 @@ def times(device: str) -> tuple[float, float]:
             repscope.measure(steps, run.encoders, rows=rows, device=device, **options)
 
         measure(64)  # loads compiled code
-        return seconds(run.evaluate), seconds(lambda: measure(4096))
+        return seconds(lambda: run.evaluate(again=True)), seconds(lambda: measure(4096))
 
 
 if __name__ == "__main__":

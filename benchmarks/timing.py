@@ -10,10 +10,6 @@ from statistics import median
 
 import torch
 
-from repscope.config.experiment import resolve
-from repscope.config.keys import read_overrides
-from repscope.config.schema import Config
-
 
 def devices() -> list[str]:
     """Those named on the command line, or else all that this machine has."""
@@ -59,7 +55,11 @@ def matrix_product_peak(device: str = "cpu") -> float:
     return 2 * side**3 / min(seconds(product) for product in 6 * products)
 
 
-def configured(preset: str, *overrides: str) -> Config:
+def configured(preset: str, *overrides: str):
+    # Imported here, so that measure_speed.py also runs on 0.1.0, which had other modules.
+    from repscope.config.experiment import resolve
+    from repscope.config.keys import read_overrides
+
     return resolve({"preset": preset}, "paper", read_overrides(overrides)).config
 
 
