@@ -1,4 +1,4 @@
-"""The table of docs/results.md, from a finished study of examples/assembly-objectives.toml.
+"""Scores, metrics and own losses, from a finished study of examples/assembly-objectives.toml.
 
 Run: python benchmarks/objective_table.py DIR
 """

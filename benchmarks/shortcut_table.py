@@ -1,4 +1,4 @@
-"""The tables of docs/results.md, from a finished colour-shortcut study.
+"""Scores, and what the features hold, from a finished colour-shortcut study.
 
 Run: python benchmarks/shortcut_table.py DIR
 """
