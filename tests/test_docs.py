@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 def at_smoke_scale(tutorial):
     text = (EXAMPLES / "tutorials" / tutorial).read_text("utf-8")
     assert text.count('SCALE = "paper"') == 1
-    return text.replace('SCALE = "paper"', 'SCALE = "smoke"').replace("rows=512", "rows=64")
+    return text.replace('SCALE = "paper"', 'SCALE = "smoke"').replace("rows=2048", "rows=64")
 
 
 def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch, no_figures):

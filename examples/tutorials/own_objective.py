@@ -58,14 +58,14 @@ print(repscope.run_study("reward.toml", out="runs/reward", scale=SCALE, rerun_ou
 
 # %%
 runs = repscope.load_runs("runs/reward")
-runs.pivot(index="seed", columns="method", values="test_score")
+print(runs.pivot(index="seed", columns="method", values="test_score"))
 
 # %% [markdown]
 # Did the loss itself fall?
 
 # %%
 curves = repscope.load_curves("runs/reward")
-curves[curves["metric"] == "actor/reward/error"].groupby("step")["value"].mean()
+print(curves[curves["metric"] == "actor/reward/error"].groupby("step")["value"].mean())
 
 # %% [markdown]
 # Now edit the loss or add a seed, and run the cells again. Only the runs that this outdates are

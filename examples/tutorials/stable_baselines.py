@@ -45,6 +45,8 @@ found
 # CKA says how alike the two latents are, and saliency where some of the agent's features look.
 
 # %%
+for name, metrics in found["encoders"].items():
+    print(name, {metric: round(entry["probe"]["nats"], 2) for metric, entry in metrics.items()})
 print("CKA:", found["cka"]["agent"]["dino"])
 maps = repscope.saliency(lambda o: encoders["agent"](o)[:, :16], steps.observations[5, :1])
 maps.save("saliency.png")

@@ -19,12 +19,12 @@ run
 # `untrained`: a random network already holds much of what is in the image.
 
 # %%
-found = run.measure("measurement.rows=512", "measurement.shuffles=3")
+found = run.measure("measurement.rows=2048", "measurement.shuffles=3")
 found
 
 # %% [markdown]
 # Expect the actor to lead on `inverse`, the action taken, and the critic on `value`.
-# The environment also knows its true state:
+# The environment also knows its true state, which probes read with these accuracies:
 
 # %%
 for target, probes in found["targets"].items():
@@ -34,7 +34,7 @@ for target, probes in found["targets"].items():
 # Holding a variable is not using it. Erase it from the actor's latent, and play again:
 
 # %%
-erased = run.intervene("defective", "measurement.rows=512")
+erased = run.intervene("defective")
 print("intact:", erased["intact"]["test"]["score"])
 print("erased:", erased["erased"]["defective"]["splits"]["test"]["score"])
 

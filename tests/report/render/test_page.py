@@ -6,9 +6,11 @@ import subprocess
 
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from playwright.sync_api import sync_playwright
 
 import repscope
+from repscope.report.sections.drawing import Chart
 
 FIGURES = "returns", "learning", "information", "information-in-training", "observation", "markov"
 FIGURES += "probes", "similarity", "latent-map", "evaluation"
@@ -90,6 +92,29 @@ def test_in_a_browser(page, tmp_path):
             tab.set_viewport_size({"width": width, "height": 800})
             assert tab.evaluate("document.documentElement.scrollWidth") <= width
         browser.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", [5.5, 3.25])
+def test_no_text_is_cut_off_and_all_maths_is_set(study, width, monkeypatch):
+    faults, save = [], Chart.savefig
+
+    def save_and_look(chart, *arguments, **options):
+        save(chart, *arguments, **options)
+        drawn, texts = chart.get_tightbbox(), chart.findobj(Text)
+        if drawn.x0 < -0.02 or drawn.x1 > width + 0.02:
+            faults.append((chart.caption[:40], drawn.intervalx))
+        faults.extend(
+            t
+            for t in texts
+            if t.get_visible() and "alpha" in t.get_text() and not t.get_parse_math()
+        )
+
+    monkeypatch.setattr(Chart, "savefig", save_and_look)
+    study("base", [0.5, 0.6, 0.7])
+    folder = study("other", [0.1, 0.2, 0.4], shared=False)
+    repscope.write_report(folder, width=width, labels={"other": r"PPO + $\alpha_1$"}, math=True)
+    assert not faults
 
 
 @pytest.mark.slow

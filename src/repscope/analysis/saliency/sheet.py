@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from repscope.errors import UserError
 from repscope.files import atomic
 
-_TILE_WIDTH, _GAP, _TEXT, _LETTER = 160, 8, 20, 9
+_TILE_WIDTH, _GAP, _TEXT, _LETTER, _SMALL_LETTER = 160, 8, 20, 9, 7
 _FEWEST_COLUMNS, _MOST_COLUMNS = 4, 16
 _KEY = "Brighter pixels weigh more, on each tile's own scale. "
 
@@ -49,13 +49,15 @@ def save_sheet(
     columns = min(max(math.ceil(math.sqrt(1.5 * len(tiles))), _FEWEST_COLUMNS), _MOST_COLUMNS)
     across, down = width + _GAP, height + _TEXT + _GAP
     lines = textwrap.wrap(title or "Integrated gradients", columns * across // _LETTER)
-    heading = 2 * _GAP + (len(lines) + 1) * _TEXT
+    notes = textwrap.wrap(key, columns * across // _SMALL_LETTER)
+    heading = 2 * _GAP + (len(lines) + len(notes)) * _TEXT
     size = columns * across + _GAP, math.ceil(len(tiles) / columns) * down + heading
     sheet = Image.new("RGB", size, "white")
     draw, large, small = ImageDraw.Draw(sheet), *map(ImageFont.load_default, (17, 13))
     for number, line in enumerate(lines):
         draw.text((_GAP, _GAP + number * _TEXT), line, "black", large)
-    draw.text((_GAP, heading - _TEXT - 3), key, "dimgray", small)
+    for number, line in enumerate(notes, len(lines)):
+        draw.text((_GAP, _GAP + number * _TEXT + 5), line, "dimgray", small)
     for index, (label, tile) in enumerate(tiles.items()):
         row, column = divmod(index, columns)
         left, top = _GAP + column * across, heading + row * down

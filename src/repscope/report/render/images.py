@@ -94,9 +94,15 @@ def _set_math(chart: Chart) -> None:
     def source(text: Text) -> str:
         return rendered(text.get_text(), lambda words: words.replace("$", r"\$"), "${}$".format)
 
-    for axis in (each for axes in chart.axes for each in (axes.xaxis, axes.yaxis)):
-        if any(has_math(label.get_text()) for label in axis.get_ticklabels()):
-            axis.set_ticklabels([source(label) for label in axis.get_ticklabels()], parse_math=True)
+    # All are read before any is set, as panels that share an axis share its labels.
+    ticks = {
+        axis: [source(label) for label in axis.get_ticklabels()]
+        for axes in chart.axes
+        for axis in (axes.xaxis, axes.yaxis)
+        if any(has_math(label.get_text()) for label in axis.get_ticklabels())
+    }
+    for axis, labels in ticks.items():
+        axis.set_ticklabels(labels, parse_math=True)
     for text in chart.findobj(Text):
         if has_math(text.get_text()):
             text.set(text=source(text), parse_math=True)

@@ -5,7 +5,7 @@ from repscope.report.sections.colours import COLOURS, bar_style, method_styles
 from repscope.report.sections.drawing import STEPS, Chart, Drawing, folded
 from repscope.report.sections.glossary import SCORE_NAMES, describe_test
 
-_PANELS = {"train": "training split", "test": "test split", "gap": "gap: training less test"}
+_PANELS = {"train": "training", "test": "test", "gap": "their gap"}
 
 
 def _returns(comparison: Comparison) -> Chart | None:
