@@ -1,6 +1,7 @@
 """What the report's figures share. They are drawn without pyplot, so they touch no global state."""
 
 import math
+import re
 import textwrap
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -158,7 +159,13 @@ def short(name: str, most: int = 44) -> str:
 
 
 def folded(name: str, width: int = 20) -> str:
-    return name if has_math(name) else textwrap.fill(short(name, 3 * width), width)
+    """On several lines. A key such as actor.learning_rate breaks after its dots and underscores."""
+    if has_math(name):
+        return name
+    spaced = re.sub(r"([._])(?=[a-z])", "\\1\t", short(name, 3 * width))
+    return textwrap.fill(spaced, width, expand_tabs=False, replace_whitespace=False).replace(
+        "\t", ""
+    )
 
 
 def _ends(bounds: tuple[Any, Any] | None) -> dict[str, Any]:
