@@ -8,6 +8,7 @@ import jupytext
 import nbclient
 import pytest
 
+import repscope
 from tests.folders import EXAMPLES, ROOT
 
 pytestmark = pytest.mark.slow
@@ -28,6 +29,14 @@ def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch, no_fig
     for command in commands:
         status, _, error = cli(*command, *["--scale", "smoke"] * (command[0] in ("train", "study")))
         assert status == 0, (command, error)
+
+
+def test_the_gentle_rates_reach_the_run(cli, tmp_path):
+    file = EXAMPLES / "gentle-cmid.toml"
+    assert cli("train", file, "--scale", "smoke", "--out", tmp_path)[0] == 0
+    config = repscope.load_run(tmp_path).config
+    rates = config["critic.learning_rate"], config["critic.objectives.cmid.encoder_learning_rate"]
+    assert rates == (1e-4, 1e-5)
 
 
 @pytest.mark.parametrize(

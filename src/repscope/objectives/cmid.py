@@ -52,7 +52,9 @@ class Cmid(Objective):
         ),
         Rule({"hidden_size": 64}, {"scale": "smoke"}),
     )
-    collapse_advice = "With cmid, lower its encoder_learning_rate."
+    collapse_advice = (
+        "With cmid, keep its encoder_learning_rate at a tenth of the critic's rate, and lower both."
+    )
 
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
