@@ -109,7 +109,7 @@ def test_only_a_policy_that_takes_the_state_needs_it(tmp_path, algorithm, takers
 @pytest.mark.parametrize(
     "keys",
     [
-        "agent.encoder=small agent.rollout_length=16 actor.learning_rate=1e-3 steps=8k",
+        "agent.encoder=small agent.rollout_length=16 actor.learning_rate=1e-3 steps=20k",
         "agent.algorithm=sac env.num_envs=4 agent.convolutions=1 agent.latent_size=4 "
         "agent.channels=2 agent.hidden_size=64 agent.random_steps=200 agent.batch_size=64 "
         "steps=1200",
