@@ -55,17 +55,21 @@ def test_the_example_objective_trains_and_its_file_is_kept(cli, here):
 
 
 @pytest.mark.parametrize(
-    "command", ["train assembly", "study specialisation --seeds 0 --methods ppo-shared"]
+    ("command", "advice"),
+    [
+        ("train assembly", "whenever the file is edited"),
+        ("study specialisation --seeds 0 --methods ppo-shared", "--rerun-outdated"),
+    ],
 )
 @pytest.mark.slow
-def test_an_edited_file_is_noticed(cli, here, command):
+def test_an_edited_file_is_noticed(cli, here, command, advice):
     arguments = *command.split(), MINE, "measurement.interval=0", "--scale", "smoke", "--out", "run"
     assert cli(*arguments)[0] == 0
     assert re.search("is complete|are finished", cli(*arguments)[2])
     file, before = here / "next_latent.py", contents(here / "run")
     file.write_text(file.read_text().replace("square()", "abs()"))
     status, _, error = cli(*arguments)
-    assert (status, "whenever the file is edited" in error) == (2, True)
+    assert (status, "next_latent.py" in error, advice in error) == (2, True, True), error
     assert contents(here / "run") == before
 
 
