@@ -25,9 +25,11 @@ agent = PPO("CnnPolicy", make_env(), n_steps=64, seed=0).learn(TRAINING)  # or P
 
 # %% [markdown]
 # Record its play. `size=0` and `frame_stack=1` leave the frames as the agent knows them.
+# A level is a reset seed. Keep them few: a level is probed on its other episodes.
 
 # %%
-with repscope.make_env("gymnasium", task="PixelCartPole-v0", size=0, frame_stack=1) as env:
+settings = {"task": "PixelCartPole-v0", "size": 0, "frame_stack": 1, "num_levels": 4}
+with repscope.make_env("gymnasium", **settings) as env:
     steps = repscope.collect(env, agent.policy, steps=PLAYED)
 
 # %% [markdown]
