@@ -69,5 +69,6 @@ nav:
       - Python: reference/python.md
       - Commands: reference/commands.md
       - Keys: reference/keys.md
+      - Results: reference/results.md
       - Examples: reference/examples.md
   - Changelog: changelog.md

@@ -4,6 +4,7 @@ import html
 import re
 from pathlib import Path
 
+import griffe
 import jupytext
 import typer
 from latex2mathml.converter import convert
@@ -25,12 +26,37 @@ GIVEN_TO_USERS = (
     "repscope.objectives.interface.Sequence",
     *(f"repscope.agents.own.interface.{name}" for name in ("Setup", "Replay", "Steps")),
 )
+RESULTS = {
+    "evaluation.json": {"": "store.results.Evaluation", "splits.SPLIT": "store.results.Returns"},
+    "information.json": {
+        "": "store.results.RunMeasurement",
+        "encoders.ENCODER.METRIC": "analysis.results.MetricEntry",
+        "derived.ENCODER": "analysis.results.Derived",
+        "generalisation": "store.results.Generalisation",
+        "factors.FACTOR.ENCODER": "analysis.results.FactorEntry",
+        "disentanglement": "analysis.results.Disentanglement",
+        "map": "analysis.results.LatentMap",
+    },
+    "intervention.json": {
+        "": "store.results.InterventionFile",
+        "erased.NAME": "store.results.Erasure",
+    },
+    "saliency.json": {
+        "": "store.results.RunSaliency",
+        "encoders.ENCODER": "store.results.SaliencyEntry",
+    },
+    "Each of them": {"": "store.results.Stamp"},
+}
 
 
 def table(header, rows):
     lines = [header, ["---"] * len(header), *rows]
-    cells = ([" ".join(cell.split()).replace("|", r"\|") for cell in line] for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+    return "\n".join(f"| {' | '.join(map(cell, line))} |" for line in lines)
+
+
+def cell(content):
+    """On one line, with each bar escaped that is not in code."""
+    return re.sub(r"(`.*?`)|\|", lambda match: match[1] or r"\|", " ".join(content.split()))
 
 
 def text(help_line):
@@ -104,6 +130,18 @@ def keys():
     )
 
 
+def results():
+    package = griffe.load("repscope", search_paths=[EXAMPLES.parent / "src"])
+    for file, parts in RESULTS.items():
+        rows = (
+            [f"`{f'{path}.{name}'.lstrip('.')}`", field.docstring.value if field.docstring else ""]
+            for path, kind in parts.items()
+            for name, field in package[kind].all_members.items()
+            if not (field.is_alias and field.target.parent.name in ("EstimateFields", "Stamp"))
+        )
+        yield from (f"## {file}", table(["field", "meaning"], rows))
+
+
 def examples():
     for file in sorted(EXAMPLES.glob("*.*")):
         language = {".py": "python", ".toml": "toml"}[file.suffix]
@@ -127,7 +165,7 @@ def on_files(files, config):
 def on_page_markdown(markdown, page, **_):
     """Links to the repository's examples lead to their pages."""
     if MARK in markdown:
-        make = {"python": python, "commands": commands, "keys": keys, "examples": examples}
+        make = {each.__name__: each for each in (python, commands, keys, results, examples)}
         return markdown.partition(MARK)[0] + "\n\n".join(make[page.file.name]())
     markdown = re.sub(r"\(\.\./examples/(tutorials/\w+)\.py\)", r"(\1.md)", markdown)
     return re.sub(r"\(\.\./examples/([\w-]+)\.(\w+)\)", r"(reference/examples.md#\1\2)", markdown)

@@ -55,8 +55,8 @@ def measure(
 
     `result["encoders"][name][metric]["probe"]` has the fields of a `Probe`, and the entry around it
     those of an `Estimate`, from neighbours. The metrics are `level`, I(Z; L); `value`, I(Z; V);
-    `inverse`, I((Z, Z′); A); and `forward`, I(Z; Z′). The docs on metrics list the other entries:
-    `derived`, `factors`, `disentanglement`, `targets`, `layers`, `geometry`, `cka` and `map`.
+    `inverse`, I((Z, Z′); A); and `forward`, I(Z; Z′). A probe is `None` if the rows cannot support
+    it, and `result["notes"]` says why. The other entries are those of a run's `information.json`.
 
     Args:
         transitions: From `collect`, or made from your own arrays.
@@ -65,7 +65,8 @@ def measure(
             pretrained ones, such as `"hf:facebook/dinov2-small@112px"`.
         discount: The agent's γ, for V.
         rows: How many rows to draw. Estimates compare only at equal `rows` and `k`.
-        k, shuffles: As for `mutual_information`.
+        k: As for `mutual_information`.
+        shuffles: Likewise.
         seed: The seed of the draw, the folds and the shuffles.
         observation: Also measure the raw image, which compression is relative to.
         factors: Also measure the environment's factors, such as colour, if it has any.

@@ -1,4 +1,4 @@
-"""What `measure` gives. The docs on metrics say what each field means.
+"""What `measure` gives. The manual's reference is made from these fields' docstrings.
 
 Results of repscope 0.1.0 have nothing of probes or geometry, so those fields are not required.
 """
@@ -47,15 +47,23 @@ Probes = dict[str, ProbeFields]
 
 class MetricEntry(EstimateFields):
     compression: float | None
+    """I(Z; ·) / I(O; ·), clipped to [0, 1]. Null where the observation O shows no information."""
     across_episodes: NotRequired[float | None]
+    """`nats` with a row's own episode left out. The excess is recognition of the episode."""
     probe: NotRequired[ProbeFields | None]
+    """A `Probe`, with episodes as its groups. Null, with a note, if the rows cannot support it."""
 
 
 class FactorEntry(EstimateFields):
     features: list[float]
+    """I(Z[n]; factor) for each feature alone, on at most 1,024 of the rows."""
     gathered: float | None
+    """The best three features' share of the sum of those. CMID should raise it for colour, and need
+    not lower the whole. Null where the latent shows no information."""
     moves: NotRequired[list[float]]
+    """For colour: each feature's mean absolute change, when only the colour is swapped."""
     probe: NotRequired[ProbeFields | None]
+    """A `Probe` of the factor."""
 
 
 class Disentangled(TypedDict):
@@ -69,9 +77,13 @@ class Disentangled(TypedDict):
 
 class Disentanglement(TypedDict):
     factors: list[str]
+    """Their names."""
     rows: int
+    """How many were scored."""
     dependence: float
+    """The largest share of one factor's entropy that another explains. It should be near 0."""
     encoders: dict[str, Disentangled]
+    """By encoder: `mig`, `disentanglement`, `completeness`, `informativeness`, `information`."""
 
 
 class Geometry(TypedDict):
@@ -85,18 +97,26 @@ class LatentMap(TypedDict):
     points: dict[str, list[list[float]]]
     """By encoder: the first coordinates, and the second."""
     variance: dict[str, float]
+    """By encoder: those two components' share of it."""
     level: list[int] | None
+    """Of each row."""
     value: list[float]
+    """Its V."""
     action: list[float]
     """Its number if it is discrete, else its first entry."""
     discrete_action: bool
+    """Which of the two that is."""
 
 
 class Derived(TypedDict, total=False):
     value_given_level: EstimateFields
+    """I(Z; V | L), from neighbours: what is left once the level is known."""
     forward_given_level: EstimateFields
+    """I(Z; Z′ | L), likewise."""
     markov: float
+    """`inverse` + `forward`, from neighbours."""
     bound: float
+    """`empirical_bound` for this encoder, with D from the measured episodes alone."""
 
 
 Metrics = dict[str, dict[str, MetricEntry]]
@@ -105,18 +125,28 @@ Metrics = dict[str, dict[str, MetricEntry]]
 
 class Measurement(TypedDict):
     rows: int
+    """n, as drawn."""
     rows_per_episode: float
+    """Fewer is better, as steps of one episode resemble each other."""
     largest_return: float
+    """In absolute value, among the measured episodes."""
     encoders: Metrics
+    """By encoder and metric."""
     derived: dict[str, Derived]
+    """By encoder."""
     factors: NotRequired[dict[str, dict[str, FactorEntry]]]
     """By factor and encoder."""
     disentanglement: NotRequired[Disentanglement]
+    """Where there are factors."""
     targets: NotRequired[dict[str, Probes]]
     """By target and encoder."""
     layers: NotRequired[dict[str, dict[str, Probes]]]
     """By encoder, layer and metric."""
     geometry: NotRequired[dict[str, Geometry]]
+    """By encoder: `effective_rank` and `dormant_share`."""
     cka: NotRequired[dict[str, dict[str, float | None]]]
+    """By encoder and encoder."""
     map: NotRequired[LatentMap]
+    """512 rows on each encoder's first two principal components."""
     notes: list[str]
+    """What was left out, or may mislead."""

@@ -1,4 +1,4 @@
-"""The contents of a run's JSON files. The docs on the run folder say what each field means."""
+"""The contents of a run's JSON files. The manual's reference is made from the docstrings."""
 
 from typing import Literal, NotRequired, TypedDict
 
@@ -28,22 +28,36 @@ class Stamp(TypedDict):
     """What a result was made from. One with another stamp is stale."""
 
     step: int
+    """Of the weights."""
     shift: int | None
+    """The step of the run's correlation shift, if it has one."""
     scale: str
+    """`paper`, `small` or `smoke`."""
     modified: list[str]
+    """The keys that differ from the preset's."""
     settings: Keys
+    """The keys that it was made with."""
     version: str
+    """Of repscope."""
 
 
 class Returns(TypedDict):
     mean_return: float
+    """Undiscounted, from raw rewards."""
     mean_length: float
+    """Of an episode."""
     score: NotRequired[float]
+    """If the environment has one."""
     episodes: int
+    """How many were played."""
     std_return: float
+    """Over those."""
     min_return: float
+    """The least."""
     max_return: float
+    """The greatest."""
     correlation: NotRequired[float]
+    """The ρ at which scenarios were weighted."""
 
 
 class Episodes(TypedDict):
@@ -53,41 +67,59 @@ class Episodes(TypedDict):
 
 class Evaluation(TypedDict):
     by_episode: NotRequired[dict[str, Episodes]]
-    """By split, or by scenario."""
+    """By split or scenario: each episode's entry in `levels` and `returns`."""
     splits: dict[str, Returns]
+    """`train` and `test`."""
     correlations: NotRequired[dict[str, Returns]]
+    """With scenarios: `training`, `reversed` and `uncorrelated`."""
     scenarios: NotRequired[dict[str, Returns]]
+    """Each by itself."""
     world: dict[str, str]
+    """The renderer, physics or videos."""
 
 
 class Generalisation(TypedDict):
     gap: float
+    """The mean training return less the mean test return."""
     empirical_bound: float | None
+    """The paper's bound on that gap, for the acting encoder."""
     largest_return: float
+    """In absolute value: half of that bound's D."""
 
 
 class RunMeasurement(Measurement):
     optimal: NotRequired[Metrics]
+    """As `encoders`, for the optimal representations where they are known."""
     snapshots: NotRequired[dict[str, Metrics]]
-    """By step."""
+    """As `encoders`, by step."""
     world: dict[str, str]
+    """The renderer, physics or videos."""
 
 
 class SaliencyEntry(TypedDict):
     picture: str
+    """Its PNG file."""
     completeness_error: float
+    """The share by which attributions fail to add up. Raise `saliency.steps` to lower it."""
     on_body: float | None
+    """The share of absolute attribution on the body. Read it against `body_share`."""
     totals: list[float]
+    """Each feature's sum of absolute attributions."""
     gradient_on_body: NotRequired[float | None]
+    """The same share of the absolute gradient. Read it against `untrained_gradient_on_body`."""
     moves: NotRequired[dict[str, list[float]]]
     """By factor and feature."""
 
 
 class RunSaliency(TypedDict):
     encoders: dict[str, SaliencyEntry]
+    """By name."""
     outputs: dict[str, SaliencyEntry]
+    """The same for the value and the chosen action."""
     body_share: float | None
+    """The body's share of the pixels."""
     untrained_gradient_on_body: NotRequired[float | None]
+    """`gradient_on_body` with the first weights."""
 
 
 class EvaluationFile(Stamp, Evaluation):
@@ -106,19 +138,24 @@ class SaliencyFile(Stamp, RunSaliency):
 
 class Erasure(TypedDict):
     rank: int
+    """How many directions were erased."""
     directions: int
-    """In which the latent varies."""
+    """Those in which the latent varies."""
     splits: dict[str, Returns]
+    """The returns with the variable erased."""
     random: list[dict[str, Returns]]
     """The splits again, for each random subspace."""
     probe: dict[str, ProbeFields | None]
     """`before` and `after`."""
     notes: list[str]
+    """What may mislead."""
 
 
 class InterventionFile(Stamp):
     intact: dict[str, Returns]
+    """The splits' returns with nothing erased."""
     erased: dict[str, Erasure]
+    """By variable."""
 
 
 class ComparisonResult(Measurement):

@@ -65,7 +65,9 @@ def run_study(
         overrides: Settings for every method to which they apply, as for `train`.
         out: The study's folder. If `source` is one, another `out` repeats it there.
         scale: `"paper"` (the default), `"small"` or `"smoke"`.
-        tasks, methods, seeds: In place of the study's own.
+        tasks: In place of the study's own.
+        methods: Likewise.
+        seeds: Likewise.
         sweep: Lists of values by key, as in a study file. `"METHOD:KEY"` sweeps one method's.
         best_of: The folder of this sweep on other seeds. Each method runs at its best point there.
         rerun_outdated: Set aside the runs that an edit has outdated, and train them anew.
@@ -73,7 +75,9 @@ def run_study(
         keep_checkpoints: Keep finished runs' checkpoints, so that they can be extended.
         on: `"local"`, `"ray"` or `"slurm"`.
         workers: Runs at a time. By default one a GPU or a core, or all that a cluster takes.
-        cpus, gpus, memory: For each run on Ray or Slurm. Memory is in GB.
+        cpus: Cores for each run, on Ray or Slurm.
+        gpus: GPUs, likewise.
+        memory: Memory in GB, likewise.
         hours: Slurm's time limit. A run that reaches it is requeued.
         partition: Slurm's partition.
         sbatch: More long options of `sbatch`, such as `{"account": "lab"}`.

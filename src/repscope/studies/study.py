@@ -24,11 +24,13 @@ class Study(Settings):
     """The contents of a study file."""
 
     preset: str
+    """The kind of environment."""
     description: str = ""
     """The question that it asks."""
     tasks: Annotated[list[str], Field(min_length=1)] | None = None
     """By default, the preset's own task."""
     seeds: Annotated[list[Whole], Field(min_length=1)] = [0, 1, 2, 3, 4]  # noqa: RUF012
+    """Each method is run with each."""
     baseline: str | None = None
     """The method that the others are compared with. By default, the first."""
     normalise: Literal["range", "baseline"] | None = None
@@ -50,6 +52,7 @@ class Study(Settings):
     tune_on: Literal["train", "test"] = "test"
     """The split whose score `--best-of` goes by."""
     methods: Annotated[dict[str, Keys], Field(min_length=1)]
+    """The keys of each, as `[methods.NAME]`."""
 
 
 def read_study(source: str | Path) -> tuple[Path, Study]:

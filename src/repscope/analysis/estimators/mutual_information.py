@@ -76,14 +76,15 @@ def mutual_information(
     """Estimate I(X; Y), or I(X; Y | W), in nats, from nearest neighbours.
 
     Args:
-        x, y: NumPy arrays or tensors, with samples on the first axis. If one is on a GPU, so is
-            the work.
+        x: A NumPy array or a tensor, with samples on the first axis.
+        y: The same. If either is on a GPU, so is the work.
         given: W, in the same form. If it is continuous, Y is shuffled among near neighbours in it.
         groups: A label for each row, such as its episode. A row's own group is left out of its
             neighbours, and shuffles move whole groups, whose rows should be in order of time.
         k: Which neighbour sets each row's radius.
-        discrete_x, discrete_y, discrete_given: Whether that variable holds labels. Integers are
-            not taken for labels unless this says so.
+        discrete_x: Whether x holds labels. Integers are not taken for labels unless this says so.
+        discrete_y: Whether y does.
+        discrete_given: Whether W does.
         shuffles: How many shuffles of Y give the level of no information.
         seed: The seed of those shuffles.
     """
