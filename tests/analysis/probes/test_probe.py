@@ -260,3 +260,24 @@ def test_groups_named_by_text_give_what_their_numbers_give():
     y = (x := generator.random(150)) + generator.random(150)
     named = np.char.add("e", episodes.astype(str))
     assert probe(x, y, groups=named) == probe(x, y, groups=episodes)
+
+
+@pytest.mark.parametrize("rows", [150, 250])  # without the MLP, and with it
+@pytest.mark.parametrize("kind", ["labels", "vector", "pair"])
+def test_a_latent_wider_than_its_rows_reads_as_it_does_from_the_full_system(
+    rng, monkeypatch, kind, rows
+):
+    cause = rng.normal(size=(rows, 2))
+    x, other = cause @ rng.normal(size=(2, 2, 500)) + rng.normal(size=(2, rows, 500))
+
+    def read():
+        if kind == "pair":
+            return pair_information(x, other, groups=None, seed=0)
+        return probe(x, cause[:, 0] > 0, discrete_y=True) if kind == "labels" else probe(x, cause)
+
+    found = read()
+    for module in ("prediction", "contrastive"):
+        monkeypatch.setattr(f"repscope.analysis.probes.{module}.in_span", lambda x, rows: x)
+    full = read()
+    assert full.linear > 0.3
+    assert (found.nats, found.linear) == pytest.approx((full.nats, full.linear), abs=1e-3)

@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from repscope.analysis.probes import mlp
 from repscope.analysis.probes.folds import Fold, Index, independent_rows
-from repscope.analysis.probes.linear import best_penalty, canonical_critic
+from repscope.analysis.probes.linear import best_penalty, canonical_critic, in_span
 from repscope.analysis.probes.prediction import Prediction
 from repscope.analysis.probes.scoring import Calibration, Choices
 
@@ -34,7 +34,9 @@ def match(
     if first.shape[1] == 0 or second.shape[1] == 0:
         nothing = Prediction(first.new_ones(len(fold.test), candidates), 0.0)
         return nothing, nothing
-    fit, held, tested = ((first[rows], second[rows]) for rows in map(torch.from_numpy, fold))
+    parts = [torch.from_numpy(rows) for rows in fold]
+    narrow = in_span(first, parts[0]), in_span(second, parts[0])
+    fit, held, tested = ((narrow[0][rows], narrow[1][rows]) for rows in parts)
     held_candidates = min(CANDIDATES, len(fold.validation))
     validation = partners(len(fold.validation), held_candidates)
     test = partners(len(fold.test), candidates)
@@ -63,6 +65,7 @@ def match(
     u, v = embed(fit, penalty)
     u *= calibration.scale
     held_logits = calibration.scale * _in_blocks(*embed(held, penalty), held_candidates)
+    fit, held, tested = ((first[rows], second[rows]) for rows in parts)  # the MLP's are whole
 
     def towers(weights: mlp.Weights, a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
         return mlp.forward(weights[:4], a), mlp.forward(weights[4:], b)

@@ -42,6 +42,18 @@ class Moments(NamedTuple):
         return Moments(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
+def in_span(features: Tensor, rows: Tensor) -> Tensor:
+    """The features on an orthonormal basis of the span of some rows, if that is far narrower.
+
+    A model that is fitted to those rows, with one penalty for all features, has its weights in
+    that span. So it predicts the same, from a smaller system.
+    """
+    if 2 * len(rows) > features.shape[1]:
+        return features
+    basis, _ = torch.linalg.qr(features[rows].T)
+    return torch.mm(features, basis)
+
+
 def discriminant(moments: Moments, penalty: Tensor) -> Linear:
     """Linear discriminant analysis, with `penalty` added to the variances within labels."""
     gram, sums, counts = moments

@@ -14,6 +14,7 @@ from repscope.analysis.probes.linear import (
     best_penalty,
     discriminant,
     gaussian_bins,
+    in_span,
     ridge,
 )
 from repscope.analysis.probes.scoring import Calibration
@@ -48,11 +49,14 @@ def predict(
         nothing = Prediction(features.new_ones(len(fold.test), count), 0.0)
         return nothing, nothing
     fit_rows, validation_rows, test_rows = map(torch.from_numpy, fold)
-    fit, held, answers = features[fit_rows], features[validation_rows], choices.answers[fit_rows]
+    train_rows = torch.from_numpy(fold.train)
+    x, earlier = features.split([features.shape[1] - given, given], dim=1)
+    narrow = torch.cat([in_span(x, train_rows), earlier], dim=1)
+    fit, held, answers = narrow[fit_rows], narrow[validation_rows], choices.answers[fit_rows]
     inner = Moments.of(fit, answers, count)
     whole = inner.plus(Moments.of(held, choices.answers[validation_rows], count))
     validation = choices.take(validation_rows, known_labels(target, fit_rows))
-    test = choices.take(test_rows, known_labels(target, torch.from_numpy(fold.train)))
+    test = choices.take(test_rows, known_labels(target, train_rows))
 
     def solve(moments: Moments, strength: float) -> Linear:
         penalty = torch.full((fit.shape[1],), strength, dtype=torch.float64)
@@ -67,12 +71,13 @@ def predict(
     strength, nats, calibration = best_penalty(
         lambda each: solve(inner, each)(held), validation, worth
     )
-    logits = solve(whole, strength)(features[test_rows])
+    logits = solve(whole, strength)(narrow[test_rows])
     linear = Prediction(test.ratios(logits, calibration), nats)
     if generator is None:
         return linear, linear
 
     basis = None if scores is None else _smooth_basis(scores)
+    held_features = features[validation_rows]
 
     def network(weights: mlp.Weights, rows: Tensor) -> Tensor:
         return mlp.forward(weights, rows) if basis is None else mlp.forward(weights, rows) @ basis
@@ -85,19 +90,19 @@ def predict(
         )
 
     weights = mlp.train(
-        mlp.initial(fit.shape[1], count if basis is None else len(basis), generator),
+        mlp.initial(features.shape[1], count if basis is None else len(basis), generator),
         loss(inner),
-        lambda w: validation.nats(network(w, held), Calibration()),
+        lambda w: validation.nats(network(w, held_features), Calibration()),
         fit_rows,
         generator,
         rival=nats,
     )
     if weights is None:
         return linear, linear
-    nats, calibration = validation.calibrate(network(weights, held), worth)
+    nats, calibration = validation.calibrate(network(weights, held_features), worth)
     if nats <= linear.validation_nats:
         return linear, linear
-    weights = mlp.finish(weights, loss(whole), torch.from_numpy(fold.train), generator)
+    weights = mlp.finish(weights, loss(whole), train_rows, generator)
     ratios = test.ratios(network(weights, features[test_rows]), calibration)
     return linear, Prediction(ratios, nats, "mlp")
 
