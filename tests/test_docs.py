@@ -17,7 +17,8 @@ pytestmark = pytest.mark.slow
 def at_smoke_scale(tutorial):
     text = (EXAMPLES / "tutorials" / tutorial).read_text("utf-8")
     assert text.count('SCALE = "paper"') == 1
-    return text.replace('SCALE = "paper"', 'SCALE = "smoke"').replace("rows=2048", "rows=64")
+    text = text.replace('SCALE = "paper"', 'SCALE = "smoke"')
+    return text.replace("rows=2048", "rows=64").replace("steps=100k", "steps=1k")
 
 
 def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch, no_figures):

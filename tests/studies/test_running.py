@@ -42,7 +42,7 @@ def states():
 
 
 @pytest.mark.slow
-def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here):
+def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here, no_figures):
     status, out, _ = study(cli, "--dry-run")
     assert (status, out.count("pending"), "2 of 2 runs to do" in out) == (0, 2, True)
     assert not (here / "out").exists()
@@ -76,7 +76,7 @@ def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here):
 
 
 @pytest.mark.slow
-def test_a_failed_or_crashed_run_stops_no_other_and_is_listed(cli, here):
+def test_a_failed_or_crashed_run_stops_no_other_and_is_listed(cli, here, no_figures):
     (here / "crash.py").write_text(CRASH)
     (here / "study.toml").write_text(
         'preset = "assembly"\nseeds = [0]\n[methods.crashes]\n'
@@ -95,7 +95,7 @@ def test_a_failed_or_crashed_run_stops_no_other_and_is_listed(cli, here):
 
 
 @pytest.mark.slow
-def test_a_killed_study_stops_its_workers_and_resumes(cli, here):
+def test_a_killed_study_stops_its_workers_and_resumes(cli, here, no_figures):
     settings = "steps=12800", "runtime.checkpoint_seconds=0", "--methods", "shared"
     command = sys.executable, "-m", "repscope", "study", "study.toml", "--out", "out"
     folder = RunFolder("out/shared/assembly/seed-0")
