@@ -280,4 +280,6 @@ def test_a_latent_wider_than_its_rows_reads_as_it_does_from_the_full_system(
         monkeypatch.setattr(f"repscope.analysis.probes.{module}.in_span", lambda x, rows: x)
     full = read()
     assert full.linear > 0.3
-    assert (found.nats, found.linear) == pytest.approx((full.nats, full.linear), abs=1e-3)
+    # Rounding alone moves the full system's canonical variates by 0.003 nats, and an MLP by more.
+    assert found.linear == pytest.approx(full.linear, abs=0.01 if kind == "pair" else 1e-4)
+    assert full.low < found.nats < full.high

@@ -50,7 +50,7 @@ def predict(
         return nothing, nothing
     fit_rows, validation_rows, test_rows = map(torch.from_numpy, fold)
     train_rows = torch.from_numpy(fold.train)
-    x, earlier = features.split([features.shape[1] - given, given], dim=1)
+    x, earlier = features.tensor_split([features.shape[1] - given], dim=1)
     narrow = torch.cat([in_span(x, train_rows), earlier], dim=1)
     fit, held, answers = narrow[fit_rows], narrow[validation_rows], choices.answers[fit_rows]
     inner = Moments.of(fit, answers, count)
