@@ -70,7 +70,8 @@ def start_study(study, tmp_path):
 
     def start(*options):
         arguments = map(str, (*study.command(tmp_path), "--on", "ray", *options))
-        programs.append(psutil.Popen([sys.executable, "-m", "repscope", *arguments]))
+        deaf = "sh", "-c", 'trap "" INT; exec "$@"', "sh"  # as is all that a script starts with &
+        programs.append(psutil.Popen([*deaf, sys.executable, "-m", "repscope", *arguments]))
         return programs[-1]
 
     yield start

@@ -1,5 +1,6 @@
 """What runs on a Ray node."""
 
+import signal
 import socket
 import time
 from pathlib import Path
@@ -11,6 +12,8 @@ from repscope.studies.request import Request
 
 def supervise(request: Request, manifest: Path, hide_gpus: bool) -> Outcome:
     """See a worker to its end. Cancelling the task stops it at a checkpoint."""
+    # Ray cancels through this handler, which a node that a script started with & does not have.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if not manifest.is_file():
         raise UserError(
             f"the node {socket.gethostname()} cannot see {manifest.parent}. "
