@@ -75,7 +75,7 @@ class Backbone:
         if settings.get("do_normalize", True):
             mean, std = (x.new_tensor(settings[key]) for key in ("image_mean", "image_std"))
             x = (x - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)
-        if self._model.device != x.device:
+        if next(self._model.parameters()).device != x.device:
             self._model.to(x.device)
         options: dict[str, Any] = dict(self._options)
         if hasattr(config := self._model.config, "mask_ratio"):  # an MAE would drop random patches

@@ -136,5 +136,6 @@ def _alike(y: Variable, w: Points, generator: np.random.Generator) -> Index:
         variances += _RIDGE * variances.sum(dim=1, keepdim=True) + 1e-12
         slopes = torch.linalg.solve(gram, local.mT @ outputs[near])
         changes = ((inputs[near[:, :_NEAR]] - inputs[rows, None]) @ slopes).square().sum(dim=2)
-        alike[rows] = near.gather(1, changes.argsort(dim=1, stable=True)[:, : alike.shape[1]])
+        closest = changes.argsort(dim=1, stable=True)[:, : alike.shape[1]]
+        alike[rows] = near.gather(1, closest).numpy()
     return alike
