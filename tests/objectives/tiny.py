@@ -14,13 +14,6 @@ class Tiny(nn.Sequential):
 
 
 class Normalised(nn.Sequential):
-    def __init__(self, shape):
-        layers = nn.Conv2d(shape[0], 16, 2, 2), nn.BatchNorm2d(16), nn.ReLU(), nn.Flatten()
-        cells = 16 * (shape[1] // 2) * (shape[2] // 2)
-        super().__init__(*layers, nn.Linear(cells, 64), nn.BatchNorm1d(64), nn.ReLU())
-
-
-class DeepNormalised(nn.Sequential):
     """One convolution does not solve the assembly line, with batch normalisation or without."""
 
     def __init__(self, shape):

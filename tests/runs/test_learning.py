@@ -89,5 +89,5 @@ def test_the_example_algorithm_learns(tmp_path):
 
 
 def test_an_encoder_with_batch_normalisation_learns(trained):
-    run = trained("ppo", True, f"agent.encoder={ROOT}/tests/objectives/tiny.py:DeepNormalised")
+    run = trained("ppo", True, f"agent.encoder={ROOT}/tests/objectives/tiny.py:Normalised")
     assert run.evaluate()["splits"]["test"]["score"] >= 0.9
