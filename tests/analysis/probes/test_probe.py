@@ -276,7 +276,7 @@ def test_a_latent_wider_than_its_rows_reads_as_it_does_from_the_full_system(
         return probe(x, cause[:, 0] > 0, discrete_y=True) if kind == "labels" else probe(x, cause)
 
     found = read()
-    for module in ("prediction", "contrastive"):
+    for module in ("probe", "contrastive"):
         monkeypatch.setattr(f"repscope.analysis.probes.{module}.in_span", lambda x, rows: x)
     full = read()
     assert full.linear > 0.3

@@ -14,7 +14,6 @@ from repscope.analysis.probes.linear import (
     best_penalty,
     discriminant,
     gaussian_bins,
-    in_span,
     ridge,
 )
 from repscope.analysis.probes.scoring import Calibration
@@ -33,6 +32,7 @@ class Prediction(NamedTuple):
 
 def predict(
     features: Tensor,
+    narrow: Tensor,
     given: int,
     target: Target,
     groups: Index,
@@ -41,8 +41,8 @@ def predict(
 ) -> tuple[Prediction, Prediction]:
     """The linear model's prediction, and the better of that and the MLP's.
 
-    The last `given` features are earlier coordinates of y, which are hardly penalised. Without a
-    generator there is no MLP.
+    The linear model takes the features as `narrow`, from `in_span`. The last `given` of both are
+    earlier coordinates of y, which are hardly penalised. Without a generator there is no MLP.
     """
     choices, scores, count = target.choices, target.scores, len(target.choices.prior)
     if features.shape[1] == 0 or count == 1:
@@ -50,8 +50,6 @@ def predict(
         return nothing, nothing
     fit_rows, validation_rows, test_rows = map(torch.from_numpy, fold)
     train_rows = torch.from_numpy(fold.train)
-    x, earlier = features.tensor_split([features.shape[1] - given], dim=1)
-    narrow = torch.cat([in_span(x, train_rows), earlier], dim=1)
     fit, held, answers = narrow[fit_rows], narrow[validation_rows], choices.answers[fit_rows]
     inner = Moments.of(fit, answers, count)
     whole = inner.plus(Moments.of(held, choices.answers[validation_rows], count))

@@ -19,6 +19,7 @@ from repscope.analysis.estimators.mutual_information import (
 from repscope.analysis.probes.contrastive import CANDIDATES, match, partners
 from repscope.analysis.probes.features import standardise
 from repscope.analysis.probes.folds import Fold, Index, make_folds, margin, number_groups
+from repscope.analysis.probes.linear import in_span
 from repscope.analysis.probes.prediction import Prediction, known_labels, predict
 from repscope.analysis.probes.targets import Target, from_labels, from_ranks
 from repscope.errors import UserError
@@ -109,15 +110,16 @@ def predictive_information(
     found, models = np.zeros((5, len(targets), len(x))), []
     for fold in tracked(make_folds(index, generator, labels), "probing", "folds"):
         features = standardise(x, fold.train)
-        earlier = features[:, :0]
+        narrow, earlier = in_span(features, torch.from_numpy(fold.train)), features[:, :0]
         for number, target in enumerate(targets):
             if number:
                 values = standardise(targets[number - 1].values.numpy(), fold.train)
                 earlier = torch.cat([earlier, values], dim=1)
-            given, both = earlier.shape[1], torch.cat([features, earlier], dim=1)
-            without_x = predict(earlier, given, target, index, fold, for_mlp)
+            given = earlier.shape[1]
+            whole, spanned = (torch.cat([each, earlier], dim=1) for each in (features, narrow))
+            without_x = predict(earlier, earlier, given, target, index, fold, for_mlp)
             with_x = (
-                predict(both, given, target, index, fold, for_mlp)
+                predict(whole, spanned, given, target, index, fold, for_mlp)
                 if features.numel()
                 else without_x
             )
