@@ -12,7 +12,7 @@ from probe_speed import scikit_learn
 from timing import print_header, print_row
 
 from repscope import mutual_information
-from repscope.analysis.probes.folds import margin, number_groups
+from repscope.analysis.probes.folds import make_folds, margin, number_groups
 from repscope.analysis.probes.probe import probe
 
 cases = SimpleNamespace(
@@ -20,20 +20,6 @@ cases = SimpleNamespace(
 )
 ROWS, DRAWS = 4096, 2
 SMALL_ROWS, SMALL_DRAWS, SMALL_WIDTH = 512, 40, 32
-
-
-def independent(rng, rows, width=256):
-    return {"x": rng.normal(size=(rows, width)), "y": rng.normal(size=rows)}
-
-
-def sawtooth(rng, rows):
-    x = rng.random(rows)
-    return {"x": x, "y": (10 * x + rng.random(rows) / 4) % 1}
-
-
-def nearly_equal(rng, rows):
-    x = rng.normal(size=rows)
-    return {"x": x, "y": x + 0.01 * rng.normal(size=rows)}
 
 
 CASES = {  # the case, its information, and whether it has a width
@@ -44,9 +30,9 @@ CASES = {  # the case, its information, and whether it has a width
     "normal CDF": (cases.normal_cdf, cases.GAUSSIAN, False),
     "spiral": (cases.spiral, cases.GAUSSIAN, False),
     "Student's t": (cases.student, cases.TRUTH[cases.student], False),
-    "sawtooth of 10 teeth": (sawtooth, np.log(4), False),
-    "y is x, to 1%": (nearly_equal, 0.5 * np.log(1 + 1e4), False),
-    "independent Gaussians": (independent, 0, True),
+    "sawtooth of 10 teeth": (cases.sawtooth, np.log(4), False),
+    "y is x, to 1%": (cases.nearly_equal, 0.5 * np.log(1 + 1e4), False),
+    "independent Gaussians": (cases.independent, 0, True),
     "episode's code, its return": (cases.episode_code, 0, True),
     "episode's code, its level": (cases.levels, 0, True),
 }
@@ -81,7 +67,7 @@ def rates(case, truth: float, wide: bool) -> list[object]:
         if truth == 0:
             plain, *grouped = (not each.no_information for each in neighbours(data, shuffles=20))
             gains, groups = scikit_learn(**data), number_groups(data.get("groups"), SMALL_ROWS)
-            linear = gains.mean() > margin(gains, groups, rng)
+            linear = gains.mean() > margin(gains, groups, make_folds(groups, rng))
             alarms.append([plain, grouped[0] if grouped else np.nan, result.low > 0, linear])
     low, nats, high = np.transpose(intervals)
     counts = ["–" if np.isnan(n) else f"{n:.0f}" for n in np.sum(alarms, axis=0)] if alarms else []

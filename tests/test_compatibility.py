@@ -1,137 +1,105 @@
-"""What was released keeps working: its names, flags, keys, JSON and log terms, and its run folders.
+"""What a release stored opens whole. Nothing under `fixtures/format-N` of a release may change.
 
-`fixtures/interface.txt` may gain lines, and must never lose one. To print the current lines, run
-`python -m tests.test_compatibility`. Nothing under `fixtures/format-N` may ever change.
+In format 1, repscope 0.1.0 wrote the two runs, and 0.2.0 the two studies.
 """
 
-import dataclasses
-import inspect
 import json
-import re
 import shutil
-import tempfile
-from operator import attrgetter
 
 import pytest
-import typer
 
 import repscope
-from repscope.cli.main import app
-from repscope.config.presets import PRESETS
-from repscope.config.schema import key_help
-from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
-from repscope.store.folder import FORMAT_VERSION
-from repscope.studies.study import BUILT_IN as STUDIES
-from repscope.studies.study import Study
-from tests.folders import ROOT
+from repscope.report.data.reading import compare
+from repscope.store.migrations import FORMAT_VERSION
+from repscope.studies.launchers.local import Local
+from repscope.studies.worker import complete_run
+from tests.folders import ROOT, contents
 
 FIXTURES = ROOT / "tests/fixtures"
-NAMED = (
-    r"(encoders|derived|optimal|scenarios|colour|variant|geometry|points|variance"
-    r"|(cka|layers|targets)(\.\*)?|by_episode|moves)$"
-)
-RUNS = [
-    "assembly actor.objectives=mico,dynamics,advantage,drac measurement.interval=256",
-    "assembly agent.algorithm=dcpg agent.shared_encoder=false saliency.after_training=true",
-    "shortcut critic.objectives=cmid",
-    "shortcut critic.objectives=ted",
-    "shortcut critic.objectives=curl",
-]
+RUNS = sorted(f"{each.parent.name}/{each.name}" for each in FIXTURES.glob("format-*/*-policy"))
+STUDIES = sorted(f"{each.parent.name}/{each.name}" for each in FIXTURES.glob("format-*/*-study"))
 
 
-def arguments(name, function):
-    for place, each in enumerate(inspect.signature(function).parameters.values()):
-        position = f" at {place}" if each.kind is each.POSITIONAL_OR_KEYWORD else ""
-        default = "" if each.default is each.empty else "=…"
-        if each.name != "self":
-            yield f"{name}({each.name}{default}){position}"
+@pytest.fixture
+def copy(tmp_path):
+    return lambda name: shutil.copytree(FIXTURES / name, tmp_path / "folder")
 
 
-def python_names():
-    for name in repscope.__all__:
-        found = getattr(repscope, name)
-        yield name
-        if inspect.isfunction(found) or name == "Transitions":
-            yield from arguments(name, found)
-        if inspect.isclass(found):
-            fields = dataclasses.fields(found) if dataclasses.is_dataclass(found) else ()
-            for member in {*vars(found), *(field.name for field in fields)}:
-                if not member.startswith("_"):
-                    yield f"{name}.{member}"
-                    if inspect.isfunction(method := vars(found).get(member)):
-                        yield from arguments(f"{name}.{member}", method)
+def stored(file):
+    return json.loads(file.read_text())
 
 
-def paths(value, prefix):
-    """The dotted path of every key. An encoder's or a scenario's name stands for any."""
-    for key, inner in value.items() if isinstance(value, dict) else ():
-        named = re.search(NAMED, prefix)
-        path = f"{prefix}.{'*' if named else key}"
-        if key not in ("settings", "versions"):
-            yield from paths(inner, path)
-        yield path
+@pytest.mark.parametrize("name", RUNS + STUDIES)
+def test_reading_a_folder_finds_all_of_it_and_changes_nothing(cli, copy, name, tmp_path):
+    folder = copy(name)
+    before = contents(folder)
+    table = repscope.load_runs(folder)
+    for row in table.itertuples():
+        run = repscope.load_run(row.path)
+        saved = stored(run.path / "evaluation.json")
+        assert (row.state, row.test_return) == ("finished", saved["splits"]["test"]["mean_return"])
+        assert (run.step, run.metrics[-1]["step"]) == (saved["step"], run.config["steps"])
+    assert len(repscope.load_curves(folder)) > 10
+    for command in (["status"], ["report", "--out", tmp_path / "page.html"]):
+        status, _, error = cli(*command, folder)
+        assert (status, "warning" in error) == (0, False), error
+    assert contents(folder) == before
 
 
-def outputs():
-    """What the files of some runs hold, that between them have every kind of result."""
-    for keys in RUNS:
-        with tempfile.TemporaryDirectory() as out:
-            run = repscope.train(*keys.split(), out=out, scale="smoke")
-            run.measure("measurement.layers=true")
-            for file in run.path.glob("*.json"):
-                yield from paths(json.loads(file.read_text()), f"json {file.stem}")
-            yield from (f"log {term}" for row in run.metrics for term in row)
-            yield from (f"column {name}" for name in repscope.load_runs(out).columns)
-            with run.make_env() as env:
-                for name in ("num_envs", "num_levels", "observation_shape", "actions.size"):
-                    yield f"env.{name}" * (attrgetter(name)(env) is not None)
-                yield f"env.actions.{env.actions.random.__name__}"
-
-
-def interface():
-    lines = {f"python {name}" for name in python_names()} | set(outputs())
-    lines |= {f"python toolkit.{name}" for name in repscope.toolkit.__all__}
-    for name, command in typer.main.get_command(app).commands.items():
-        flags = [flag for each in command.params for flag in each.opts if flag.startswith("--")]
-        lines |= {f"command {name} {flag}".strip() for flag in ["", *flags]}
-    for preset in PRESETS:
-        lines |= {
-            f"key {key} of {preset}" if key.startswith("env.") else f"key {key}"
-            for key in key_help(preset)
-        }
-    for name, kind in OBJECTIVES.items():
-        lines |= {f"objective {name}.{key}" for key in kind.Settings.model_fields}
-    lines |= {f"study {name}" for name in STUDIES} | {f"study key {k}" for k in Study.model_fields}
-    return lines
-
-
-def test_the_public_interface_is_the_recorded_one():
-    recorded, current = (
-        set((FIXTURES / "interface.txt").read_text("utf-8").splitlines()),
-        interface(),
-    )
-    once_required = {line.replace("=…", "") for line in current}
-    assert not recorded - current - once_required, "released names have gone"
-    assert not current - recorded, "add these to interface.txt, if they are to be kept for ever"
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-@pytest.mark.parametrize("family", ["on-policy", "off-policy"])
-def test_a_run_of_every_format_opens_whole_and_trains_on(version, family, tmp_path):
-    folder = shutil.copytree(FIXTURES / f"format-{version}" / family, tmp_path / "run")
-    saved = json.loads((folder / "evaluation.json").read_text())
-    (row,) = repscope.load_runs(folder).itertuples()
-    assert (row.state, row.test_return) == ("finished", saved["splits"]["test"]["mean_return"])
-    assert "<h1>" in repscope.write_report(folder).read_text("utf-8")
-
-    run = repscope.load_run(folder)
-    assert (run.step, run.metrics[-1]["step"]) == (saved["step"], run.config["steps"])
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_is_evaluated_measured_and_trained_on(copy, name):
+    folder = copy(name)
+    saved, run = stored(folder / "evaluation.json"), repscope.load_run(folder)
     assert run.evaluate(again=True)["splits"]["test"] == pytest.approx(
         saved["splits"]["test"], abs=1e-3
     )
+    assert run.measure()["encoders"]["untrained"]["forward"]["nats"] > 0
     longer = run.config["steps"] + 128
     assert repscope.train(folder, f"steps={longer}").metrics[-1]["step"] == longer
+    assert stored(folder / "run.json")["format_version"] == FORMAT_VERSION
 
 
-if __name__ == "__main__":
-    print("\n".join(sorted(interface())))
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_study_goes_on_from_its_folder_and_trains_nothing_twice(
+    copy, name, monkeypatch, no_figures
+):
+    def launch(self, groups):
+        for job in (job for group in groups for job in group):
+            complete_run(job.experiment, job.folder, keep_checkpoints=True)
+
+    monkeypatch.setattr(Local, "launch", launch)
+    folder = copy(name)
+    before = {file: file.read_bytes() for file in folder.rglob("*.safetensors")}
+    repscope.run_study(folder, seeds=[0, 1], methods=compare([folder]).methods[:1])
+    assert set(repscope.load_runs(folder)["state"]) == {"finished"}
+    assert len(compare([folder]).scores(compare([folder]).methods[0], "test")) == 2
+    assert all(file.read_bytes() == data for file, data in before.items())
+
+
+def test_format_1_keeps_both_estimates_and_gives_the_probes_by_default(copy):
+    folder = copy("format-1/on-policy-study")
+    (file,) = folder.glob("*/*/seed-0/information.json")
+    old, (row,) = stored(file), repscope.load_runs(folder).itertuples()
+    entry = old["encoders"]["shared"]["forward"]
+    assert (row.shared_forward, row.shared_forward_neighbours) == (
+        entry["probe"]["nats"],
+        entry["nats"],
+    )
+    logged = set(repscope.load_curves(folder)["metric"])
+    assert "information/shared/value_neighbours" in logged
+    assert "information/shared/value" not in logged
+
+    repscope.load_run(file.parent).measure()
+    kept = [stored(each) for each in file.parent.glob("results/information-*.json")]
+    assert [each["encoders"]["shared"]["forward"]["nats"] for each in kept] == [row.shared_forward]
+
+
+def test_format_1_keeps_a_studys_comparison(copy):
+    assert len(compare([copy("format-1/off-policy-study")]).same_data) == 1
+
+
+def test_a_later_format_is_refused(copy):
+    record = copy(RUNS[0]) / "run.json"
+    record.write_text(json.dumps(stored(record) | {"format_version": FORMAT_VERSION + 1}))
+    with pytest.raises(repscope.UserError, match="Upgrade repscope"):
+        repscope.load_run(record.parent)

@@ -31,7 +31,9 @@ RESULTS = {
     "information.json": {
         "": "store.results.RunMeasurement",
         "encoders.ENCODER.METRIC": "analysis.results.MetricEntry",
+        "encoders.ENCODER.METRIC.neighbours": "analysis.results.NeighbourEntry",
         "derived.ENCODER": "analysis.results.Derived",
+        "derived.ENCODER.neighbours": "analysis.results.NeighbourSums",
         "generalisation": "store.results.Generalisation",
         "factors.FACTOR.ENCODER": "analysis.results.FactorEntry",
         "disentanglement": "analysis.results.Disentanglement",

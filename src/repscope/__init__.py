@@ -11,11 +11,12 @@ from repscope.version import VERSION
 if TYPE_CHECKING:
     from repscope import toolkit
     from repscope.agents.own.interface import Agent
+    from repscope.analysis.collecting import collect
     from repscope.analysis.estimators.mutual_information import Estimate, mutual_information
     from repscope.analysis.metrics import measure
     from repscope.analysis.probes.probe import Probe, probe
     from repscope.analysis.saliency.attribution import Saliency, saliency
-    from repscope.analysis.transitions import Transitions, collect
+    from repscope.analysis.transitions import Transitions
     from repscope.envs.contract import Environment, Step
     from repscope.errors import DivergedError, UserError
     from repscope.objectives.interface import Batch, Host, Objective
@@ -64,7 +65,8 @@ _HOMES = {
     "analysis.estimators.mutual_information": ("Estimate", "mutual_information"),
     "analysis.metrics": ("measure",),
     "analysis.saliency.attribution": ("Saliency", "saliency"),
-    "analysis.transitions": ("Transitions", "collect"),
+    "analysis.transitions": ("Transitions",),
+    "analysis.collecting": ("collect",),
     "analysis.probes.probe": ("Probe", "probe"),
     "envs.contract": ("Environment", "Step"),
     "errors": ("DivergedError", "UserError"),

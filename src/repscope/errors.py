@@ -9,6 +9,10 @@ class UserError(ValueError):
     """A mistake in what was asked for. The message names the cause, and the fix if known."""
 
 
+class DamagedError(UserError):
+    """A stored file is not as it was written. The message names it."""
+
+
 class MissingExtraError(UserError):
     """An optional dependency is not installed."""
 

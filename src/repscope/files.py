@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import psutil
 
-from repscope.errors import UserError
+from repscope.errors import DamagedError, UserError
 
 PARTIAL = ".partial"
 _LONGEST_WRITE_SECONDS = 3600
@@ -112,7 +112,7 @@ def read_json(path: Path) -> Json:
     try:
         value = parse_json(path.read_bytes())
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is damaged: {error}") from error
+        raise DamagedError(f"{path} is damaged: {error}") from error
     if not isinstance(value, dict):
-        raise UserError(f"{path} is damaged: it holds no JSON object.")
+        raise DamagedError(f"{path} is damaged: it holds no JSON object.")
     return value

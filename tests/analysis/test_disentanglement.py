@@ -10,7 +10,9 @@ TRUTH = np.random.default_rng(0).uniform(-1, 1, (ROWS, 4))
 
 def scores(latents, truth=TRUTH, weights=None):
     weights = np.ones(ROWS) if weights is None else weights
-    return disentanglement(latents, dict(zip("abcd", truth.T, strict=False)), weights, 0)
+    return disentanglement(
+        latents, dict(zip("abcd", truth.T, strict=False)), weights, np.arange(ROWS), 0
+    )
 
 
 def test_factors_in_any_order_and_under_any_monotone_map_are_disentangled():
@@ -49,6 +51,22 @@ def test_weights_undo_a_correlation_of_labels():
     assert dependence(factors, weights) < 0.01 < 0.4 < dependence(factors, np.ones(ROWS))
     perfect = np.c_[shape, factors["colour"]].astype(float)
     plain, raked = (
-        disentanglement(perfect, factors, w, 0)["mig"] for w in (np.ones(ROWS), weights)
+        disentanglement(perfect, factors, w, np.arange(ROWS), 0)["mig"]
+        for w in (np.ones(ROWS), weights)
     )
     assert plain < 0.6 < 0.97 < raked
+
+
+def test_recognising_the_episode_is_not_informative():
+    generator, episodes = np.random.default_rng(0), np.arange(ROWS) // 16
+    codes, truth = generator.random((2, 128, 4))[:, episodes]
+    factors = dict(zip("abcd", truth.T, strict=True))
+    found = disentanglement(codes, factors, np.ones(ROWS), episodes, 0)
+    assert max(found[name] for name in ("informativeness", "disentanglement")) < 0.1
+
+
+@pytest.mark.parametrize("share", [0.005, 0.03, 0.33])
+def test_a_perfect_code_has_a_mig_of_one_however_rare_its_factors(share):
+    generator = np.random.default_rng(0)
+    flags = generator.random((ROWS, 2)) < share
+    assert scores(flags + 0.1 * generator.random((ROWS, 2)), flags)["mig"] > 0.9

@@ -26,8 +26,12 @@ def test_a_colour_blind_encoder_shows_no_colour_though_it_goes_with_the_variant(
     encoders = {"blind": blind, "seeing": one_feature_sees}
     found = repscope.measure(transitions, encoders, rows=300, observation=False)["factors"]
     colour, seeing = found["colour"]["blind"], found["colour"]["seeing"]
-    assert (colour["no_information"], colour["gathered"], max(colour["moves"])) == (True, None, 0)
-    assert found["variant"]["blind"]["nats"] == pytest.approx(math.log(2), abs=0.02)
+    assert (colour["neighbours"]["no_information"], colour["gathered"], max(colour["moves"])) == (
+        True,
+        None,
+        0,
+    )
+    assert found["variant"]["blind"]["neighbours"]["nats"] == pytest.approx(math.log(2), abs=0.02)
     assert seeing["features"][-1] == pytest.approx(math.log(2), abs=0.02)
     assert np.flatnonzero(seeing["moves"]).tolist() == [32]
 
@@ -60,8 +64,12 @@ def test_a_factor_that_no_episode_changes_is_taken_once_an_episode():
     )
     encoders = {"z": lambda images: images.flatten(1)}
     found = repscope.measure(transitions, encoders, rows=500, observation=False)["factors"]
-    assert (found["hidden"]["z"]["rows"], found["hidden"]["z"]["no_information"]) == (150, True)
-    assert (found["speed"]["z"]["rows"], np.argmax(found["speed"]["z"]["features"])) == (500, 3)
+    hidden = found["hidden"]["z"]["neighbours"]
+    assert (hidden["rows"], hidden["no_information"]) == (150, True)
+    assert (found["speed"]["z"]["probe"]["rows"], np.argmax(found["speed"]["z"]["features"])) == (
+        500,
+        3,
+    )
 
 
 def test_a_factor_that_the_level_fixes_is_taken_once_a_level():
@@ -77,4 +85,5 @@ def test_a_factor_that_the_level_fixes_is_taken_once_a_level():
     )
     encoders = {"z": lambda images: images.flatten(1)}
     found = repscope.measure(transitions, encoders, rows=200, observation=False)["factors"]
-    assert (found["hidden"]["z"]["rows"], found["hidden"]["z"]["no_information"]) == (60, True)
+    hidden = found["hidden"]["z"]["neighbours"]
+    assert (hidden["rows"], hidden["no_information"]) == (60, True)

@@ -6,8 +6,8 @@ import torch
 from scipy import stats
 
 from repscope import Transitions, UserError, measure, mutual_information
+from repscope.analysis.arrays import normal_scores
 from repscope.analysis.metrics import compression, generalisation_bound
-from repscope.analysis.neighbour_metrics import normal_scores
 from repscope.analysis.rows import draw_rows
 
 
@@ -33,6 +33,13 @@ def place(images):
     return images[:, :2, 0, 0]
 
 
+def by_neighbours(result):
+    return {
+        name: {metric: entry["neighbours"] for metric, entry in entries.items()}
+        for name, entries in result["encoders"].items()
+    }
+
+
 def run(transitions, encoders, **options):
     return measure(transitions, encoders, **{"rows": 400, "shuffles": 0} | options)
 
@@ -47,7 +54,7 @@ def test_each_metric_is_the_estimator_on_the_stated_variables(walk):
     v = stats.norm.ppf((stats.rankdata(rows.values) - 0.5) / 400)
 
     def nats(x, y, **options):
-        return mutual_information(x, y, k=4, shuffles=0, **options).nats
+        return mutual_information(x, y, k=4, shuffles=0, groups=np.arange(400), **options).nats
 
     in_level = {"given": rows.levels, "discrete_given": True}
     expected = {
@@ -56,8 +63,10 @@ def test_each_metric_is_the_estimator_on_the_stated_variables(walk):
         "inverse": nats(np.hstack([z, z_next - z]), rows.actions, discrete_y=True),
         "forward": nats(z, z_next),
     }
-    derived = result["derived"]["place"]
-    assert {m: e["nats"] for m, e in result["encoders"]["place"].items()} == pytest.approx(expected)
+    derived = result["derived"]["place"]["neighbours"]
+    assert {m: e["nats"] for m, e in by_neighbours(result)["place"].items()} == pytest.approx(
+        expected
+    )
     assert derived["markov"] == pytest.approx(expected["inverse"] + expected["forward"])
     assert derived["value_given_level"]["nats"] == pytest.approx(nats(z, v, **in_level))
     assert derived["forward_given_level"]["nats"] == pytest.approx(nats(z, z_next, **in_level))
@@ -71,7 +80,7 @@ def test_encoders_show_what_they_hold_and_no_more(walk):
         "level": lambda x: x[:, 2],
         "dead": lambda x: torch.zeros(len(x), 8),
     }
-    result = run(walk, encoders, shuffles=5)["encoders"]
+    result = by_neighbours(run(walk, encoders, shuffles=5))
     assert result["place"]["inverse"]["nats"] == pytest.approx(np.log(4), abs=0.03)
     assert result["level"]["level"]["nats"] == pytest.approx(np.log(5), abs=0.03)
     assert result["level"]["level"]["compression"] == 1
@@ -99,7 +108,7 @@ def test_each_distinct_image_is_encoded_once():
         observations=time.reshape(60, 1, 1, 1), actions=time % 2, rewards=time, ended=time == 5
     )
     result = run(transitions, {"encoder": encoder})
-    assert sorted(seen) == [0, 1, 2, 3, 4, 5]
+    assert sorted(seen[2 * 60 :]) == [0, 1, 2, 3, 4, 5]  # after two trials, to see if it samples
     assert list(result["encoders"]["encoder"]) == ["value", "inverse", "forward"]
     assert result["notes"] == ["Only 30 of the 400 rows asked for lie in finished episodes."]
 
@@ -107,7 +116,7 @@ def test_each_distinct_image_is_encoded_once():
 def test_float_actions_are_continuous(walk):
     noisy = walk.actions + 0.01 * np.random.default_rng(0).normal(size=walk.actions.shape)
     fields = {name: getattr(walk, name) for name in ("observations", "rewards", "ended")}
-    result = run(Transitions(**fields, actions=noisy), {"place": place})["encoders"]["place"]
+    result = by_neighbours(run(Transitions(**fields, actions=noisy), {"place": place}))["place"]
     assert result["inverse"]["dropped"] == 0
     assert result["inverse"]["nats"] == pytest.approx(np.log(4), abs=0.1)
 
@@ -142,3 +151,41 @@ def test_the_bound_worked_by_hand():
 def test_a_bad_encoder_is_named(walk, encoders, message):
     with pytest.raises(UserError, match=message):
         run(walk, encoders)
+
+
+def test_the_plain_figures_are_the_probes(walk):
+    result = run(walk, {"place": place})
+    entries, raw = result["encoders"]["place"], result["encoders"]["observation"]
+    assert all(entry["nats"] == entry["probe"]["nats"] for entry in entries.values())
+    markov = entries["inverse"]["nats"] + entries["forward"]["nats"]
+    assert result["derived"]["place"]["markov"] == markov
+    kept = min(1, entries["value"]["nats"] / raw["value"]["nats"])
+    assert entries["value"]["compression"] == kept
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.uint8, torch.int64, torch.float16, torch.bool])
+def test_the_type_of_a_latent_changes_nothing(walk, dtype):
+    def typed(images):
+        values = place(images).floor() - 128
+        return values > 0 if dtype is torch.bool else values.to(torch.int64).to(dtype)
+
+    exact = torch.float64 if dtype is torch.int64 else torch.float32
+    result = run(walk, {"typed": typed, "float": lambda x: typed(x).to(exact)}, rows=150)
+    for part in ("encoders", "geometry"):
+        assert result[part]["typed"] == result[part]["float"]
+
+
+def test_an_encoder_that_samples_draws_for_each_row_and_repeats_itself():
+    cell = np.random.default_rng(0).integers(4, size=600)
+    transitions = Transitions(
+        observations=cell.reshape(-1, 1, 1, 1),
+        actions=cell % 2,
+        rewards=np.ones(600),
+        ended=np.arange(600) % 6 == 5,
+        targets={"cell": cell},
+    )
+    encoders = {"prior": lambda images: torch.randn(len(images), 4)}
+    result = run(transitions, encoders, observation=False)
+    assert result["targets"]["cell"]["prior"]["no_information"]
+    torch.manual_seed(1)
+    assert run(transitions, encoders, observation=False) == result

@@ -41,9 +41,10 @@ def result():
 @pytest.mark.parametrize("metric", ["level", "value"])
 def test_recognising_the_episode_is_no_information(result, metric):
     entry = result["encoders"]["code"][metric]
-    assert entry["nats"] > 0.5
-    assert (entry["no_information"], entry["probe"]["no_information"]) == (True, True)
-    assert abs(entry["across_episodes"]) < 0.3
+    neighbours = entry["neighbours"]
+    assert entry["nats"] < 0.05 < 0.5 < neighbours["nats"]
+    assert (neighbours["no_information"], entry["probe"]["no_information"]) == (True, True)
+    assert abs(neighbours["across_episodes"]) < 0.3
     assert entry["probe"]["groups"] == 150
 
 
@@ -51,7 +52,7 @@ def test_what_an_encoder_holds_is_read(result):
     held = result["encoders"]["facts"]
     assert held["level"]["probe"]["nats"] == pytest.approx(np.log(4), abs=0.05)
     assert held["inverse"]["probe"]["nats"] == pytest.approx(np.log(2), abs=0.05)
-    assert held["level"]["no_information"] is False
+    assert held["level"]["neighbours"]["no_information"] is False
     assert result["targets"]["shade"]["facts"]["no_information"]
 
 
@@ -63,10 +64,9 @@ def test_a_target_that_is_one_of_the_units_is_read():
 def test_the_probes_change_no_estimate_of_the_paper(result):
     plain = repscope.measure(episodes(), {"code": code}, probes=False, **QUICK)["encoders"]["code"]
     for metric, entry in plain.items():
-        assert (entry["nats"], "probe" in entry) == (
-            result["encoders"]["code"][metric]["nats"],
-            False,
-        )
+        probed = result["encoders"]["code"][metric]
+        assert entry["neighbours"]["nats"] == probed["neighbours"]["nats"]
+        assert (entry["nats"], entry["probe"]) == (None, None)
 
 
 def test_too_few_episodes_and_levels_seen_once_are_said():
@@ -80,13 +80,12 @@ def test_too_few_episodes_and_levels_seen_once_are_said():
 
 
 def test_play_goes_on_until_each_level_has_episodes_and_keeps_only_the_rows():
-    def collected(level_rows):
+    def collected(**options):
         with repscope.make_env("assembly", num_levels=40, num_envs=8) as env:
-            return repscope.collect(
-                env, lambda o: np.ones(len(o), int), steps=256, level_rows=level_rows
-            )
+            return repscope.collect(env, lambda o: np.ones(len(o), int), steps=256, **options)
 
-    plain, longer = collected(0), collected(300)
+    plain, longer = collected(level_rows=0), collected(level_rows=300)
+    assert collected()._level_rows is not None
     np.testing.assert_array_equal(plain.observations, longer.observations)
     images, levels, episode_ids = longer._level_rows
     assert (len(images), len(set(episode_ids)) > 120) == (300, True)
@@ -97,10 +96,8 @@ def test_play_goes_on_until_each_level_has_episodes_and_keeps_only_the_rows():
         repscope.measure(steps, {"top": lambda o: o[:, :, 0]}, **QUICK)["encoders"]["top"]["level"]
         for steps in (plain, longer)
     )
-    assert (short["nats"], long["probe"]["nats"] > short["probe"]["nats"] + 1) == (
-        long["nats"],
-        True,
-    )
+    assert short["neighbours"] == long["neighbours"]
+    assert long["nats"] > short["nats"] + 1
 
 
 class Forgetful(nn.Module):

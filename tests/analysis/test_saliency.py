@@ -36,9 +36,13 @@ def test_the_completeness_error_is_that_of_the_integration():
         return (images / 255).flatten(1).sum(dim=1) ** 4
 
     # Two Gauss-Legendre points are exact up to a cubic gradient.
-    errors = [repscope.saliency(quartic, IMAGES, steps=n).completeness_error for n in (2, 50)]
+    errors = [
+        repscope.saliency(quartic, IMAGES, baseline=0, steps=n).completeness_error for n in (2, 50)
+    ]
     assert max(errors) < 1e-5
-    sixth = repscope.saliency(lambda x: quartic(x) ** 1.5, IMAGES, steps=2).completeness_error
+    sixth = repscope.saliency(
+        lambda x: quartic(x) ** 1.5, IMAGES, baseline=0, steps=2
+    ).completeness_error
     nodes = 0.5 + np.array([-0.5, 0.5]) / 3**0.5
     assert sixth == pytest.approx(1 - (6 * nodes**5).mean(), rel=1e-3)
 
@@ -53,7 +57,9 @@ def test_three_grey_frames_are_not_drawn_as_colours(tmp_path):
 
 
 def test_the_share_within_a_mask():
-    found = repscope.saliency(lambda x: x[:, :, :2].flatten(1).sum(dim=1), np.ones((2, 3, 5, 4)))
+    found = repscope.saliency(
+        lambda x: x[:, :, :2].flatten(1).sum(dim=1), np.ones((2, 3, 5, 4)), baseline=0
+    )
     masks = np.zeros((2, 5, 4), bool)
     masks[:, 1:] = True
     assert found.share_within(masks) == pytest.approx(0.5)
@@ -65,7 +71,9 @@ def test_the_image_puts_the_strongest_feature_first_and_lights_its_pixel(tmp_pat
     def encoder(x):
         return torch.stack([x[:, 0, 0, 0], 0 * x[:, 0, 0, 0], 5 * x[:, 0, 3, 3]], dim=1)
 
-    path = repscope.saliency(encoder, np.full((1, 3, 4, 4), 100)).save(tmp_path / "sheet.png")
+    path = repscope.saliency(encoder, np.full((1, 3, 4, 4), 100), baseline=0).save(
+        tmp_path / "sheet.png"
+    )
     with Image.open(path) as image:
         sheet = np.asarray(image)[56:216, 8:].sum(axis=2)
     tiles = [sheet[20::40, 168 * n + 20 : 168 * n + 160 : 40] for n in range(4)]
@@ -115,3 +123,24 @@ def test_a_feature_moves_only_with_the_factor_that_it_sees():
     moves = feature_moves(steps, {"mine": encoder}, 0)["mine"]
     assert moves["colour"] == pytest.approx([2, 0, 0], abs=0.02)
     assert moves["variant"][0] == moves["variant"][2] == 0 < moves["variant"][1]
+
+
+def test_by_default_the_baselines_are_the_other_frames():
+    encoder, images = linear(), IMAGES.astype(float)
+    others = (images.sum(axis=0) - images) / 2
+    weights = encoder[2].weight.detach().view(7, 6, 5, 4).numpy()
+    found = repscope.saliency(encoder, IMAGES)
+    np.testing.assert_allclose(found.attributions, weights * (images - others)[:, None], atol=1e-5)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_black_object_can_matter(count):
+    frames = np.full((count, 1, 10, 10), 200)
+    frames[np.arange(count), 0, np.arange(count), 0] = 0
+    found = repscope.saliency(lambda images: images[:, 0, 0, :1], frames)
+    assert found.attributions[0, 0, 0, 0, 0] == pytest.approx(-200, rel=1e-4)
+
+
+def test_an_encoder_that_samples_is_explained_without_its_noise():
+    found = repscope.saliency(lambda x: x[:, 0, 0] + 50 * torch.randn(len(x), 4), IMAGES)
+    assert found.completeness_error < 1e-4

@@ -56,8 +56,9 @@ def study(tmp_path, templates):
                 for (encoder, metric), values in (nats or {}).items():
                     entry = data["encoders"][encoder][metric]
                     probed = (probes or nats)[encoder, metric]
-                    for each, value in ((entry, values[seed]), (entry["probe"], probed[seed])):
-                        each.update(nats=value, no_information=value <= 0)
+                    entry["nats"] = probed[seed]
+                    for name, value in (("neighbours", values[seed]), ("probe", probed[seed])):
+                        entry[name].update(nats=value, no_information=value <= 0)
 
             edit(path / "evaluation.json", set_scores)
             edit(path / "information.json", set_nats)

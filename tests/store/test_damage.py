@@ -58,7 +58,9 @@ def test_a_file_that_is_cut_or_gone_is_rebuilt(cli, folder, smoke_run, name, kee
 
 def test_a_configuration_cut_between_two_lines_is_not_filled_with_defaults(folder, smoke_run):
     cut(file := folder / "config.toml", file.read_text().index("[actor]"))
-    assert repscope.load_run(folder).config == repscope.load_run(smoke_run).config
+    with pytest.raises(repscope.UserError, match="rebuilds it"):
+        repscope.load_run(folder)
+    assert repscope.train(folder).config == repscope.load_run(smoke_run).config
 
 
 @pytest.mark.parametrize("name", ["weights.safetensors", "config.toml", "checkpoints"])
@@ -98,7 +100,7 @@ def test_a_row_that_is_beyond_repair_is_left_out(folder, capsys):
 def test_a_damaged_result_is_computed_again(folder, smoke_run, capsys):
     cut(folder / "evaluation.json", 50)
     assert repscope.load_run(folder).evaluate() == repscope.load_run(smoke_run).evaluate()
-    assert "is computed again" in capsys.readouterr().err
+    assert "until it is computed again" in capsys.readouterr().err
 
 
 def test_what_a_killed_process_was_writing_is_removed(folder):

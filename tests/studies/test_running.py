@@ -49,7 +49,7 @@ def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here, no_figure
 
     assert study(cli, "--methods", "shared")[0] == 0
     first = contents(here / "out/shared")
-    assert not list(here.glob("out/**/checkpoints"))
+    assert len(list(here.glob("out/**/checkpoints/*"))) == 1
     assert "1 of 2 runs to do" in study(cli, "--dry-run")[1]
 
     status, out, error = study(cli, "--seeds", "0,1")
@@ -62,17 +62,30 @@ def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here, no_figure
     assert repscope.run_study("study.toml", out="out", scale="smoke").name == "report.html"
     for override, message in {
         "agent.discount=0.5": "holds another experiment",
-        "steps=512": "cannot be extended",
         "steps=128": "has trained for 256 steps",
     }.items():
         status, _, error = study(cli, override)
         assert (status, message in error) == (2, True)
+        assert study(cli, override, "--dry-run")[::2] == (status, error)
     assert contents(here / "out") == before
 
     alone = repscope.train("assembly", "runtime.device=cpu", out="alone", scale="smoke")
     assert (
         contents(alone.path)["weights.safetensors"] == first["assembly/seed-0/weights.safetensors"]
     )
+
+    assert study(cli, "steps=512", "--methods", "shared", "--drop-checkpoints")[0] == 0
+    assert repscope.load_run("out/shared/assembly/seed-0").step == 512
+    assert "cannot be extended" in study(cli, "steps=768", "--methods", "shared")[2]
+
+
+def test_a_study_that_would_not_fit_the_disk_is_refused_at_once(cli, here, monkeypatch):
+    monkeypatch.setattr("repscope.studies.disk.free_disk", lambda folder: 30 * 10**9)
+    command = "study", "greyscale", "--out", "out", "--workers", "1"
+    status, _, error = cli(*command, "--seeds", ",".join(map(str, range(10))))
+    assert (status, "--drop-checkpoints" in error, (here / "out").exists()) == (2, True, False)
+    assert cli(*command, "--seeds", ",".join(map(str, range(10))), "--dry-run")[::2] == (2, error)
+    assert cli(*command, "--drop-checkpoints", "--dry-run")[0] == 0
 
 
 @pytest.mark.slow

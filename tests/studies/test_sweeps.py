@@ -117,10 +117,12 @@ def test_the_report_draws_a_sweep_and_the_best_point_goes_on_to_fresh_seeds(plan
     assert baselines["fixed"] == "ppo actor.learning_rate=0.01"
 
     runs = repscope.load_runs(tuning.out)
-    best = runs.loc[runs.groupby(runs.method.str.split().str[0], sort=False).test_score.idxmax()]
+    best = runs.loc[runs.groupby(runs.method.str.split().str[0], sort=False).train_score.idxmax()]
     final = plan(**options, seeds=[1], best_of=tuning.out)
     assert [job.name.method for job in final.jobs] == best.method.tolist()
     assert "on seeds 0" in final.manifest.description
+    with pytest.raises(repscope.UserError, match="the test split cannot choose"):
+        plan(**options | {"text": 'tune_on = "test"\n' + options["text"]}, best_of=tuning.out)
     with pytest.raises(repscope.UserError, match="seed 0 chose the settings"):
         plan(**options, best_of=tuning.out)
     assert len(plan(**options, seeds=[1], best_of=tuning.out, methods=["ppo"]).jobs) == 1

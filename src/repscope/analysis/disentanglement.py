@@ -7,6 +7,7 @@ With R[factor, feature] a random forest's importances, disentanglement is 1 less
 feature's column, weighted by its sum; and completeness is 1 less that of a factor's row.
 """
 
+import math
 from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
@@ -23,24 +24,39 @@ Weights = NDArray[np.float64]
 
 _MOST_BINS, _ROWS_A_CELL, _RAKED_BINS, _RAKINGS = 10, 10, 4, 20
 _TREES, _LEAF_ROWS = 10, 5
-_HELD_OUT = 4  # one row in so many
+_HELD_OUT = 4  # one episode in so many
+_LEAST_R2 = 0.02
 
 
 def disentanglement(
-    latents: NDArray[Any], factors: Mapping[str, Column], weights: Weights, seed: int
+    latents: NDArray[Any],
+    factors: Mapping[str, Column],
+    weights: Weights,
+    episodes: NDArray[np.int64],
+    seed: int,
 ) -> Disentangled:
-    """Each factor is a column that varies: floats are continuous, and all else labels."""
+    """Each factor is a column that varies: floats are continuous, and all else labels.
+
+    The forests are scored on whole `episodes` that they were not fitted to.
+    """
+    episodes = np.unique(episodes, return_inverse=True)[1]
+    held = np.random.default_rng(seed).permutation(episodes.max() + 1)[episodes] % _HELD_OUT == 0
     varying = varying_units(latents, np.abs(latents).max())
     ranks = np.where(varying, stats.rankdata(latents, "min", axis=0), 1.0)
     information, importances, gaps, held_out = [], [], [], []
     for values in factors.values():
         codes = _binned(values, _bins(weights))
-        bins = 2 * max(_bins(weights), codes.max() + 1)
-        nats = [_information(_binned(each, bins), codes, weights) for each in ranks.T]
+        # A feature's bins are its quantiles when each of the factor's codes weighs the same.
+        # However rare a code is, a feature that sets it apart then gives it bins of its own.
+        counts = np.bincount(codes)
+        most = max(2, math.ceil(2 * _bins(weights) / len(counts)))
+        bins = len(counts) * int(np.clip(counts.min() // _ROWS_A_CELL, 1, most))
+        binned = (_binned(feature, bins, 1 / counts[codes]) for feature in ranks.T)
+        nats = [_information(each, codes, weights) for each in binned]
         *_, second, first = sorted([0.0, *nats])
         gaps.append((first - second) / _entropy(codes, weights))
         information.append(nats)
-        importance, score = _forest(ranks, values, weights, seed)
+        importance, score = _forest(ranks, values, weights, held, seed)
         importances.append(importance)
         held_out.append(score)
     matrix = np.array(importances)
@@ -83,13 +99,14 @@ def _bins(weights: Weights) -> int:
     return int(np.clip(np.sqrt(effective_rows(weights) / _ROWS_A_CELL), 2, _MOST_BINS))
 
 
-def _binned(values: Column, bins: int) -> NDArray[np.int64]:
-    """Labels and few values keep a bin each. Others are cut at their quantiles."""
-    distinct, index, counts = np.unique(values, return_inverse=True, return_counts=True)
+def _binned(values: Column, bins: int, masses: Weights | None = None) -> NDArray[np.int64]:
+    """Labels and few values keep a bin each. Others are cut at their quantiles, by any `masses`."""
+    distinct, index = np.unique(values, return_inverse=True)
     if values.dtype.kind != "f" or len(distinct) <= bins:
         return index
+    counts = np.bincount(index, masses)
     middles = counts.cumsum() - counts / 2
-    return np.unique((middles * bins // len(values))[index], return_inverse=True)[1]
+    return np.unique((middles * bins // counts.sum())[index], return_inverse=True)[1]
 
 
 def _entropy(codes: NDArray[np.int64], weights: Weights) -> float:
@@ -106,16 +123,18 @@ def _information(a: NDArray[np.int64], b: NDArray[np.int64], weights: Weights) -
 
 
 def _forest(
-    ranks: NDArray[Any], values: Column, weights: Weights, seed: int
+    ranks: NDArray[Any], values: Column, weights: Weights, held: NDArray[np.bool_], seed: int
 ) -> tuple[NDArray[np.float64], float]:
-    """Each feature's importance, and R² on held-out rows. Labels are predicted one-hot."""
+    """Each feature's importance, and R² on held-out rows. Labels are predicted one-hot.
+
+    A forest that predicts nothing on them has only memorised, so none of its features is important.
+    """
     from sklearn.ensemble import RandomForestRegressor  # slow to import
     from sklearn.metrics import r2_score
 
     targets = stats.rankdata(values)
     if values.dtype.kind != "f":
         targets = (values[:, None] == np.unique(values)).astype(float)
-    held = np.arange(len(values)) % _HELD_OUT == 0
     forest = RandomForestRegressor(_TREES, min_samples_leaf=_LEAF_ROWS, random_state=seed % 2**32)
     forest.fit(ranks[~held], targets[~held], weights[~held] / weights.mean())
     score = r2_score(
@@ -124,7 +143,9 @@ def _forest(
         sample_weight=weights[held],
         multioutput="variance_weighted",
     )
-    return forest.feature_importances_, max(0.0, float(score))
+    if not score > _LEAST_R2:
+        return np.zeros(ranks.shape[1]), max(0.0, float(score))
+    return forest.feature_importances_, float(score)
 
 
 def _concentration(matrix: NDArray[np.float64]) -> float:

@@ -6,7 +6,7 @@ The same goes for a level, whose episodes all start alike.
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -38,6 +38,8 @@ from repscope.progress import progress
 
 _FEATURE_ROWS = 1024  # plenty for one dimension
 _BEST = 3
+_FEWEST_EPISODES = 4
+_BARELY = 0.01
 _MOST_FACTORS, _MOST_FEATURES, _FEWEST_ROWS, _MOST_DEPENDENCE = 32, 1024, 100, 0.1
 
 
@@ -61,7 +63,7 @@ def measure_factors(
     prober: Prober | None,
     **settings: int,
 ) -> dict[str, dict[str, FactorEntry]]:
-    """By factor and encoder: an `Estimate`'s fields, `features`, `gathered`, `moves`, `probe`."""
+    """What each encoder holds about each factor, by factor and encoder."""
     generator = np.random.default_rng(settings["seed"])
     samples = list(_recorded(transitions, rows, encoders, generator))
     if transitions._scenes:
@@ -74,7 +76,8 @@ def measure_factors(
                     entry = _entry(sample, name, device, settings)
                     if prober:
                         data = narrowed(sample.latents[name]), sample.values, sample.episode_ids
-                        entry["probe"] = prober.probe(sample.factor, *data)
+                        probe = entry["probe"] = prober.probe(sample.factor, *data)
+                        entry["nats"] = probe["nats"] if probe else None
                     result.setdefault(sample.factor, {})[name] = entry
                     task.advance()
             except TooFewRowsError as error:
@@ -93,8 +96,9 @@ def measure_disentanglement(
     generator = np.random.default_rng(seed)
     if scenes := transitions._scenes:
         images, factors = _independent(transitions, scenes, rows, generator)
+        episodes = np.arange(len(images))  # no row keeps anything of its episode
     elif transitions.factors:
-        images, factors = _columns(transitions, rows, generator)
+        images, factors, episodes = _columns(transitions, rows, generator)
     else:
         return None
     factors = {name: each for name, each in factors.items() if len(np.unique(each)) > 1}
@@ -110,13 +114,16 @@ def measure_disentanglement(
             f"are independent, and these amount to {count}."
         )
         return None
+    if len(np.unique(episodes)) < _FEWEST_EPISODES:
+        note(f"disentanglement was not measured: it needs {_FEWEST_EPISODES} episodes.")
+        return None
     if (shared := dependence(factors, weights)) > _MOST_DEPENDENCE:
         note(
             f"The factors could not be made independent: one explains {shared:.0%} of another. "
             "So MIG and DCI read low."
         )
     scores = {
-        name: disentanglement(each.reshape(len(each), -1), factors, weights, seed)
+        name: disentanglement(each.reshape(len(each), -1), factors, weights, episodes, seed)
         for name, each in encode_all(encoders, images).items()
         if each[0].size <= _MOST_FEATURES
     }
@@ -138,15 +145,17 @@ def _independent(
 
 def _columns(
     transitions: Transitions, rows: Rows, generator: np.random.Generator
-) -> tuple[Images, dict[str, NDArray[Any]]]:
-    """The environment's own factors, entry by entry, on the rows that the scarcest allows."""
+) -> tuple[Images, dict[str, NDArray[Any]], NDArray[np.int64]]:
+    """The images, the environment's own factors entry by entry, and the episodes, of as many rows
+    as the scarcest factor allows.
+    """
     order, factors = generator.permutation(transitions.ended.size), dict[str, NDArray[Any]]()
     places = (_places(transitions, rows, each, order) for each in transitions.factors.values())
     at = min(places, key=lambda each: (len(each[0]), each[0] is rows.times))
     for name, values in transitions.factors.items():
         columns = values[at].reshape(len(at[0]), -1).T
         factors |= {f"{name} {i}" if len(columns) > 1 else name: c for i, c in enumerate(columns)}
-    return transitions.observations[at], factors
+    return transitions.observations[at], factors, episode_ids(transitions.ended)[at]
 
 
 def _recorded(
@@ -155,7 +164,7 @@ def _recorded(
     encoders: Mapping[str, Model],
     generator: np.random.Generator,
 ) -> Iterator[_Sample]:
-    """The environment's own. One that no level, or no episode, changes is taken once in each."""
+    """The environment's own. One that lasts for a level, or an episode, is taken once in each."""
     episodes = episode_ids(transitions.ended)
     order = generator.permutation(episodes.size)
     for factor, values in transitions.factors.items():
@@ -169,12 +178,25 @@ def _places(
 ) -> Any:
     """The times and envs at which to take a factor. `order` shuffles all steps."""
     at: Any = rows.times, rows.env_ids
-    episodes, shuffled = episode_ids(transitions.ended), values.reshape(len(order), -1)[order]
+    order = order[~transitions._fillers.ravel()[order]]
+    episodes = episode_ids(transitions.ended)
+    shuffled = values.reshape(episodes.size, -1)[order]
     for groups in (each for each in (episodes, transitions.levels) if each is not None):
         _, firsts, own = np.unique(groups.ravel()[order], return_index=True, return_inverse=True)
-        if (shuffled == shuffled[firsts][own]).all():
+        if _lasts(shuffled, shuffled[firsts][own]):
             at = np.unravel_index(order[np.sort(firsts)][: len(rows)], episodes.shape)
     return at
+
+
+def _lasts(values: NDArray[Any], of_group: NDArray[Any]) -> bool:
+    """Whether shuffled rows differ from one of their group barely at all, next to any other row."""
+
+    def distance(others: NDArray[Any]) -> NDArray[Any]:
+        if values.dtype.kind == "f":
+            return np.asarray(np.square(values - others, dtype=np.float64).mean(axis=0))
+        return np.asarray((values != others).mean(axis=0))
+
+    return bool((distance(of_group) <= _BARELY * distance(np.roll(values, 1, axis=0))).all())
 
 
 def _repainted(
@@ -236,7 +258,13 @@ def _entry(
     positive = np.sort(features.clip(0))
     informative = positive.any() and not whole["no_information"]
     gathered = float(positive[-_BEST:].sum() / positive.sum()) if informative else None
-    entry = cast(FactorEntry, {**whole, "features": features.tolist(), "gathered": gathered})
+    entry: FactorEntry = {
+        "nats": None,
+        "probe": None,
+        "neighbours": whole,
+        "features": features.tolist(),
+        "gathered": gathered,
+    }
     if sample.changed:
         entry["moves"] = np.abs(sample.changed[name].reshape(z.shape) - z).mean(axis=0).tolist()
     return entry

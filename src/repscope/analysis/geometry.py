@@ -1,4 +1,7 @@
-"""The shape of a set of latents, [rows, units], whatever they hold."""
+"""The shape of a set of latents, whatever they hold. Rows are on the first axis.
+
+Everything here is computed on a layer's real units, however many there are.
+"""
 
 from typing import Any
 
@@ -9,11 +12,36 @@ Latents = NDArray[Any]
 
 _DORMANT = 0.025
 _ROUNDING = 1e-6
+_BLOCK_UNITS = 1024
+
+
+def principal_components(latents: Latents) -> NDArray[np.float64]:
+    """The centred rows on their principal axes, from the greatest variance down.
+
+    These have the same inner products as the rows, in at most as many columns as there are rows.
+    """
+    flat = latents.reshape(len(latents), -1)
+    rows, units = flat.shape
+    if units <= max(rows, _BLOCK_UNITS):
+        left, values, _ = np.linalg.svd(_centred(flat), full_matrices=False)
+        return np.asarray(left * values)
+    gram, largest = np.zeros((rows, rows)), np.abs(flat).max()
+    for start in range(0, units, _BLOCK_UNITS):
+        block = _centred(flat[:, start : start + _BLOCK_UNITS], largest)
+        gram += block @ block.T
+    variances, axes = np.linalg.eigh(gram)
+    variances[variances < rows * np.finfo(float).eps * variances.max()] = 0
+    return np.asarray(axes * np.sqrt(variances))[:, ::-1]
 
 
 def effective_rank(latents: Latents) -> float:
     """exp of the entropy of the centred singular values (Roy and Vetterli, 2007). 0 if constant."""
-    values = np.linalg.svd(_centred(latents), compute_uv=False)
+    return rank_of_components(principal_components(latents))
+
+
+def rank_of_components(components: Latents) -> float:
+    """`effective_rank`, for latents whose `principal_components` are at hand."""
+    values = np.linalg.norm(components, axis=0)
     if not values.any():
         return 0.0
     shares = values[values > 0] / values.sum()
@@ -21,8 +49,14 @@ def effective_rank(latents: Latents) -> float:
 
 
 def dormant_share(latents: Latents) -> float:
-    """Of units whose mean |activation| is at most 0.025 of the layer's (Sokar et al., 2023)."""
-    activity = np.abs(latents).mean(axis=0, dtype=np.float64)
+    """Of units whose mean |activation| is at most 0.025 of the layer's (Sokar et al., 2023).
+
+    The units of a feature map, [rows, channels, height, width], are its channels. Those of a
+    sequence, [rows, tokens, features], are its features.
+    """
+    unit_axis = 2 if latents.ndim == 3 else 1
+    others = tuple(axis for axis in range(latents.ndim) if axis != unit_axis)
+    activity = np.abs(latents).mean(axis=others, dtype=np.float64)
     return float((activity <= _DORMANT * activity.mean()).mean())
 
 
@@ -39,12 +73,11 @@ def cka(first: Latents, second: Latents) -> float | None:
     return float(_hsic(x, y) / np.sqrt(own[0]) / np.sqrt(own[1]))
 
 
-def principal_plane(latents: Latents) -> tuple[NDArray[np.float64], float]:
-    """The rows on their first two principal components, and those two's share of the variance."""
-    left, values, _ = np.linalg.svd(np.pad(_centred(latents), [(0, 0), (0, 1)]), False)
-    plane = left[:, :2] * values[:2]
+def principal_plane(components: Latents) -> tuple[NDArray[np.float64], float]:
+    """The first two of some `principal_components`, and those two's share of the variance."""
+    plane = np.pad(components[:, :2], [(0, 0), (0, 1)])[:, :2]
     signs = np.sign(plane[np.abs(plane).argmax(axis=0), [0, 1]])  # which the SVD leaves open
-    return plane * signs, float((values[:2] ** 2).sum() / max((values**2).sum(), 1e-300))
+    return plane * signs, float(np.square(plane).sum() / max(np.square(components).sum(), 1e-300))
 
 
 def _hsic(x: Latents, y: Latents) -> float:
@@ -55,8 +88,10 @@ def _hsic(x: Latents, y: Latents) -> float:
     return float(whole - diagonal * n / (n - 2))
 
 
-def _centred(latents: Latents) -> NDArray[np.float64]:
-    """A unit that only rounding moves is constant."""
+def _centred(latents: Latents, largest: float | None = None) -> NDArray[np.float64]:
+    """A unit that moves only by the rounding of the `largest` activation is constant."""
     x = latents.astype(np.float64)
-    varies = np.ptp(x, axis=0) > _ROUNDING * np.abs(x).max(initial=0)
+    if largest is None:
+        largest = np.abs(x).max(initial=0)
+    varies = np.ptp(x, axis=0) > _ROUNDING * largest
     return np.asarray((x - x.mean(axis=0)) * varies)

@@ -1,6 +1,6 @@
 """Encoding images so that equal images get equal latents."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import chain
 from typing import Any
 
@@ -9,46 +9,67 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from repscope.analysis.arrays import distinct_rows
+from repscope.analysis.arrays import as_floats, distinct_rows
+from repscope.analysis.exported import as_module, with_readable_layers
 from repscope.analysis.models import Model, inference
 from repscope.networks.pretrained import PretrainedEncoder
 from repscope.progress import progress
+from repscope.seeding import seeded_torch
 
 _FLAT_UNIT = 1e-5
 _PIXELS_A_BATCH = {False: 2**20, True: 2**24}
 """By whether the encoder is on a GPU."""
+_TRIAL_IMAGES = 256
 _SLOW_BATCH = 16  # images, so that the time left is soon known
 
 
 def encode_all(encoders: Mapping[str, Model], images: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    """Each distinct image is encoded once, as a latent's last bits depend on its batch."""
-    first, index = distinct_rows(images)
+    """Each encoder's latents for the images, as floats.
+
+    Equal images are encoded once, since a latent's last bits depend on its batch. But an encoder
+    that samples makes a draw for each row: one draw for all copies of an image would name it.
+    """
+    distinct, every = distinct_rows(images), np.arange(len(images))
     latents = {}
     for name, encoder in encoders.items():
-        on_gpu = isinstance(encoder, nn.Module) and any(
-            each.is_cuda for each in chain(encoder.parameters(), encoder.buffers())
-        )
-        count = -(-images[0].size * len(first) // _PIXELS_A_BATCH[on_gpu])
-        if isinstance(encoder, PretrainedEncoder) and not on_gpu:
-            count = -(-len(first) // _SLOW_BATCH)
-        with (
-            inference(encoder, f"the encoder {name}") as encode,
-            progress(f"encoding with {name}", len(first), "images") as task,
-        ):
+        size = _batch_size(encoder, images[0].size)
+        with inference(encoder, f"the encoder {name}") as encode, seeded_torch(0):
+            repeats = len(distinct[0]) < len(images)
+            first, index = distinct
+            if repeats and _samples(encode, images[: min(size, _TRIAL_IMAGES)]):
+                first, index = every, every
             parts = []
-            for batch in np.array_split(first, min(len(first), count)):
-                parts.append(encode(images[batch]))
-                task.advance(len(batch))
+            with progress(f"encoding with {name}", len(first), "images") as task:
+                for batch in np.array_split(first, -(-len(first) // size)):
+                    parts.append(as_floats(encode(images[batch])))
+                    task.advance(len(batch))
         latents[name] = np.concatenate(parts)[index]
     return latents
+
+
+def _batch_size(encoder: Model, pixels: int) -> int:
+    on_gpu = isinstance(encoder, nn.Module) and any(
+        each.is_cuda for each in chain(encoder.parameters(), encoder.buffers())
+    )
+    if isinstance(encoder, PretrainedEncoder) and not on_gpu:
+        return _SLOW_BATCH
+    return max(1, _PIXELS_A_BATCH[on_gpu] // pixels)
+
+
+def _samples(encode: Callable[[NDArray[Any]], NDArray[Any]], images: NDArray[Any]) -> bool:
+    """Whether the same images get other latents the second time, by more than rounding."""
+    once, again = as_floats(encode(images)), as_floats(encode(images))
+    return bool(np.abs(once - again).max() > _FLAT_UNIT * np.abs(once).max())
 
 
 def named_encoders(
     encoders: Mapping[str, Model | str], device: torch.device, frame_channels: int | None
 ) -> dict[str, Model]:
-    """With each name of a pretrained model replaced by that model."""
+    """With each name of a pretrained model replaced by that model, and all ready to be called."""
     return {
-        name: PretrainedEncoder(each, frame_channels).to(device) if isinstance(each, str) else each
+        name: PretrainedEncoder(each, frame_channels).to(device)
+        if isinstance(each, str)
+        else with_readable_layers(as_module(each))
         for name, each in encoders.items()
     }
 

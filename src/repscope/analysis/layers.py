@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor, fx, nn
 from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d
 
+from repscope.analysis.arrays import as_floats
 from repscope.analysis.latents import encode_all
 from repscope.analysis.models import Model, inference
 from repscope.errors import UserError, unknown
@@ -39,7 +40,7 @@ def pooled(activations: Tensor) -> Tensor:
 def narrowed(latents: NDArray[Any]) -> NDArray[Any]:
     """Latents or observations as rows of numbers, pooled only if they are too wide."""
     if latents[0].size <= WIDEST:
-        return latents.reshape(len(latents), -1).astype(np.promote_types(latents.dtype, np.float32))
+        return as_floats(latents.reshape(len(latents), -1))
     parts = np.array_split(latents, -(-len(latents) // 256))
     return np.concatenate([pooled(torch.tensor(part)).numpy() for part in parts])
 
@@ -106,4 +107,9 @@ def _submodule(encoder: Model, name: str, layer: str) -> nn.Module:
         raise UserError(f"the layer {layer} of {name} could be any of: {', '.join(found)}.")
     if not found:
         raise unknown(f"layer of {name},", layer, modules)
+    if isinstance(owner, fx.GraphModule) or isinstance(modules[found[0]], torch.jit.ScriptModule):
+        raise UserError(
+            f"the layer {layer} of {name} is inside a scripted or exported graph, where its output "
+            "cannot be read. Measure the module that the graph was made from."
+        )
     return modules[found[0]]

@@ -14,14 +14,27 @@ from repscope.analysis.estimators.mutual_information import (
     check_settings,
 )
 from repscope.analysis.factors import measure_disentanglement, measure_factors
-from repscope.analysis.geometry import cka, dormant_share, effective_rank, principal_plane
+from repscope.analysis.geometry import (
+    cka,
+    dormant_share,
+    principal_components,
+    principal_plane,
+    rank_of_components,
+)
 from repscope.analysis.latents import encode_all, named_encoders
-from repscope.analysis.layers import Layers, activations, find_layers, narrowed
+from repscope.analysis.layers import Layers, activations, find_layers
 from repscope.analysis.models import Model
 from repscope.analysis.neighbour_metrics import Neighbours
 from repscope.analysis.notebook import as_table
 from repscope.analysis.probing import Prober
-from repscope.analysis.results import Derived, EstimateFields, Measurement, MetricEntry
+from repscope.analysis.results import (
+    Derived,
+    EstimateFields,
+    Measurement,
+    NeighbourSums,
+    ProbeFields,
+    Sums,
+)
 from repscope.analysis.rows import Rows, draw_rows
 from repscope.analysis.transitions import Transitions
 from repscope.errors import UserError
@@ -53,10 +66,11 @@ def measure(
 ) -> Measurement:
     """Measure what each encoder's latent Z holds, on one set of rows.
 
-    `result["encoders"][name][metric]["probe"]` has the fields of a `Probe`, and the entry around it
-    those of an `Estimate`, from neighbours. The metrics are `level`, I(Z; L); `value`, I(Z; V);
-    `inverse`, I((Z, Z′); A); and `forward`, I(Z; Z′). A probe is `None` if the rows cannot support
-    it, and `result["notes"]` says why. The other entries are those of a run's `information.json`.
+    `result["encoders"][name][metric]["nats"]` is what a held-out probe reads. It is `None` if the
+    rows cannot support a probe, and `result["notes"]` says why. Beside it, `"probe"` has the fields
+    of that `Probe`, and `"neighbours"` those of the papers' `Estimate`. The metrics are `level`,
+    I(Z; L); `value`, I(Z; V); `inverse`, I((Z, Z′); A); and `forward`, I(Z; Z′). The other entries
+    are those of a run's `information.json`.
 
     Args:
         transitions: From `collect`, or made from your own arrays.
@@ -71,7 +85,7 @@ def measure(
         observation: Also measure the raw image, which compression is relative to.
         factors: Also measure the environment's factors, such as colour, if it has any.
         device: Where distances are computed. Each encoder runs where its weights are.
-        probes: If false, give only the estimates from neighbours, which is quicker.
+        probes: If false, give only the entries' `"neighbours"`, which is quicker.
         layers: Also probe inside the encoders: `True` for the stages of built-in ones; or the names
             of submodules, as a list or as a dictionary of lists by encoder.
     """
@@ -79,6 +93,8 @@ def measure(
     models = named_encoders(encoders, torch.device(device), transitions.frame_channels)
     drawn, settings = draw_rows(transitions, rows, discount, seed), Settings(k, shuffles, seed)
     measurer = Measurer(drawn, rows, settings, torch.device(device), probes=probes)
+    for text in transitions._notes:
+        measurer.note(text)
     num_levels = transitions.num_levels
     if num_levels is None and transitions.levels is not None:
         num_levels = len(np.unique(transitions.levels))
@@ -179,40 +195,59 @@ class Measurer:
                     for layer, each in (by_layer | {"latent": parts[name]}).items()
                 }
                 task.advance()
-        for entries in result["encoders"].values():
-            for metric, entry in entries.items():
-                raw = result["encoders"].get(OBSERVATION, {}).get(metric)
-                entry["compression"] = compression(entry, raw)
+        for metric, raw in result["encoders"].get(OBSERVATION, {}).items():
+            for entry in (each[metric] for each in result["encoders"].values()):
+                entry["compression"] = compression(entry["probe"], raw["probe"])
+                neighbours = entry["neighbours"]
+                neighbours["compression"] = compression(neighbours, raw["neighbours"])
         if prober:
             if rows.targets:
                 result["targets"] = prober.targets(latents)
-            _add_geometry(result, {name: narrowed(each) for name, each in latents.items()}, rows)
+            _add_geometry(result, latents, rows)
         return result
 
     def _add_metrics(
         self, result: Measurement, name: str, parts: list[NDArray[Any]], num_levels: int | None
     ) -> None:
-        entries, across = self._neighbours.measure(*parts[:2], across_episodes=bool(self.prober))
+        estimates, across = self._neighbours.measure(*parts[:2], across_episodes=bool(self.prober))
         probes = self.prober.metrics(parts) if self.prober else {}
-        result["derived"][name] = _derived(entries, self._rows.largest_return, num_levels)
-        own = result["encoders"][name] = {}
-        for metric in filter(entries.__contains__, METRICS):
-            own[metric] = entry = cast(MetricEntry, {**entries[metric], "compression": None})
-            if self.prober:
-                entry["across_episodes"], entry["probe"] = across.get(metric), probes.get(metric)
+        result["encoders"][name] = {
+            metric: {
+                "nats": probes[metric]["nats"] if metric in probes else None,
+                "compression": None,
+                "probe": probes.get(metric),
+                "neighbours": {
+                    **estimates[metric],
+                    "compression": None,
+                    "across_episodes": across.get(metric),
+                },
+            }
+            for metric in METRICS
+            if metric in estimates
+        }
+        largest = self._rows.largest_return
+        given_level = {key: each for key, each in estimates.items() if key not in METRICS}
+        by_neighbours = cast(
+            NeighbourSums, {**_sums(estimates, largest, num_levels), **given_level}
+        )
+        derived = {**_sums(probes, largest, num_levels), "neighbours": by_neighbours}
+        result["derived"][name] = cast(Derived, derived)
 
 
 def _add_geometry(result: Measurement, latents: dict[str, NDArray[Any]], rows: Rows) -> None:
+    components = {name: principal_components(each) for name, each in latents.items()}
     result["geometry"] = {
-        name: {"effective_rank": effective_rank(each), "dormant_share": dormant_share(each)}
+        name: {
+            "effective_rank": rank_of_components(components[name]),
+            "dormant_share": dormant_share(each if each.ndim > 1 else each[:, None]),
+        }
         for name, each in latents.items()
     }
     result["cka"] = {name: {} for name in latents}
     for first, second in combinations_with_replacement(latents, 2):
-        result["cka"][first][second] = result["cka"][second][first] = cka(
-            latents[first], latents[second]
-        )
-    planes = {name: principal_plane(each) for name, each in latents.items()}
+        similarity = cka(components[first], components[second])
+        result["cka"][first][second] = result["cka"][second][first] = similarity
+    planes = {name: principal_plane(each) for name, each in components.items()}
     shown, actions = slice(_MAP_ROWS), rows.actions.reshape(len(rows), -1)
     if discrete := actions.dtype.kind != "f":
         actions = np.unique(actions, axis=0, return_inverse=True)[1].reshape(-1, 1)
@@ -231,9 +266,11 @@ def _rounded(values: NDArray[Any]) -> Any:
     return np.char.mod("%.4g", values).astype(float).tolist()
 
 
-def compression(latent: EstimateFields, raw: EstimateFields | None) -> float | None:
+def compression(
+    latent: EstimateFields | ProbeFields | None, raw: EstimateFields | ProbeFields | None
+) -> float | None:
     """I(Z; ·) / I(O; ·), held to [0, 1]. Undefined where the observation shows no information."""
-    if raw is None or raw["no_information"] or raw["nats"] <= 0:
+    if latent is None or raw is None or raw["no_information"] or raw["nats"] <= 0:
         return None
     return float(np.clip(latent["nats"] / raw["nats"], 0, 1))
 
@@ -243,14 +280,12 @@ def generalisation_bound(level_nats: float, largest_return: float, num_levels: i
     return math.sqrt(2 * (2 * largest_return) ** 2 * max(level_nats, 0) / num_levels)
 
 
-def _derived(
-    entries: dict[str, EstimateFields], largest_return: float, num_levels: int | None
-) -> Derived:
-    derived = cast(Derived, {k: v for k, v in entries.items() if k not in METRICS})
-    if "inverse" in entries:
-        derived["markov"] = entries["inverse"]["nats"] + entries["forward"]["nats"]
-    if "level" in entries and num_levels:
-        derived["bound"] = generalisation_bound(
-            entries["level"]["nats"], largest_return, num_levels
-        )
-    return derived
+def _sums(
+    found: Mapping[str, EstimateFields | ProbeFields], largest_return: float, num_levels: int | None
+) -> Sums:
+    sums: Sums = {}
+    if "inverse" in found and "forward" in found:
+        sums["markov"] = found["inverse"]["nats"] + found["forward"]["nats"]
+    if "level" in found and num_levels:
+        sums["bound"] = generalisation_bound(found["level"]["nats"], largest_return, num_levels)
+    return sums

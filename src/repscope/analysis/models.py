@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,15 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 from torch.nn.modules.module import register_module_forward_pre_hook
-from torch.nn.parameter import is_lazy
 
 from repscope.analysis.arrays import as_array
+from repscope.analysis.exported import (
+    as_module,
+    check_exported_for_inference,
+    exported_batch_size,
+    in_batches_of,
+)
+from repscope.analysis.modes import HeldModules
 from repscope.envs.contract import Environment
 from repscope.errors import UserError
 
@@ -26,39 +32,36 @@ Model = Callable[[torch.Tensor], Any]
 def evaluating(model: Model, name: str) -> Iterator[tuple[Model, torch.Tensor]]:
     """The model, with every module that it uses in evaluation mode; and a tensor like its weights.
 
-    Modes and buffers are afterwards as they were. Of several outputs, only the first is kept.
+    The modules are afterwards as they were. Of several outputs, only the first is kept.
     """
+    model = as_module(model)
     if not callable(model):
         raise UserError(f"{name} must be a module or a function, not {type(model).__name__}.")
     owner = getattr(model, "__self__", model)
     module = owner if isinstance(owner, nn.Module) else nn.Module()
+    check_exported_for_inference(module, name)
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.empty(0))
-    modes: dict[nn.Module, bool] = {}
-    buffers: list[tuple[nn.Module, str, torch.Tensor, torch.Tensor]] = []
-    thread = threading.get_ident()
+    batch_size = exported_batch_size(module)
+    held, thread = HeldModules(), threading.get_ident()
 
-    def hold(found: nn.Module, *_: object) -> None:
-        if found not in modes and threading.get_ident() == thread:
-            for each in [each for each in found.modules() if each not in modes]:
-                modes[each] = each.training
-                own = each.named_buffers(recurse=False)
-                buffers.extend((each, k, v, v.clone()) for k, v in own if not is_lazy(v))
-            found.eval()
+    def hold_when_called(called: nn.Module, _: object) -> None:
+        if threading.get_ident() == thread:
+            held.hold(called)
 
     def call(images: torch.Tensor) -> Any:
-        with nullcontext() if module is owner else register_module_forward_pre_hook(hold):
+        if batch_size:
+            return in_batches_of(batch_size, partial(_first_output, model), images)
+        if module is owner:
+            return _first_output(model, images)
+        with register_module_forward_pre_hook(hold_when_called):
             return _first_output(model, images)
 
     try:
         for each in (module, *_modules_named_by(model)):
-            hold(each)
+            held.hold(each)
         yield call, like
     finally:
-        for each, training in modes.items():
-            each.training = training
-        for each, key, buffer, before in buffers:
-            buffer.data.copy_(before)
-            setattr(each, key, buffer)
+        held.release()
 
 
 @contextmanager

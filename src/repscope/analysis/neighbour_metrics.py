@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import special, stats
 
+from repscope.analysis.arrays import normal_scores
 from repscope.analysis.estimators.ksg import estimate, usable_rows
 from repscope.analysis.estimators.mutual_information import (
     TooFewRowsError,
@@ -87,11 +87,6 @@ class Neighbours:
             points = Points(z, device, level)
             yield "value_given_level", points, self._value_in_level, level
             yield "forward_given_level", points, Points(z_next, device, level), level
-
-
-def normal_scores(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Φ⁻¹((rank − ½) / n), ties sharing their mean rank, so that no outlier sets the scale."""
-    return np.asarray(special.ndtri((stats.rankdata(values) - 0.5) / len(values)))
 
 
 def without_flat_units(latents: NDArray[Any], next_latents: NDArray[Any]) -> list[NDArray[Any]]:

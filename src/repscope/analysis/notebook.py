@@ -47,7 +47,7 @@ def as_pictures(result: T, files: Iterable[Path]) -> T:
 
 
 def _cell(entry: Mapping[str, Any]) -> str:
-    neighbours = f"({entry['nats']:z.2f})"
+    neighbours = f"({entry['neighbours']['nats']:z.2f})"
     if not (probe := entry.get("probe")):
         return neighbours
     return f"{probe['nats']:z.2f} [{probe['low']:z.2f}, {probe['high']:z.2f}] {neighbours}"

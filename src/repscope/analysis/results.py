@@ -1,9 +1,8 @@
-"""What `measure` gives. The manual's reference is made from these fields' docstrings.
+"""What `measure` gives. The manual's reference is made from these fields' docstrings."""
 
-Results of repscope 0.1.0 have nothing of probes or geometry, so those fields are not required.
-"""
+from typing import NotRequired
 
-from typing import NotRequired, TypedDict
+from typing_extensions import TypedDict  # pydantic cannot read typing's own on Python 3.11
 
 
 class EstimateFields(TypedDict):
@@ -19,9 +18,10 @@ class EstimateFields(TypedDict):
     no_information: bool | None
     saturated: bool
     mostly_repeats: bool
-    heavy_tails: NotRequired[bool]
-    repeated_rows: NotRequired[bool]
-    serial_rows: NotRequired[bool]
+    heavy_tails: bool
+    ranked: bool
+    repeated_rows: bool
+    serial_rows: bool
 
 
 class ProbeFields(TypedDict):
@@ -40,30 +40,43 @@ class ProbeFields(TypedDict):
     model: str
     no_information: bool
     saturated: bool
+    serial_rows: bool
 
 
 Probes = dict[str, ProbeFields]
 
 
-class MetricEntry(EstimateFields):
+class NeighbourEntry(EstimateFields):
+    compression: float | None
+    """The same ratio as `compression`, from neighbours."""
+    across_episodes: float | None
+    """`nats` with a row's own episode left out. The excess is recognition of the episode."""
+
+
+class Entry(TypedDict):
+    nats: float | None
+    """The held-out probe's figure. Null, with a note, if the rows cannot support a probe."""
+    probe: ProbeFields | None
+    """That `Probe` in full, with episodes as its groups."""
+
+
+class MetricEntry(Entry):
     compression: float | None
     """I(Z; ·) / I(O; ·), clipped to [0, 1]. Null where the observation O shows no information."""
-    across_episodes: NotRequired[float | None]
-    """`nats` with a row's own episode left out. The excess is recognition of the episode."""
-    probe: NotRequired[ProbeFields | None]
-    """A `Probe`, with episodes as its groups. Null, with a note, if the rows cannot support it."""
+    neighbours: NeighbourEntry
+    """The estimate of Garcin et al.: an `Estimate`, which counts recognising an episode too."""
 
 
-class FactorEntry(EstimateFields):
+class FactorEntry(Entry):
+    neighbours: EstimateFields
+    """An `Estimate` for the whole latent."""
     features: list[float]
-    """I(Z[n]; factor) for each feature alone, on at most 1,024 of the rows."""
+    """I(Z[n]; factor) for each feature alone, from neighbours, on at most 1,024 of the rows."""
     gathered: float | None
     """The best three features' share of the sum of those. CMID should raise it for colour, and need
     not lower the whole. Null where the latent shows no information."""
     moves: NotRequired[list[float]]
     """For colour: each feature's mean absolute change, when only the colour is swapped."""
-    probe: NotRequired[ProbeFields | None]
-    """A `Probe` of the factor."""
 
 
 class Disentangled(TypedDict):
@@ -108,15 +121,23 @@ class LatentMap(TypedDict):
     """Which of the two that is."""
 
 
-class Derived(TypedDict, total=False):
-    value_given_level: EstimateFields
-    """I(Z; V | L), from neighbours: what is left once the level is known."""
-    forward_given_level: EstimateFields
-    """I(Z; Z′ | L), likewise."""
+class Sums(TypedDict, total=False):
     markov: float
-    """`inverse` + `forward`, from neighbours."""
+    """`inverse` + `forward`."""
     bound: float
     """`empirical_bound` for this encoder, with D from the measured episodes alone."""
+
+
+class NeighbourSums(Sums, total=False):
+    value_given_level: EstimateFields
+    """I(Z; V | L): what is left once the level is known."""
+    forward_given_level: EstimateFields
+    """I(Z; Z′ | L), likewise."""
+
+
+class Derived(Sums):
+    neighbours: NeighbourSums
+    """The same from neighbours, and two estimates that only they give."""
 
 
 Metrics = dict[str, dict[str, MetricEntry]]

@@ -52,8 +52,10 @@ def draw_rows(
     starts = time == start_time
     finishes = np.logical_or.accumulate(ended[::-1], axis=0)[::-1]
 
-    usable = np.argwhere(finishes & ~ended & ((time - start_time) % 2 == 0) if pairs else finishes)
-    times, env_ids = np.random.default_rng(seed).permutation(usable)[:count].T
+    usable = finishes & ~transitions._fillers
+    if pairs:
+        usable &= ~ended & ((time - start_time) % 2 == 0)
+    times, env_ids = np.random.default_rng(seed).permutation(np.argwhere(usable))[:count].T
     returns = _sums_to_end(transitions.rewards, ended, 1.0)[starts & finishes]
     return Rows(
         observations=transitions.observations[times, env_ids],

@@ -1,23 +1,23 @@
 """Recorded steps of a policy."""
 
-import heapq
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from repscope.analysis.arrays import as_array
-from repscope.analysis.estimators.mutual_information import check_settings
-from repscope.analysis.models import Model, acting
-from repscope.envs.contract import Environment, Images, Repaint, Step
-from repscope.envs.episodes import EpisodeTally
+from repscope.analysis.arrays import as_array, as_floats
+from repscope.analysis.time_order import (
+    evidence_of_order,
+    may_have_filler_steps,
+    names_filler_steps,
+    steps_after_ends,
+)
+from repscope.envs.contract import Repaint
 from repscope.errors import UserError
-from repscope.progress import progress
 
-_LONGEST_EPISODE = 10_000
 EPISODES_A_LEVEL = 5
-_LONGER_PLAY = 8  # times `steps`, at most, in search of those episodes
+_MOST_FLOAT_LABELS = 256
 
 
 class LevelRows(NamedTuple):
@@ -45,7 +45,7 @@ class Transitions:
 
     Args:
         observations: The image acted on, [..., channels, height, width], from 0 to 255.
-        actions: The action as executed. Integers are discrete, and floats continuous.
+        actions: The action as executed. Whole numbers and one-hot rows are discrete, in any type.
         rewards: The raw reward for that action.
         ended: Whether that action ended the episode, by termination or by a time limit.
         levels: The level's id. Without it, no metric of levels is measured.
@@ -55,6 +55,11 @@ class Transitions:
         targets: By name, anything that a probe should try to read from each image, likewise.
         frame_channels: Those of one frame of a stack, for a pretrained encoder. By default 3, or 1
             if the channels do not divide by 3.
+        autoreset: The mode of the Gymnasium vector environment that gave the steps. Under
+            `"next_step"`, its default, the step after each episode is a filler and is left out.
+            Under `"same_step"` or `"disabled"` there is none. By default the steps decide.
+        in_order: Skip the check that the rows are in time order. Pass it for an environment whose
+            observations do not depend on the step before.
     """
 
     def __init__(
@@ -69,6 +74,8 @@ class Transitions:
         factors: Mapping[str, Any] | None = None,
         targets: Mapping[str, Any] | None = None,
         frame_channels: int | None = None,
+        autoreset: Any = None,
+        in_order: bool = False,
     ) -> None:
         shape = as_array(rewards, "rewards").shape
         if len(shape) > 2:
@@ -80,8 +87,8 @@ class Transitions:
                 raise UserError(f"{name} has shape {array.shape}, but rewards has {shape}.")
             return array if len(shape) == 2 else array[:, None]
 
-        self.observations = checked(observations, "observations")
-        self.actions = checked(actions, "actions")
+        self.observations = _as_images(checked(observations, "observations"))
+        self.actions = _as_actions(checked(actions, "actions"))
         self.rewards = checked(rewards, "rewards").astype(np.float64)
         self.ended = checked(ended, "ended", scalar=True).astype(bool)
         self.levels = None if levels is None else checked(levels, "levels", scalar=True)
@@ -95,6 +102,46 @@ class Transitions:
                 "each observation must be [channels, height, width], "
                 f"not shape {self.observations.shape[2:]}."
             )
+        self._notes: list[str] = []
+        self._fillers = self._find_fillers(autoreset)
+        self.ended |= self._fillers  # each is an episode of one step, which no row is drawn from
+        if not in_order:
+            self._check_order()
+
+    def _find_fillers(self, autoreset: Any) -> NDArray[np.bool_]:
+        if autoreset is not None:
+            has_fillers = names_filler_steps(autoreset)
+        else:
+            has_fillers = may_have_filler_steps(self.observations, self.rewards, self.ended)
+            if has_fillers:
+                self._notes.append(
+                    "The step after each episode looks like the filler that a Gymnasium vector "
+                    'environment adds, and is left out. If it is real, pass autoreset="same_step".'
+                )
+        if not has_fillers:
+            return np.zeros_like(self.ended)
+        fillers = steps_after_ends(self.ended)
+        if self.rewards[fillers].any() or self.ended[fillers].any():
+            raise UserError(
+                'under autoreset="next_step", the step after an episode has no reward and ends '
+                'nothing, but some of these do. Did you mean autoreset="same_step"?'
+            )
+        return fillers
+
+    def _check_order(self) -> None:
+        evidence = evidence_of_order(self.observations, self.actions, self.ended)
+        if evidence == "none":
+            raise UserError(
+                "these rows are not in time order: no observation depends on the observation or "
+                "the action before it, and episodes end at random. A sampled buffer gives such "
+                "rows. Pass them as they were recorded, as [steps, envs, ...]; or if they are, "
+                "add in_order=True."
+            )
+        if evidence == "episodes":
+            self._notes.append(
+                "No observation depends on the observation or the action before it. If the rows "
+                "were shuffled, then value, inverse and forward mean nothing."
+            )
 
     def __len__(self) -> int:
         return self.rewards.size
@@ -104,98 +151,18 @@ class Transitions:
         return f"<repscope.Transitions: {steps} steps of {env_ids} envs>"
 
 
-def collect(
-    env: Environment,
-    policy: Model,
-    *,
-    steps: int = 2**16,
-    min_rows: int = 0,
-    level_rows: int = 0,
-    info: Sequence[str] = (),
-) -> Transitions:
-    """Reset an environment from `make_env`, and record a policy in it.
-
-    Args:
-        env: The environment.
-        policy: Any module or function from a float tensor [batch, channels, height, width], on
-            the scale 0 to 255, to actions. If it gives a tuple, the first entry is taken.
-        steps: Agent steps over all envs, rounded up to whole steps of the batch.
-        min_rows: Go on past `steps` until the finished episodes hold this many rows for
-            `measure`, but by no more than 10,000 steps an env.
-        level_rows: If there are fewer than five episodes for each level, play on until there are,
-            up to eight times `steps`. Only this many observations of that play are kept, for the
-            probe of `level`.
-        info: Entries of a Gymnasium environment's `info` to record as targets.
-    """
-    if not isinstance(env, Environment):
-        raise UserError(
-            f"env must come from make_env, not be a {type(env).__name__}. "
-            "For another environment, record it yourself and make Transitions from the arrays."
-        )
-    check_settings(steps=steps)
-    length = -(-steps // env.num_envs)
-    observation, tally, rows = env.reset(), EpisodeTally(env.num_envs), 0
-    record: list[tuple[NDArray[Any], ...]] = []
-    factors, targets, poses = [], [], []
-    reservoir = _Reservoir(level_rows, env.num_envs)
-    with acting(policy, env) as act:
-        with progress("collecting", steps, "steps") as task:
-            while len(record) < length + (_LONGEST_EPISODE if rows < min_rows else 0):
-                actions = env.actions.executed(act(observation), env.num_envs)
-                factors.append(env.factors())
-                targets.append(env.targets([info] if isinstance(info, str) else info))
-                poses.append(env.poses())
-                step = env.step(actions)
-                record.append((observation, actions, step.reward, step.ended, step.level))
-                reservoir.add(observation, step)
-                observation = step.observation
-                rows += sum(episode.length // 2 for episode in tally.add(step))
-                task.advance(env.num_envs)
-        if played_on := tally.count < (wanted := EPISODES_A_LEVEL * env.num_levels) <= level_rows:
-            with progress("collecting more of each level", wanted, "episodes") as task:
-                while tally.count < wanted and reservoir.steps < _LONGER_PLAY * length:
-                    reservoir.add(observation, step := env.step(act(observation)))
-                    observation = step.observation
-                    tally.add(step)
-                    task.update(tally.count)
-    names = ("observations", "actions", "rewards", "ended", "levels")
-    columns = dict(zip(names, map(np.stack, zip(*record, strict=True)), strict=True))
-    transitions = Transitions(
-        **columns,
-        num_levels=env.num_levels,
-        frame_channels=env.frame_channels,
-        factors=_stacked(factors, "factors"),
-        targets=_stacked(targets, "targets"),
-    )
-    transitions._level_rows = reservoir.rows() if played_on else None
-    if env.repaint:
-        transitions._scenes = Scenes(np.array(poses), env.repaint, env.frame_channels, env.named)
-    return transitions
+def _as_images(observations: NDArray[Any]) -> NDArray[Any]:
+    """Bytes stay bytes, as they are large. Other types could overflow in a difference."""
+    if observations.dtype.kind in "US":
+        raise UserError("observations holds text, but images are numbers.")
+    if observations.dtype in (np.uint8, np.bool_):
+        return observations.view(np.uint8)
+    return as_floats(observations)
 
 
-class _Reservoir:
-    """A uniform sample of all the observations that are added: those with the highest draws."""
-
-    def __init__(self, size: int, num_envs: int) -> None:
-        self.steps, self._size, self._episodes = 0, size, np.arange(num_envs)
-        self._generator = np.random.default_rng(0)
-        self._heap: list[tuple[float, int, int, NDArray[Any]]] = []
-
-    def add(self, observation: Images, step: Step) -> None:
-        draws, heap = self._generator.random(len(observation)), self._heap
-        least = (heap[0][0] if len(heap) == self._size else 0) if self._size else 1
-        for i in np.flatnonzero(draws > least):
-            row = draws[i], self._episodes[i], step.level[i], observation[i].copy()
-            (heapq.heappushpop if len(heap) == self._size else heapq.heappush)(heap, row)
-        self._episodes = self._episodes + len(observation) * step.ended
-        self.steps += 1
-
-    def rows(self) -> LevelRows:
-        _, episodes, levels, observations = map(np.array, zip(*sorted(self._heap), strict=True))
-        return LevelRows(observations, levels, episodes)
-
-
-def _stacked(steps: list[dict[str, NDArray[Any]]], kind: str) -> dict[str, NDArray[Any]]:
-    if any(each.keys() != steps[0].keys() for each in steps):
-        raise UserError(f"the environment must name the same {kind} at every step.")
-    return {name: np.stack([each[name] for each in steps]) for name in steps[0]}
+def _as_actions(actions: NDArray[Any]) -> NDArray[Any]:
+    """Buffers often keep discrete actions as floats, whose order would then be taken to matter."""
+    whole = actions.dtype.kind == "f" and (actions == actions.round()).all()
+    if whole and len(np.unique(actions)) <= _MOST_FLOAT_LABELS:
+        return actions.astype(np.int64)
+    return actions

@@ -7,7 +7,13 @@ from typing import TypeVar
 from repscope.analysis.estimators.mutual_information import Estimate
 from repscope.analysis.metrics import METRICS, QUANTITIES
 from repscope.analysis.probes.probe import Probe
-from repscope.analysis.results import EstimateFields, Measurement, Metrics, ProbeFields
+from repscope.analysis.results import (
+    EstimateFields,
+    Measurement,
+    Metrics,
+    NeighbourEntry,
+    ProbeFields,
+)
 from repscope.cli.printing import print_table
 from repscope.cli.tables import setting
 from repscope.envs.contract import SPLITS
@@ -56,9 +62,10 @@ def print_intervention(result: InterventionFile) -> None:
         numbers_from=1,
     )
     print(f"\nEach removes {erasure['rank']} of the latent's {erasure['directions']} directions.")
-    for when, probe in erasure["probe"].items():
+    probes = erasure["probe"]
+    for when, probe in (("Before", probes["before"]), ("After", probes["after"])):
         linear = f", a linear one {probe['linear']:z.2f}" if probe else ""
-        print(f"{when.capitalize()}, a probe reads {_probe(probe)} nats of {name}{linear}.")
+        print(f"{when}, a probe reads {_probe(probe)} nats of {name}{linear}.")
     print(*erasure["notes"], sep="\n", end="\n" * bool(erasure["notes"]))
 
 
@@ -73,6 +80,8 @@ def print_estimate(name: str, estimate: Estimate) -> None:
         print(f"ceiling: {estimate.ceiling:.3f}")
     if estimate.dropped:
         print(f"dropped: {estimate.dropped:,} rows, each without a neighbour of its label")
+    if estimate.ranked:
+        print("ranked: a variable has heavy tails, so its ranks were measured")
     for flag, (_, meaning) in FLAGS.items():
         if asdict(estimate)[flag]:
             print(meaning)
@@ -89,26 +98,29 @@ def print_probe(name: str, probe: Probe) -> None:
         print("no information found: the interval reaches 0")
     if probe.saturated:
         print(FLAGS["saturated"][1])
+    if probe.serial_rows:
+        print(FLAGS["serial_rows"][1])
 
 
 def _print_measurement(result: Measurement, encoders: Metrics) -> None:
     print(f"{result['rows']:,} rows, {result['rows_per_episode']:.1f} an episode")
     title = "Probes: a lower bound, from held-out episodes, with its 95% interval."
-    _by_metric(title, encoders, lambda entry: _probe(entry.get("probe")))
+    _by_metric(title, encoders, lambda entry: _probe(entry["probe"]))
     title = "Neighbours: the paper's estimate; and after it, with none from a row's own episode."
-    _by_metric(title, encoders, lambda e: f"{_estimate(e)} / {_number(e.get('across_episodes'))}")
+    _by_metric(title, encoders, lambda entry: _neighbours(entry["neighbours"]))
     factors = [(k, *each) for k, by in result.get("factors", {}).items() for each in by.items()]
     _table(
         "Factors. Gathered is the best three features' share of all features' information.",
         ["factor", "encoder", "rows", "probe", "neighbours", "best feature", "gathered"],
         (
-            [factor, name, f"{e['rows']:,}", _probe(e.get("probe")), _estimate(e)]
+            [factor, name, f"{e['neighbours']['rows']:,}"]
+            + [_probe(e["probe"]), _estimate(e["neighbours"])]
             + [_number(each) for each in (max(e["features"]), e["gathered"])]
             for factor, name, e in factors
         ),
     )
-    entries: list[EstimateFields] = [entry for each in encoders.values() for entry in each.values()]
-    entries += [entry for *_, entry in factors]
+    entries: list[EstimateFields] = [entry["neighbours"] for *_, entry in factors]
+    entries += [entry["neighbours"] for each in encoders.values() for entry in each.values()]
     flags = [flag for flag in FLAGS if any(entry.get(flag) for entry in entries)]
     print("".join("\n[{}] {}".format(*FLAGS[flag]) for flag in flags), end="\n" * bool(flags))
     _table(
@@ -140,10 +152,14 @@ def _print_derived(result: Measurement) -> None:
         kept = (
             e["compression"] if (e := result["encoders"][name].get(m)) else None for m in METRICS
         )
-        within = derived.get("value_given_level"), derived.get("forward_given_level")
+        neighbours = derived["neighbours"]
+        within = neighbours.get("value_given_level"), neighbours.get("forward_given_level")
         numbers = *kept, derived.get("markov"), *(each["nats"] if each else None for each in within)
         rows.append([name, *map(_number, numbers)])
-    title = "Derived from neighbours. C is the share of the observation's information that is kept."
+    title = (
+        "Derived. C is the share of the observation's information that is kept. "
+        "The last two are from neighbours."
+    )
     _table(
         title, ["encoder", *(f"C {m}" for m in METRICS), "Markov", "I(Z;V|L)", "I(Z;Z′|L)"], rows
     )
@@ -168,6 +184,10 @@ def _quoted(accuracy: float | None, chance: float | None, r2: float | None) -> s
     if accuracy is not None:
         return f"accuracy {accuracy:.1%}, against {chance:.1%} by chance"
     return "" if r2 is None else f"R² {r2:z.2f}"
+
+
+def _neighbours(entry: NeighbourEntry) -> str:
+    return f"{_estimate(entry)} / {_number(entry['across_episodes'])}"
 
 
 def _estimate(entry: EstimateFields) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from repscope.cli.options import Json, Overrides, ScaleName, show
-from repscope.errors import UserError
+from repscope.errors import DamagedError, UserError
 from repscope.progress import say
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ def evaluate(
     over_training: OverTraining = False,
     json: Json = False,
 ) -> None:
-    """A run's returns on training and on unseen levels."""
+    """A run's returns on the training and the test split."""
     from repscope.cli.tables import print_evaluation
     from repscope.store.folder import RunFolder
 
@@ -224,19 +224,23 @@ def _for_each(
 ) -> None:
     """Work on a run; or on each trained run under a folder, whose JSON is then by run folder."""
     from repscope.store.folder import RunFolder
-    from repscope.store.manifest import read_manifest
-    from repscope.store.status import find_runs
+    from repscope.store.status import find_runs, readable_manifest
 
     if RunFolder(path).holds_run() or not any(path.glob("*/**/run.json")):
         show(work(_open(path, at, trust_code)), lambda result: table(result, path), json=json)
         return
-    removed, results = manifest.removed if (manifest := read_manifest(path)) else [], {}
+    removed, results = manifest.removed if (manifest := readable_manifest(path)) else [], {}
     for run in (each for each in find_runs(path) if each.name.method not in removed):
         if not (run.record and run.record.status == "complete"):
             say(f"{run.name} is left out, as it is {run.state}.")
             continue
         say(f"\n{run.name}") if json else print(f"\n{run.name}")
-        results[str(run.folder.path)] = result = work(_open(run.folder.path, at, trust_code))
+        try:
+            result = work(_open(run.folder.path, at, trust_code))
+        except DamagedError as error:
+            say(f"{run.name} is left out: {error}")
+            continue
+        results[str(run.folder.path)] = result
         if not json:
             table(result, run.folder.path)
     if not results:

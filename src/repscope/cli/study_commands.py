@@ -75,8 +75,12 @@ def study(
         ),
     ] = None,
     keep_checkpoints: Annotated[
-        bool, typer.Option("--keep-checkpoints", help="So that finished runs can be extended.")
-    ] = False,
+        bool,
+        typer.Option(
+            "--keep-checkpoints/--drop-checkpoints",
+            help="By default a finished run keeps its last one, so that it can be extended.",
+        ),
+    ] = True,
     rerun_outdated: Annotated[
         bool, typer.Option("--rerun-outdated", help="Set aside outdated runs, and train them anew.")
     ] = False,
@@ -84,7 +88,7 @@ def study(
         bool, typer.Option("--trust-code", help="Run the user's code that a study's folder names.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the runs and what they need, and stop.")
+        bool, typer.Option("--dry-run", help="Say what the command would do or refuse, and stop.")
     ] = False,
 ) -> None:
     """Train, evaluate and measure methods × tasks × seeds, and write the report.
@@ -93,7 +97,7 @@ def study(
     """
     from repscope.cli.study_tables import print_failures, print_plan
     from repscope.config.keys import read_overrides, read_sweeps
-    from repscope.studies.running import carry_out, make_launcher, plan_study
+    from repscope.studies.running import carry_out, checked_groups, make_launcher, plan_study
 
     plan = plan_study(
         source,
@@ -122,7 +126,8 @@ def study(
         address=address,
     )
     if dry_run:
-        print_plan(launcher)
+        print_plan(launcher, rerun_outdated=rerun_outdated)
+        checked_groups(launcher, rerun_outdated=rerun_outdated)
         return
     try:
         ended = carry_out(launcher, rerun_outdated=rerun_outdated)

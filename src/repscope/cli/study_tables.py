@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repscope.cli.printing import print_table
-from repscope.files import nearest_existing
 from repscope.progress import say
-from repscope.store.manifest import RunName
-from repscope.store.status import find_runs, with_queue
+from repscope.store.manifest import SET_ASIDE, RunName
+from repscope.store.saved_results import why_outdated
+from repscope.store.status import RunStatus, find_runs, with_queue
 from repscope.studies.recipe import read_recipe
 
 if TYPE_CHECKING:
@@ -27,9 +27,9 @@ def print_status(folder: Path) -> None:
     runs, stale = find_runs(folder), outdated_in(folder)
     states = ["outdated" if run.name in stale else run.state for run in runs]
     print_table(
-        ["method", "task", "seed", "state", "steps", "why" if stale else "error"],
+        ["method", "task", "seed", "state", "steps", "note"],
         [
-            [*map(str, run.name), state, run.progress, stale.get(run.name, run.error)]
+            [*map(str, run.name), state, run.progress, stale.get(run.name) or _note(run)]
             for run, state in zip(runs, states, strict=True)
         ],
     )
@@ -40,10 +40,24 @@ def print_status(folder: Path) -> None:
         say(f"To train those anew, run: repscope study {shlex.quote(str(folder))} {flags}")
 
 
-def print_plan(launcher: "Launcher") -> None:
+def _note(run: RunStatus) -> str:
+    """A run's error; or else what a reader of its results must know."""
+    from repscope.report.data.results import collapsed_encoders
+
+    if run.error:
+        return run.error
+    notes = [f"its {name} encoder has collapsed" for name in collapsed_encoders(run)]
+    measured = run.information
+    if measured and (why := why_outdated(measured, measured["step"], measured["settings"])):
+        notes.append(f"its measurement is outdated: {why}")
+    return "; ".join(notes)
+
+
+def print_plan(launcher: "Launcher", *, rerun_outdated: bool) -> None:
     """A line for each run that a study would make, and what they need together."""
     from repscope.config.footprint import show_size
     from repscope.runs.branching import trunk
+    from repscope.studies.disk import disk_needed, free_disk
     from repscope.studies.iterating import outdated
     from repscope.studies.running import free_groups, jobs_left
 
@@ -61,8 +75,7 @@ def print_plan(launcher: "Launcher") -> None:
 
     groups = free_groups(left)
     count = sum(map(len, groups))
-    disk = sum(needs[job.name.method].disk for job in left)
-    free = shutil.disk_usage(nearest_existing(plan.out))
+    disk, free = disk_needed(launcher, groups, stale), free_disk(plan.out)
     scale = plan.jobs[0].experiment.scale
     print(
         f"\n{count} of {len(plan.jobs)} runs to do at {scale} scale, {launcher.describe(groups)}."
@@ -70,7 +83,11 @@ def print_plan(launcher: "Launcher") -> None:
     trunks = [each for job in left if (each := trunk(job.experiment.config))]
     if sharing := len(trunks) - len(set(trunks)):
         print(f"{sharing} of them can take their training up to the shift from another.")
-    print(f"Disk: at most about {show_size(disk)} of {show_size(free.free)} free.")
+    print(f"Disk: at most about {show_size(disk)} of {show_size(free)} free.")
+    if stale and rerun_outdated:
+        print(f"{len(stale)} outdated runs would be set aside in {plan.out / SET_ASIDE}.")
+    if not launcher.keep_checkpoints:
+        print("Finished runs would lose their checkpoints, and so could not be extended.")
 
 
 def print_failures(plan: "Plan") -> bool:
@@ -87,12 +104,10 @@ def print_summary(comparison: "Comparison", stale: dict[RunName, str]) -> None:
     from repscope.report.sections.caveats import caveats
     from repscope.report.sections.findings import findings
     from repscope.report.sections.probe_tables import probes_table
-    from repscope.report.sections.tables import information_table, returns_table
+    from repscope.report.sections.tables import returns_table, tasks_table
 
-    held = (
-        probes_table(comparison) if comparison.lead else information_table(comparison, brief=True)
-    )
-    for table in (returns_table(comparison), held):
+    returns = returns_table(comparison) if comparison.pools_tasks else tasks_table(comparison)
+    for table in (returns, probes_table(comparison)):
         if table.rows:
             print(f"\n{table.title}; {comparison.scale}\n")
             rows = [[as_text(cell.text) for cell in row[: table.brief]] for row in table.rows]

@@ -19,7 +19,7 @@ def print_evaluation(result: EvaluationFile) -> None:
     """The contents of `evaluation.json`."""
     print(f"Returns {setting(result)}\n")
     scored = "score" in result["splits"]["train"]
-    heading, summaries = "levels", result["splits"]
+    heading, summaries = "split", result["splits"]
     if "scenarios" in result:
         mixed, test = result["correlations"], summaries["test"]
         if not any(isclose(each["correlation"], test["correlation"]) for each in mixed.values()):
@@ -39,6 +39,8 @@ def print_evaluation(result: EvaluationFile) -> None:
         ],
         numbers_from=1,
     )
+    if "test_split" in result:
+        print(f"\nThe test split has {result['test_split']}.")
 
 
 def print_saliency(result: SaliencyFile, run: Path) -> None:
@@ -60,6 +62,7 @@ def print_saliency(result: SaliencyFile, run: Path) -> None:
     if result["body_share"] is not None:
         untrained = _percent(result.get("untrained_gradient_on_body"))
         print(f"\nThe body covers {_percent(result['body_share'])} of the image.")
+        print(f"By chance, {_percent(result.get('on_body_by_chance'))} would lie on the body.")
         print(f"The share by gradient needs no baseline. Untrained, it is {untrained}.")
     if "moves" in (first := next(iter(result["encoders"].values()))):
         print(f"With colour or shape alone: {(run / first['picture']).with_name('moves.png')}")

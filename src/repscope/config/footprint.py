@@ -27,6 +27,8 @@ class Footprint:
     measuring: int
     disk: int
     """While it trains. A finished run without its checkpoints takes less."""
+    checkpoint: int
+    """What one of its two checkpoints adds to that."""
     held: int
     """The buffer and the tables of distances, which a rehearsal on a GPU does not show."""
 
@@ -58,14 +60,13 @@ def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     ) * image + tables
 
     snapshots = config.total_steps // settings.interval + 1 if settings.interval else 0
-    disk = (
-        (9 + snapshots + config.runtime.snapshots) * weights
-        + 2 * config.env.num_envs * image
-        + 2 * buffer
-    )
+    checkpoint = 4 * weights + config.env.num_envs * image + buffer
+    disk = (1 + snapshots + config.runtime.snapshots) * weights + 2 * checkpoint
     disk += _LOG_BYTES_A_ROW * config.total_steps // config.log_interval
     beside = training if settings.interval else 0
-    return Footprint(_PROCESS + training, _PROCESS + measuring + beside, disk, buffer + tables)
+    return Footprint(
+        _PROCESS + training, _PROCESS + measuring + beside, disk, checkpoint, buffer + tables
+    )
 
 
 def check_fits(

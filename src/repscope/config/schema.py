@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from itertools import product
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import tomli_w
 from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, field_validator
@@ -123,9 +123,9 @@ class SaliencySettings(Settings):
     played: Whole = 10
     """Agent steps played before they are taken."""
     steps: Annotated[Count, Field(ge=2, le=10_000)] = 50
-    """Points on the path from the baseline. More lower the completeness error."""
-    baseline: Annotated[float, Field(ge=0, le=255)] = 0.0
-    """The grey, from 0 to 255, at which that path starts."""
+    """Points on the paths from the baselines. More lower the completeness error."""
+    baseline: Annotated[float, Field(ge=0, le=255)] | Literal["frames"] = "frames"
+    """Where those paths start: at other frames of the environment, or at a grey from 0 to 255."""
 
 
 class Config(Settings):

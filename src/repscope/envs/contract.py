@@ -186,6 +186,11 @@ class EnvSettings(Settings, ABC):
         """The action repeat."""
         return 1
 
+    @property
+    def test_split(self) -> str:
+        """What the test split has that training has not. It completes the words "On …"."""
+        return "unseen levels"
+
     @abstractmethod
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
         """This environment, on one split."""

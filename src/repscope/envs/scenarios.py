@@ -53,6 +53,10 @@ class ScenarioSettings(ReplayedSettings):
     greyscale: bool = False
     """Take the colour out of every image."""
 
+    @property
+    def test_split(self) -> str:
+        return "the test correlation"
+
     def chances(self, correlation: float) -> dict[str, float]:
         """The probability, at this ρ, of each scenario that the keys allow."""
         variants = "AB" if self.variant == "either" else self.variant

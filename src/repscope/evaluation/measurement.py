@@ -8,14 +8,16 @@ import numpy as np
 from torch import nn
 
 from repscope.agents.model import AgentModel, Policy
+from repscope.analysis.collecting import collect
 from repscope.analysis.latents import encode_all
 from repscope.analysis.layers import Names, find_layers
 from repscope.analysis.metrics import OBSERVATION, generalisation_bound, measure
 from repscope.analysis.models import Model
 from repscope.analysis.neighbour_metrics import Neighbours
+from repscope.analysis.probing import Prober
 from repscope.analysis.results import Measurement
 from repscope.analysis.rows import draw_rows
-from repscope.analysis.transitions import Transitions, collect
+from repscope.analysis.transitions import Transitions
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config, MeasurementSettings
 from repscope.errors import UserError
@@ -68,17 +70,20 @@ def measure_model(model: AgentModel, config: Config, snapshots: dict[int, Path])
 
 
 def measure_in_training(model: AgentModel, config: Config) -> dict[str, float]:
-    """The neighbours' four estimates for the model's own encoders, to log."""
+    """The four metrics of the model's own encoders, to log: by probes, and by neighbours."""
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")
-    transitions, _ = play(model, config, seed, probes=False)
-    rows = draw_rows(transitions, settings.rows, config.agent.discount, derive_seed(seed, "rows"))
+    transitions, _ = play(model, config, seed)
+    seed = derive_seed(seed, "rows")
+    rows = draw_rows(transitions, settings.rows, config.agent.discount, seed)
     neighbours = Neighbours(rows, model.device, say, k=settings.neighbours)
-    images = np.concatenate([rows.observations, rows.next_observations])
-    return {
-        f"information/{name}/{metric}": nats
-        for name, latents in encode_all(model.encoders(), images).items()
-        for metric, nats in neighbours.nats(*np.split(latents, 2)).items()
-    }
+    prober, logged = Prober(rows, seed, lambda note: None), {}
+    for name, latents in encode_all(model.encoders(), np.concatenate(prober.images)).items():
+        parts = prober.split(latents)
+        for metric, probe in prober.metrics(parts).items():
+            logged[f"information/{name}/{metric}"] = probe["nats"]
+        for metric, nats in neighbours.nats(*parts[:2]).items():
+            logged[f"information/{name}/{metric}_neighbours"] = nats
+    return logged
 
 
 def generalisation(
@@ -89,7 +94,8 @@ def generalisation(
     extremes = [max(-split["min_return"], split["max_return"]) for split in splits.values()]
     largest, bound = max(information["largest_return"], *extremes), None
     level = (encoders.get("actor") or encoders["shared"]).get("level")
-    if level and (num_levels := config.flat().get("env.num_levels")):
+    num_levels = config.flat().get("env.num_levels")
+    if level and level["nats"] is not None and num_levels:
         bound = generalisation_bound(level["nats"], largest, num_levels)
     gap = splits["train"]["mean_return"] - splits["test"]["mean_return"]
     return {"gap": gap, "empirical_bound": bound, "largest_return": largest}

@@ -1,4 +1,4 @@
-"""Evaluating a policy on the training and the test levels."""
+"""Evaluating a policy on the training and the test split."""
 
 from typing import cast
 
@@ -33,7 +33,7 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
     def play(settings: EnvSettings, split: Split, scenario: str = "") -> Returns:
         policy = Policy(model, derive_seed(seed, "actions", split), evaluating=True)
         with settings.build(split, seed, min(config.evaluation.num_envs, count)) as env:
-            played = play_episodes(env, policy, count, scenario or f"{split} levels")
+            played = play_episodes(env, policy, count, scenario or f"the {split} split")
             provenance.update(env.provenance())
             returns = np.array([episode.total_reward for episode in played])
             levels = [episode.level for episode in played]
@@ -48,7 +48,12 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
 
     if not isinstance(env := config.env, ScenarioSettings):
         splits: dict[str, Returns] = {split: play(env, split) for split in SPLITS}
-        return {"splits": splits, "world": provenance, "by_episode": by_episode}
+        return {
+            "splits": splits,
+            "test_split": env.test_split,
+            "world": provenance,
+            "by_episode": by_episode,
+        }
     scenarios = {name: play(env.only(name), "train", name) for name in env.chances(0.5)}
 
     def at(**correlations: float) -> dict[str, Returns]:

@@ -2,6 +2,7 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,11 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.agents.model import AgentModel, Output, Policy
+from repscope.analysis.collecting import collect
 from repscope.analysis.models import Model, acting
-from repscope.analysis.saliency.attribution import Saliency, gradient_share, saliency
+from repscope.analysis.saliency.attribution import PATHS, Saliency, attribute, gradient_share
 from repscope.analysis.saliency.moves import ROWS, Moves, feature_moves, save_moves
 from repscope.analysis.saliency.sheet import save_sheet
-from repscope.analysis.transitions import collect
 from repscope.config.schema import Config
 from repscope.envs.contract import Images
 from repscope.seeding import derive_seed
@@ -27,15 +28,16 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
 
     The images are of the first observation. The numbers are over all of them.
     """
-    images, states, masks = _observe(model, config)
     settings, channels = config.saliency, config.env.spaces().frame_channels
-    attribute = partial(saliency, baseline=settings.baseline, steps=settings.steps)
+    seed = derive_seed(config.seed, "saliency")
+    images, states, masks = _observe(model, config, seed, settings.observations, settings.played)
+    baselines, bodies = _baselines(model, config, images, masks)
 
     def numbers(found: Saliency, image: Path) -> SaliencyEntry:
         return {
             "picture": f"{folder.parent.name}/{folder.name}/{image.name}",
             "completeness_error": found.completeness_error,
-            "on_body": None if masks is None else found.share_within(masks),
+            "on_body": None if bodies is None else found.share_within(bodies),
             "totals": found.totals.tolist(),
         }
 
@@ -44,7 +46,7 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
 
     encoders = {}
     for name, encoder in model.encoders().items():
-        found = attribute(encoder, images)
+        found = attribute(encoder, images, baselines, settings.steps)
         title = f"The {name} encoder, {caption}"
         path = found.save(folder / f"{name}.png", title=title, frame_channels=channels)
         encoders[name] = numbers(found, path)
@@ -59,7 +61,8 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
         for row, image in enumerate(images[:, None]):
             own = torch.from_numpy(image).to(model.device)
             state = None if states is None else torch.from_numpy(states[row, None])
-            parts.append(attribute(partial(_call, output, own, state), image))
+            explained = partial(_call, output, own, state)
+            parts.append(attribute(explained, image, baselines[:, row, None], settings.steps))
         return Saliency(
             observations=images,
             attributions=np.concatenate([part.attributions for part in parts]),
@@ -75,8 +78,32 @@ def explain_model(model: AgentModel, config: Config, folder: Path, caption: str)
         "encoders": encoders,
         "outputs": {name: numbers(each, path) for name, each in explained.items()},
         "body_share": None if masks is None else float(masks.mean()),
+        "on_body_by_chance": None
+        if bodies is None
+        else _difference_within(bodies, images, baselines),
         "untrained_gradient_on_body": by_gradient([*config.make_model().encoders().values()][-1]),
     }
+
+
+def _baselines(
+    model: AgentModel, config: Config, images: Images, masks: NDArray[np.bool_] | None
+) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Each image's baselines, [paths, *images.shape]; and where it or any of them has the body."""
+    settings = config.saliency
+    if settings.baseline != "frames":
+        return np.full((1, *images.shape), settings.baseline, np.float32), masks
+    seed = derive_seed(config.seed, "saliency", "baselines")
+    frames, _, theirs = _observe(model, config, seed, PATHS, settings.played // 2)
+    baselines = np.broadcast_to(frames[:, None], (PATHS, *images.shape))
+    return baselines, None if masks is None or theirs is None else masks | theirs.any(axis=0)
+
+
+def _difference_within(
+    masks: NDArray[np.bool_], images: Images, baselines: NDArray[Any]
+) -> float | None:
+    """The share of attribution within the masks, for an encoder that weighs all pixels alike."""
+    difference = np.abs(images - baselines.mean(axis=0))
+    return float(difference[masks].sum() / difference.sum()) if difference.any() else None
 
 
 def _moves(model: AgentModel, config: Config) -> Moves:
@@ -85,7 +112,7 @@ def _moves(model: AgentModel, config: Config) -> Moves:
     with config.env.build(config.saliency.split, seed, _MOVING_ENVS) as env:
         if not env.repaint:
             return {}
-        steps = collect(env, Policy(model, seed), steps=1, min_rows=ROWS // 2)
+        steps = collect(env, Policy(model, seed), steps=1, min_rows=ROWS // 2, level_rows=0)
     return feature_moves(steps, model.encoders(), seed)
 
 
@@ -94,18 +121,17 @@ def _call(output: Output, own: Tensor, state: Tensor | None, images: Tensor) -> 
 
 
 def _observe(
-    model: AgentModel, config: Config
+    model: AgentModel, config: Config, seed: int, num_envs: int, played: int
 ) -> tuple[Images, NDArray[np.float32] | None, NDArray[np.bool_] | None]:
     """What some envs see a while into play, their states, and where the body is in each channel."""
-    settings, seed = config.saliency, derive_seed(config.seed, "saliency")
     policy = Policy(model, seed, evaluating=True)
     with (
-        config.env.build(settings.split, seed, settings.observations) as env,
+        config.env.build(config.saliency.split, seed, num_envs) as env,
         acting(policy, env) as act,
     ):
         observation, ended = env.reset(), np.ones(env.num_envs, bool)
         masks = np.zeros(observation.shape, bool)
-        for time in range(settings.played + 1):
+        for time in range(played + 1):
             if time:
                 step = env.step(act(observation))
                 observation, ended = step.observation, step.ended

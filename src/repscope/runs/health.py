@@ -59,6 +59,11 @@ class CollapseWatch:
         for row in history:
             self._judge(row)
 
+    @property
+    def collapsed(self) -> list[str]:
+        """The encoders that have collapsed, as of the newest row."""
+        return list(self._collapsed)
+
     def add(self, step: int, metrics: dict[str, float], *, last: bool) -> None:
         """Take in a row of the log. Warn as a collapse begins, and again if it lasts to the end."""
         known = set() if last else set(self._collapsed)
@@ -75,7 +80,7 @@ class CollapseWatch:
 
     def _judge(self, row: dict[str, float]) -> None:
         for name, best in self._best.items():
-            if f"{name}/effective_rank" in row:
+            if all(f"{name}/{key}" in row for key in _MEASURES):
                 rank, dormant, spread = (row[f"{name}/{key}"] for key in _MEASURES)
                 now = Health(rank, 1 - dormant, spread)
                 self._best[name] = Health(*map(max, best, now))

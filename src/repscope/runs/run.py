@@ -14,8 +14,8 @@ from repscope.config import code
 from repscope.config.experiment import Experiment, describe_scale, override
 from repscope.config.keys import Override, read_overrides
 from repscope.config.runtime import RuntimeSettings, check_device
-from repscope.config.schema import EXTRAS, Config
-from repscope.dotted import Keys, flatten
+from repscope.config.schema import Config
+from repscope.dotted import Keys
 from repscope.envs.contract import Environment, Split
 from repscope.errors import UserError
 from repscope.evaluation import intervention
@@ -23,14 +23,12 @@ from repscope.evaluation.measurement import generalisation, measure_model
 from repscope.evaluation.returns import evaluate_model
 from repscope.evaluation.saliency import explain_model
 from repscope.evaluation.video import record_videos
-from repscope.files import Json, read_json
 from repscope.networks.devices import accelerate
 from repscope.progress import say
 from repscope.seeding import derive_seed
 from repscope.settings import whole_number
-from repscope.store.damage import repair
+from repscope.store.damage import check_readable
 from repscope.store.folder import RunFolder
-from repscope.store.kept import displaced, save_latest
 from repscope.store.log import read_metrics
 from repscope.store.results import (
     EvaluationFile,
@@ -42,15 +40,18 @@ from repscope.store.results import (
     Stamp,
     means,
 )
+from repscope.store.saved_results import (
+    EVALUATION,
+    INFORMATION,
+    INTERVENTION,
+    SALIENCY,
+    Result,
+    ResultKind,
+    SavedResults,
+)
 from repscope.store.status import run_status
 from repscope.store.weights import load_weights, weights_step
 from repscope.version import VERSION
-
-_INTERVENTION_KEYS = (
-    "intervention.controls",
-    *(f"evaluation.{key}" for key in ("episodes", "num_envs")),
-    *(f"measurement.{key}" for key in ("steps", "num_envs", "rows")),
-)
 
 
 def load_run(
@@ -65,7 +66,8 @@ def load_run(
         device: Where the networks go: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
         trust_code: Load the user's encoder or environment that the run names, from its copies.
     """
-    repair(folder := RunFolder(path), to_train=False)
+    folder = RunFolder(path)
+    check_readable(folder)
     if trust_code:
         code.trust_copies(folder.config().flat(), folder.path)
     return Run(folder, at=at, runtime=RuntimeSettings(device=check_device(device)))
@@ -142,8 +144,7 @@ class Run:
         `overrides` may change `evaluation.*` and `runtime.*`. They may also change `env.*`, to
         try the agent in another environment, and the result is then not saved.
         """
-        result = self._result("evaluation.json", "evaluation", evaluate_model, overrides, again)
-        return cast(EvaluationFile, result)
+        return self._result(EVALUATION, evaluate_model, overrides, again)
 
     def record(self, *overrides: Override) -> list[Path]:
         """Write a video of each split into `videos`. `overrides` are as for `evaluate`."""
@@ -161,16 +162,15 @@ class Run:
         def measure(model: AgentModel, config: Config) -> RunMeasurement:
             return measure_model(model, config, self._other_weights())
 
-        found = self._result("information.json", "measurement", measure, overrides, again)
-        result, saved = cast(InformationFile, found), self._saved("evaluation.json")
-        evaluation = cast(EvaluationFile, saved)
-        if saved.get("step") != self.step:
+        result = self._result(INFORMATION, measure, overrides, again)
+        evaluation = self._saved(EVALUATION).latest(self.step)
+        if evaluation is None:
             given = read_overrides(overrides).items()
             evaluation = self.evaluate({k: v for k, v in given if k.startswith("runtime.")})
         current = generalisation(result, evaluation, self._config)
         if result.get("generalisation") != current:
             result["generalisation"] = current
-            self._save("information.json", result)
+            self._save(INFORMATION, result)
         return as_table(result)
 
     def saliency(self, *overrides: Override, again: bool = False) -> SaliencyFile:
@@ -188,8 +188,8 @@ class Run:
 
         folder = self.path / "saliency" / self._stem(self._overridden(overrides, "saliency"))
         again = again or not folder.exists()
-        found = self._result("saliency.json", "saliency", explain, overrides, again)
-        return as_pictures(cast(SaliencyFile, found), sorted(folder.glob("*.png")))
+        found = self._result(SALIENCY, explain, overrides, again)
+        return as_pictures(found, sorted(folder.glob("*.png")))
 
     def intervene(self, erase: str, *overrides: Override, again: bool = False) -> InterventionFile:
         """The returns with one variable erased from the acting latent, as in `intervention.json`.
@@ -199,16 +199,15 @@ class Run:
         `intervention.*`, `evaluation.*`, `measurement.*` and `runtime.*`.
         """
         config = self._overridden(overrides, "intervention", "evaluation", "measurement")
-        keys = config.flat()
-        stamp = self._stamp(config, {key: keys[key] for key in _INTERVENTION_KEYS})
-        result = cast(InterventionFile, saved := self._saved("intervention.json"))
-        with self._working(config) as model:
-            known = result["erased"] if _answers(saved, stamp) else {}
-            if again or erase not in known:
-                erased = known | {erase: intervention.erase(model, config, erase)}
-                intact = result["intact"] if known else evaluate_model(model, config)["splits"]
-                result = {**stamp, "intact": intact, "erased": erased}
-                self._save("intervention.json", result)
+        stamp = self._stamp(config, INTERVENTION.settings(config))
+        result = self._saved(INTERVENTION).current(self.step, stamp["settings"])
+        if again or result is None or erase not in result["erased"]:
+            with self._working(config) as model:
+                erasure = intervention.erase(model, config, erase)
+                intact = result["intact"] if result else evaluate_model(model, config)["splits"]
+            others = result["erased"] if result else {}
+            result = {**stamp, "intact": intact, "erased": others | {erase: erasure}}
+        self._save(INTERVENTION, result)
         return {**result, "erased": {erase: result["erased"][erase]}}
 
     def _stem(self, config: Config) -> str:
@@ -236,46 +235,31 @@ class Run:
             "version": VERSION,
         }
 
-    def _result_file(self, name: str) -> Path:
-        """At the top of the folder for the weights that stand for the run, else in `snapshots`."""
-        if self.step == (self._correlation_shift or weights_step(self._folder.weights_file)):
-            return self.path / name
-        return self._folder.snapshot_file(self.step).with_suffix(f".{name}")
-
-    def _saved(self, name: str) -> Json:
-        """A saved result, or nothing if it is missing or damaged: it can be computed again."""
-        try:
-            return read_json(self._result_file(name))
-        except FileNotFoundError:
-            return {}
-        except UserError:
-            say(f"warning: {self._result_file(name)} is damaged, and is computed again.")
-            return {}
+    def _saved(self, kind: ResultKind[Result]) -> SavedResults[Result]:
+        return SavedResults(self._folder, self._config, kind)
 
     def _result(
         self,
-        name: str,
-        section: str,
+        kind: ResultKind[Result],
         compute: Callable[[AgentModel, Config], Mapping[str, object]],
         overrides: tuple[Override, ...],
         again: bool,
-    ) -> Json:
-        config = self._overridden(overrides, section)
-        stamp = self._stamp(config, getattr(config, section).model_dump())
+    ) -> Result:
+        config = self._overridden(overrides, kind.section)
+        stamp = self._stamp(config, kind.settings(config))
         own, keys = self._config.flat(), config.flat()
         elsewhere = {k: v for k, v in keys.items() if k.startswith("env.") and own.get(k) != v}
+        saved, result = self._saved(kind), None
         if not (again or elsewhere):
-            if _answers(saved := self._saved(name), stamp):
-                return saved
-            for earlier in displaced(self._result_file(name)) * (section != "saliency"):
-                if _answers(earlier, stamp):
-                    self._save(name, earlier)
-                    return earlier
-        with self._working(config) as model:
-            result = {**stamp, **compute(model, config)}
+            result = saved.current(self.step, stamp["settings"])
+        if kind is SALIENCY and result != saved.latest(self.step):
+            result = None  # its images have since been drawn over
+        if result is None:
+            with self._working(config) as model:
+                result = cast(Result, {**stamp, **compute(model, config)})
         if elsewhere:  # a result in another environment is not the run's own
-            return result | {"env": elsewhere}
-        self._save(name, result)
+            return cast(Result, {**result, "env": elsewhere})
+        self._save(kind, result)
         return result
 
     def _overridden(self, overrides: tuple[Override, ...], *sections: str) -> Config:
@@ -302,11 +286,17 @@ class Run:
         finally:
             accelerate(model.to(home), bf16=False, compiled=False)
 
-    def _save(self, name: str, result: Mapping[str, object]) -> None:
+    def _save(self, kind: ResultKind[Result], result: Result) -> None:
+        """Make it the latest: at the top of the folder, if these weights stand for the run."""
+        saved = self._saved(kind)
+        if result == saved.latest(self.step):
+            return
+        stands_for_run = self._correlation_shift or weights_step(self._folder.weights_file)
+        file = saved.main_file if self.step == stands_for_run else saved.snapshot_file(self.step)
         try:
-            save_latest(path := self._result_file(name), dict(result))
+            saved.save(result, file)
         except OSError as error:
-            say(f"warning: the result is not saved, as {path} cannot be written: {error.strerror}.")
+            say(f"warning: the result is not saved, as {file} cannot be written: {error.strerror}.")
 
     @cached_property
     def _loaded(self) -> tuple[AgentModel, int]:
@@ -339,11 +329,3 @@ class Run:
         """The step of the shift, if the newest weights have reached it."""
         shift, final = self._config.correlation_shift_step, self._folder.weights_file
         return shift if shift and final.exists() and weights_step(final) >= shift else None
-
-
-def _answers(saved: Json, stamp: Stamp) -> bool:
-    """Whether a saved result is the one asked for. It may have a measurement's extras besides."""
-    asked, held = flatten(stamp), flatten(saved)
-    extras = [f"settings.{key}" for key in EXTRAS]
-    del asked["modified"]  # which names the settings of other results too
-    return all(k in held and held[k] == v for k, v in asked.items() if v or k not in extras)

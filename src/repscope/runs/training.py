@@ -13,7 +13,7 @@ from repscope.config.presets import PRESETS
 from repscope.config.schema import Config, build_config, differences
 from repscope.errors import UserError
 from repscope.files import remove_leftovers, system_error
-from repscope.machine import naming_lack_of_memory
+from repscope.machine import machine_cores, naming_lack_of_memory
 from repscope.progress import say
 from repscope.runs.loop import TrainingLoop
 from repscope.runs.preflight import preflight
@@ -98,12 +98,24 @@ def train_experiment(
         say(f"{folder.path} is complete, at step {folder.record().step:,}.")
         return
     check_tracking(config)
-    with naming_lack_of_memory(), config.runtime.applied(), code.importable(config.flat()):
+    runtime = config.runtime.model_copy(update={"threads": threads_for(config, folder)})
+    with naming_lack_of_memory(), runtime.applied(), code.importable(config.flat()):
         preflight(config, measuring=bool(config.measurement.interval))
         transfer = Transfer(config, folder) if newest_step(folder.checkpoints) is None else None
         with seeded_torch(derive_seed(config.seed, "global")), folder.locked():
             if not is_complete(folder, config):  # else another process had the lock, and finished
                 _train_locked(experiment, folder, until, transfer)
+
+
+def threads_for(config: Config, folder: RunFolder) -> int:
+    """The threads asked for; or else those that the run has had, as others would round otherwise.
+
+    0 leaves the choice open, as for a new run or one from a machine with more cores.
+    """
+    if config.runtime.threads or not folder.holds_work():
+        return config.runtime.threads
+    recorded = folder.record().threads
+    return recorded if recorded <= machine_cores() else 0
 
 
 def _take_result_settings(experiment: Experiment, folder: RunFolder) -> None:

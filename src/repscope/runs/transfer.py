@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from safetensors.torch import load
 from torch import Tensor, nn
 
 from repscope.agents.model import AgentModel
@@ -16,7 +15,7 @@ from repscope.files import Json
 from repscope.progress import say
 from repscope.settings import show_value
 from repscope.store.folder import RunFolder
-from repscope.store.weights import weights_step
+from repscope.store.weights import read_weights
 
 _SAME = ("agent.encoder", "agent.shared_encoder", "agent.shared_features")
 """Differences that shapes need not show. For one encoder, only the first matters."""
@@ -79,9 +78,11 @@ def source_folders(config: Config, folder: RunFolder) -> dict[str, tuple[Source,
 
 def warn_of_changed_sources(config: Config, folder: RunFolder) -> None:
     """A source may have been trained again since this run began."""
-    recorded = folder.entries().get("sources", {}) if folder.holds_run() else {}
+    recorded = folder.record().sources if folder.holds_run() else {}
     for key, (_, path) in source_folders(config, folder).items():
-        file = path / recorded.get(key, {}).get("file", "")
+        if key not in recorded:
+            continue
+        file = path / recorded[key]["file"]
         if (
             file.is_file()
             and hashlib.sha256(file.read_bytes()).hexdigest() != recorded[key]["sha256"]
@@ -111,9 +112,9 @@ def _read(path: Path, encoder: str, config: Config, planned: Config | None) -> _
         shift = theirs.correlation_shift_step
         if not (file := source.snapshot_file(shift) if shift else source.weights_file).is_file():
             raise UserError(f"{file} is missing.")
-        record |= {"file": file.relative_to(path).as_posix(), "step": weights_step(file)}
-        tensors = load(data := file.read_bytes())
-        record["sha256"] = hashlib.sha256(data).hexdigest()
+        tensors, step = read_weights(file)
+        record |= {"file": file.relative_to(path).as_posix(), "step": step}
+        record["sha256"] = hashlib.sha256(file.read_bytes()).hexdigest()
     prefix = theirs.agent.weights_prefix(encoder) if encoder else ""
     taken = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
     return _Weights(taken, record)

@@ -15,10 +15,11 @@ import numpy as np
 import torch
 
 from repscope.agents.blocks import Block
-from repscope.errors import UserError
+from repscope.errors import DamagedError
 from repscope.files import atomic
 from repscope.progress import say
 from repscope.state import State
+from repscope.store.migrations import FORMAT_VERSION, upgraded
 
 _KEPT = 2
 _ARRAY, _BLOCK = "numpy.ndarray", "repscope.Block"
@@ -48,8 +49,21 @@ def save_checkpoint(folder: Path, step: int, state: State) -> None:
         return {_ARRAY: torch.from_numpy(node.copy())} if isinstance(node, np.ndarray) else node
 
     path = folder / f"step-{step:012d}.pt"
-    _write(path, {"state": _map_tree(pack, state), "blocks": blocks})
-    kept = [each for each in _newest_first(folder) if each <= path][:_KEPT]
+    packed = _map_tree(pack, state) | {"format_version": FORMAT_VERSION}
+    _write(path, {"state": packed, "blocks": blocks})
+    _keep_only([each for each in _newest_first(folder) if each <= path][:_KEPT], blocks)
+
+
+def keep_last_checkpoint(folder: Path) -> None:
+    """Drop all that the newest checkpoint does not need, provided that it is whole."""
+    for newest in _newest_first(folder)[:1]:
+        with suppress(*_DAMAGE):
+            _keep_only([newest], _read(newest, mapped=True)["blocks"])
+
+
+def _keep_only(kept: list[Path], blocks: list[str]) -> None:
+    """`blocks` are those of the first of these checkpoints."""
+    folder = kept[0].parent
     for earlier in kept[1:] if any(folder.glob("block-*.pt")) else []:
         with suppress(*_DAMAGE):
             blocks += _read(earlier)["blocks"]
@@ -74,12 +88,12 @@ def load_checkpoint(folder: Path) -> State | None:
     paths = _newest_first(folder)
     for path in paths:
         try:
-            return dict(_map_tree(unpack, _read(reading := path)["state"]))
+            return upgraded("checkpoint", _map_tree(unpack, _read(reading := path)["state"]), path)
         except _DAMAGE:
             part = "" if reading == path else f" in its buffer's {reading.name}"
             say(f"warning: the checkpoint {path} is damaged{part}, and is passed over.")
     if paths:
-        raise UserError(all_damaged(folder))
+        raise DamagedError(all_damaged(folder))
     return None
 
 
@@ -93,7 +107,7 @@ def peek_checkpoint(folder: Path, *, with_blocks: bool = False) -> State | None:
             contents = _read(path, mapped=True)
             blocks = (_block_file(folder, name) for name in contents["blocks"] if with_blocks)
             if all(map(zipfile.is_zipfile, blocks)):
-                return dict(contents["state"])
+                return upgraded("checkpoint", contents["state"], path)
     return None
 
 

@@ -1,16 +1,18 @@
 """A study's comparisons of its methods on the same observations."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
-from typing import cast
 
-from repscope.errors import UserError
-from repscope.files import read_json
+from repscope.errors import DamagedError
+from repscope.files import read_json, write_json
+from repscope.progress import say_once
 from repscope.seeding import derive_seed
 from repscope.store.manifest import folder_name
+from repscope.store.migrations import FORMAT_VERSION, upgraded
 from repscope.store.results import ComparisonResult
+from repscope.store.saved_results import names_agree
 from repscope.store.status import RunStatus
+from repscope.store.validation import validated
 
 
 def comparison_file(study: Path, task: str, seed: int) -> Path:
@@ -26,7 +28,23 @@ def fingerprints(runs: Iterable[RunStatus]) -> dict[str, str]:
 
 def read_comparison(study: Path, runs: list[RunStatus]) -> ComparisonResult | None:
     """That of one task and seed, if it is of just these runs."""
-    with suppress(FileNotFoundError, UserError):
-        saved = read_json(comparison_file(study, *runs[0].name[1:]))
-        return cast(ComparisonResult, saved) if saved["runs"] == fingerprints(runs) else None
-    return None
+    file = comparison_file(study, *runs[0].name[1:])
+    try:
+        stored = upgraded("comparison", read_json(file), file)
+        stored.pop("format_version", None)
+        saved = validated(ComparisonResult, stored, file)
+        if not names_agree(saved):
+            raise DamagedError(f"{file} is damaged: the names in it do not agree.")
+    except FileNotFoundError:
+        return None
+    except DamagedError as error:
+        say_once(f"warning: {error} It is left out until `repscope compare` makes it again.")
+        return None
+    return saved if saved.get("runs") == fingerprints(runs) else None
+
+
+def write_comparison(study: Path, runs: list[RunStatus], result: ComparisonResult) -> Path:
+    """Save the comparison of these runs, which have one task and seed."""
+    file = comparison_file(study, *runs[0].name[1:])
+    write_json(file, {"format_version": FORMAT_VERSION, "runs": fingerprints(runs), **result})
+    return file

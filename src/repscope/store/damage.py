@@ -11,19 +11,22 @@ from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import ValidationError
 from pydantic_core import from_json
 
 from repscope.config.experiment import Experiment
 from repscope.config.keys import read_toml
 from repscope.config.scales import SCALES
 from repscope.config.schema import build_config
-from repscope.errors import UserError
-from repscope.files import Json, read_json, write_json, write_text
+from repscope.errors import DamagedError, UserError
+from repscope.files import Json, write_json, write_text
 from repscope.progress import say
 from repscope.store.checkpoints import all_damaged, newest_step, peek_checkpoint
-from repscope.store.folder import FORMAT_VERSION, RunFolder
+from repscope.store.folder import RunFolder
 from repscope.store.log import is_torn, mend_log
-from repscope.store.weights import save_weights, weights_step
+from repscope.store.migrations import FIRST_VERSION, FORMAT_VERSION
+from repscope.store.results import RunRecord
+from repscope.store.weights import read_weights, save_weights
 
 _MOST_FILES = 6
 
@@ -41,8 +44,8 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
     """The first thing that keeps a run from being opened, or from being trained on."""
     checkpoint = cache(partial(peek_checkpoint, folder.checkpoints))
 
-    def damaged(file: Path, rebuild: Callable[[], None] | None) -> Damage:
-        wrong = f"{file} is {'damaged' if file.exists() else 'missing'}"
+    def damaged(file: Path, rebuild: Callable[[], None] | None, cause: str = "") -> Damage:
+        wrong = cause.rstrip(".") or f"{file} is {'damaged' if file.exists() else 'missing'}"
         advice = f". `repscope train {shlex.quote(str(folder.path))}` rebuilds it."
         if not rebuild:
             advice = (
@@ -58,20 +61,21 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
         learner = state["learner"]
         return damaged(file, partial(save_weights, file, learner["model"], learner["step"]))
 
-    if whole_record := _record_is_whole(folder.record_file):
-        folder.record()  # which refuses a later format, whose files are not for us to judge
-    if not _config_is_whole(folder.config_file):
+    whole_record = _record_is_whole(folder)  # which refuses a later format
+    version = None if whole_record else _format_left(folder)
+    if fault := _config_fault(folder, version):
         state = checkpoint()
         text = state and build_config(state["keys"]).to_toml()
-        return damaged(
-            folder.config_file, partial(write_text, folder.config_file, text) if text else None
-        )
+        rewrite = partial(write_text, folder.config_file, text) if text else None
+        return damaged(folder.config_file, rewrite, fault)
     if not whole_record:
         return damaged(folder.record_file, partial(_rebuild_record, folder))
     record, file = folder.record(), folder.weights_file
     complete = record.status == "complete"
     if (complete or file.exists()) and _step_of(file) is None:
         return weights(file, record.step if complete else None)
+    if not to_train:
+        return None
     if (
         complete
         and is_torn(folder.metrics_file)
@@ -82,8 +86,6 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
         if size < state["log_position"]:
             mend = partial(mend_log, folder.metrics_file, state["log_position"], state["log_tail"])
             return damaged(folder.metrics_file, mend)
-    if not to_train:
-        return None
     shift = folder.config().correlation_shift_step
     if shift and record.step > shift and _step_of(folder.snapshot_file(shift)) is None:
         return weights(folder.snapshot_file(shift), shift)
@@ -93,56 +95,89 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
     return None
 
 
-def repair(folder: RunFolder, *, to_train: bool = True) -> None:
+def check_readable(folder: RunFolder) -> None:
+    """Refuse a run whose networks cannot be loaded as it stands. This writes nothing."""
+    if folder.holds_run() and not folder.is_locked():
+        damage = find_damage(folder, to_train=False)
+        if damage:
+            raise DamagedError(damage.message)
+
+
+def repair(folder: RunFolder) -> None:
     """Rebuild all that can be, with a warning, and refuse a run with more damage than that."""
     if not folder.holds_run() or folder.is_locked():
         return
     for _ in range(_MOST_FILES):
-        if not (damage := find_damage(folder, to_train=to_train)):
+        if not (damage := find_damage(folder)):
             return
         if not damage.rebuild:
-            raise UserError(damage.message)
+            raise DamagedError(damage.message)
         with folder.locked():
             damage.rebuild()
-        say(f"warning: {damage.message.partition('. `')[0]}, and is rebuilt.")
+        say(f"warning: {damage.message.partition('. `repscope train')[0]}, and is rebuilt.")
 
 
-def _config_is_whole(file: Path) -> bool:
-    """Cut between two lines it is still TOML, and its last keys would take their defaults."""
+def _config_fault(folder: RunFolder, version: int | None) -> str:
+    """What is wrong with `config.toml`, if anything."""
+    file = folder.config_file
     try:
-        return bool(read_toml(file).keys() & {"saliency", "runtime"})
+        # Cut between two lines it is still TOML, and its last keys would take their defaults.
+        if not read_toml(file).keys() & {"saliency", "runtime"}:
+            return f"{file} is damaged"
+        folder.config(version)
+    except DamagedError as error:
+        return str(error)
     except UserError:
-        return False
+        return f"{file} is {'damaged' if file.exists() else 'missing'}"
+    return ""
 
 
-def _record_is_whole(file: Path) -> bool:
-    """Whether it is ours, and of a format that we read, is for `RunFolder.record` to say."""
+def _record_is_whole(folder: RunFolder) -> bool:
     try:
-        read_json(file)
-    except (UserError, FileNotFoundError):
+        folder.record()
+    except (DamagedError, FileNotFoundError):
         return False
     return True
 
 
 def _step_of(weights: Path) -> int | None:
+    """None unless the weights are whole."""
     try:
-        return weights_step(weights)
-    except (UserError, FileNotFoundError):
+        return read_weights(weights)[1]
+    except (DamagedError, FileNotFoundError):
         return None
+
+
+def _left_of_record(folder: RunFolder) -> Json:
+    """The entries that can still be read from a damaged `run.json`."""
+    left: Json = {}
+    with suppress(ValueError, TypeError, FileNotFoundError):
+        left |= from_json(folder.record_file.read_bytes(), allow_partial=True, allow_inf_nan=False)
+    try:
+        RunRecord(**left)
+    except ValidationError as invalid:
+        for error in invalid.errors():
+            left.pop(str(error["loc"][0]), None)
+    return left
+
+
+def _format_left(folder: RunFolder) -> int:
+    """The format of a run whose `run.json` is damaged: by what is left, or by its checkpoint."""
+    version = _left_of_record(folder).get("format_version")
+    if isinstance(version, int) and FIRST_VERSION <= version <= FORMAT_VERSION:
+        return version
+    state = peek_checkpoint(folder.checkpoints)
+    return int(state.get("format_version", FIRST_VERSION)) if state else FORMAT_VERSION
 
 
 def _rebuild_record(folder: RunFolder) -> None:
     """From what is left of it, and from the weights. What trained the run may stay unknown."""
-    left: Json = {}
-    with suppress(ValueError, TypeError, FileNotFoundError):
-        left |= from_json(folder.record_file.read_bytes(), allow_partial=True, allow_inf_nan=False)
-    config = folder.config(checked=False)
+    left, version = _left_of_record(folder), _format_left(folder)
+    config = folder.config(version)
     step = _step_of(folder.weights_file) or newest_step(folder.checkpoints) or 0
     scale = left.get("scale") or min(SCALES, key=lambda s: len(Experiment(config, s).modified))
     complete = step >= config.total_steps and (folder.path / "evaluation.json").exists()
-    record = {"format_version": FORMAT_VERSION} | left
+    record = {"format_version": version} | left | {"format_version": version}
     record |= {"step": step, "status": "complete" if complete else "stopped", "error": None}
-    write_json(
-        folder.record_file,
-        record | {"scale": scale, "modified": Experiment(config, scale).modified},
-    )
+    record |= {"scale": scale, "modified": Experiment(config, scale).modified}
+    write_json(folder.record_file, record)

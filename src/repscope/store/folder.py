@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from repscope.config.keys import read_toml
-from repscope.dotted import flatten
-from repscope.errors import UserError
+from repscope.dotted import Keys, flatten
+from repscope.errors import DamagedError, UserError
 from repscope.files import (
     PARTIAL,
     Json,
@@ -21,13 +20,13 @@ from repscope.files import (
     write_json,
     write_text,
 )
-from repscope.settings import explain
+from repscope.store.migrations import FORMAT_VERSION, upgraded
 from repscope.store.results import RunRecord
+from repscope.store.validation import validated
 
 if TYPE_CHECKING:
     from repscope.config.schema import Config
 
-FORMAT_VERSION = 1
 LOCK = ".lock"
 _LOG, _FAILURE, _TICKET = "worker.log", "failure.txt", ".slurm-job"
 _WRITTEN_UNDER_LOCK = "checkpoints/.*", "**/.*.safetensors.*", ".run.json.*", ".config.toml.*"
@@ -86,10 +85,7 @@ class RunFolder:
 
     def record(self) -> RunRecord:
         """The contents of `run.json`."""
-        try:
-            return RunRecord(**self.entries())
-        except ValidationError as invalid:
-            raise UserError(f"{self.record_file} is damaged: {explain(invalid)}") from None
+        return validated(RunRecord, self.entries(), self.record_file)
 
     def entries(self) -> Json:
         """The same, as they are written."""
@@ -97,26 +93,33 @@ class RunFolder:
             reason = "has no run.json and config.toml" if self.path.exists() else "does not exist"
             raise UserError(f"{self.path} is not a run folder: it {reason}.")
         record = read_json(self.record_file)
-        check_format(record, self.record_file)
-        return record
+        if "format_version" not in record:
+            raise DamagedError(f"{self.record_file} is not repscope's: it has no format_version.")
+        return upgraded("record", record, self.record_file)
 
-    def config(self, *, checked: bool = True) -> "Config":
-        """The configuration in `config.toml`, once `run.json` has been `checked` for its format."""
+    def keys(self, version: int | None = None) -> Keys:
+        """The keys in `config.toml`. By default, its format is the one that `run.json` names."""
+        version = version or self.entries()["format_version"]
+        return upgraded("config", flatten(read_toml(self.config_file)), self.config_file, version)
+
+    def config(self, version: int | None = None) -> "Config":
+        """The configuration that those keys make."""
         from repscope.config.schema import build_config  # so that a supervisor loads no PyTorch
 
-        if checked:
-            self.record()
-        keys = flatten(read_toml(self.config_file))
+        keys = self.keys(version)
         try:
             return build_config(keys)
         except UserError as error:
-            raise UserError(f"{self.config_file}: {error}") from error
+            raise DamagedError(f"{self.config_file}: {error}") from error
 
     def start(self, config: "Config", **entries: Any) -> None:
         """Write the record and the configuration, as training starts or goes on."""
-        record = self.entries() if self.holds_work() else {"created": _now(), "step": 0}
-        record = {"format_version": FORMAT_VERSION} | record | entries
-        write_json(self.record_file, record | {"updated": _now()})
+        record: Json = {"format_version": FORMAT_VERSION, "created": _now(), "step": 0}
+        if self.holds_work():
+            record = self.entries()
+            write_text(self.config_file, config.to_toml())  # before the record names its format
+        record |= entries | {"format_version": FORMAT_VERSION, "updated": _now()}
+        write_json(self.record_file, record)
         write_text(self.config_file, config.to_toml())
 
     def update_record(self, **entries: Any) -> None:
@@ -151,17 +154,6 @@ class RunFolder:
             return True
         except OSError:  # a folder that cannot be written to
             return False
-
-
-def check_format(entries: Json, file: Path) -> None:
-    """Refuse a record that another program, or a later repscope, wrote."""
-    if not isinstance(version := entries.get("format_version"), int):
-        raise UserError(f"{file} is not repscope's: it has no format_version.")
-    if version > FORMAT_VERSION:
-        raise UserError(
-            f"{file} has format version {version}, and this repscope reads up to "
-            f"{FORMAT_VERSION}. Upgrade repscope."
-        )
 
 
 def _is_scratch(entry: Path) -> bool:

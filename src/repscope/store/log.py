@@ -12,6 +12,7 @@ from repscope.config.schema import Config
 from repscope.files import atomic, parse_json
 from repscope.progress import say, say_once
 from repscope.store.folder import RunFolder
+from repscope.store.migrations import upgraded
 from repscope.store.tracking import tracked
 
 _TAIL_BYTES, _KEPT_BYTES = 2**14, 2**18
@@ -116,11 +117,16 @@ def read_metrics(path: Path, position: int | None = None) -> list[dict[str, floa
         row = None
         with suppress(ValueError, RecursionError):
             row = parse_json(line)
-        if isinstance(row, dict) and "step" in row:
-            rows.append(row)
+        if isinstance(row, dict) and _is_row(row):
+            rows.append(upgraded("log row", row, path))
         elif line.strip():
             say_once(f"warning: line {number} of {path} is damaged, and is left out.")
     return rows
+
+
+def _is_row(row: dict[str, Any]) -> bool:
+    numbers = all(isinstance(value, int | float) for value in row.values())
+    return numbers and isinstance(row.get("step"), int)
 
 
 def is_torn(path: Path) -> bool:

@@ -2,18 +2,20 @@
 
 import re
 import unicodedata
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from filelock import FileLock
+from typing_extensions import TypedDict  # pydantic cannot read typing's own on Python 3.11
 
-from repscope.errors import UserError
+from repscope.errors import DamagedError, UserError
 from repscope.files import Json, read_json, write_json
 from repscope.progress import say
-from repscope.store.folder import FORMAT_VERSION, LOCK, check_format
+from repscope.store.folder import LOCK
+from repscope.store.migrations import FORMAT_VERSION, upgraded
+from repscope.store.validation import validated
 
 MANIFEST = "study.json"
 REPORT = "report.html"
@@ -86,26 +88,17 @@ class Manifest:
     math: bool = False
 
 
-class DamagedManifestError(UserError):
-    """`study.json` cannot be read."""
-
-
 def read_manifest(study: Path) -> Manifest | None:
     """The manifest of a folder, if it is a study's."""
     if not (path := study / MANIFEST).is_file():
         return None
-    entries: Json = {"format_version": FORMAT_VERSION}
-    with suppress(UserError):
-        entries = read_json(path)
-    check_format(entries, path)
     try:
-        runs = [RunName(*run) for run in entries["runs"]]
-        keys = ["name", "description", "baseline", "normalise"]
-        keys += entries.keys() & {each.name for each in fields(Manifest)} - {"runs"}
-        return Manifest(**{key: entries[key] for key in keys}, runs=runs)
-    except (KeyError, TypeError) as error:
-        raise DamagedManifestError(
-            f"{path} is damaged. The study's own command rebuilds it, and trains nothing twice."
+        entries = upgraded("study", read_json(path), path)
+        entries.pop("format_version", None)
+        return validated(Manifest, entries, path)
+    except DamagedError as error:
+        raise DamagedError(
+            f"{error} The study's own command rebuilds it, and trains nothing twice."
         ) from error
 
 
@@ -115,7 +108,7 @@ def write_manifest(study: Path, manifest: Manifest) -> None:
     with FileLock(study / LOCK):
         try:
             earlier = read_manifest(study)
-        except DamagedManifestError:
+        except DamagedError:
             say(f"warning: {study / MANIFEST} is damaged, and is rebuilt.")
             earlier = None
         if earlier and manifest.methods:

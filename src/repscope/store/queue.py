@@ -26,7 +26,7 @@ def void_ticket(ticket: Path) -> None:
 
 def live_jobs(tickets: Iterable[Path]) -> dict[Path, str]:
     """The tickets whose job is queued or running, each with the number of that job or its array."""
-    held = {each: each.read_text("utf-8").strip() for each in tickets if each.is_file()}
+    held = {each: each.read_text("utf-8", "replace").strip() for each in tickets if each.is_file()}
     held = {ticket: place for ticket, place in held.items() if place}
     if not held or not shutil.which("squeue"):
         return {}

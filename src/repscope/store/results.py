@@ -1,11 +1,21 @@
 """The contents of a run's JSON files. The manual's reference is made from the docstrings."""
 
-from typing import Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired
 
 from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypedDict  # pydantic cannot read typing's own on Python 3.11
 
 from repscope.analysis.results import Measurement, Metrics, ProbeFields
 from repscope.dotted import Keys
+
+
+class SourceRecord(TypedDict):
+    """The weights that a run started from."""
+
+    run: str
+    file: str
+    step: int
+    sha256: str
 
 
 class RunRecord(BaseModel):
@@ -15,10 +25,13 @@ class RunRecord(BaseModel):
 
     status: Literal["running", "stopped", "failed", "complete"]
     step: int
-    scale: str
+    scale: Literal["paper", "small", "smoke"]
     error: str | None = None
-    modified: list[str] = []
+    modified: list[str]
+    threads: int = 0
+    sources: dict[str, SourceRecord] = {}
     inexact_resumes: list[int] = []
+    corrections: list[str] = []
     versions: dict[str, str] = {}
     device: str = "an unknown device"
     wandb_id: str | None = None
@@ -70,6 +83,8 @@ class Evaluation(TypedDict):
     """By split or scenario: each episode's entry in `levels` and `returns`."""
     splits: dict[str, Returns]
     """`train` and `test`."""
+    test_split: NotRequired[str]
+    """What sets the test split apart, in words."""
     correlations: NotRequired[dict[str, Returns]]
     """With scenarios: `training`, `reversed` and `uncorrelated`."""
     scenarios: NotRequired[dict[str, Returns]]
@@ -102,7 +117,8 @@ class SaliencyEntry(TypedDict):
     completeness_error: float
     """The share by which attributions fail to add up. Raise `saliency.steps` to lower it."""
     on_body: float | None
-    """The share of absolute attribution on the body. Read it against `body_share`."""
+    """The share of absolute attribution on the body, where the image or a baseline has it. Read it
+    against `on_body_by_chance`."""
     totals: list[float]
     """Each feature's sum of absolute attributions."""
     gradient_on_body: NotRequired[float | None]
@@ -118,6 +134,8 @@ class RunSaliency(TypedDict):
     """The same for the value and the chosen action."""
     body_share: float | None
     """The body's share of the pixels."""
+    on_body_by_chance: NotRequired[float | None]
+    """`on_body` for an encoder that weighs every pixel alike."""
     untrained_gradient_on_body: NotRequired[float | None]
     """`gradient_on_body` with the first weights."""
 
@@ -136,6 +154,11 @@ class SaliencyFile(Stamp, RunSaliency):
     env: NotRequired[Keys]
 
 
+class ProbesAround(TypedDict):
+    before: ProbeFields | None
+    after: ProbeFields | None
+
+
 class Erasure(TypedDict):
     rank: int
     """How many directions were erased."""
@@ -145,7 +168,7 @@ class Erasure(TypedDict):
     """The returns with the variable erased."""
     random: list[dict[str, Returns]]
     """The splits again, for each random subspace."""
-    probe: dict[str, ProbeFields | None]
+    probe: ProbesAround
     """`before` and `after`."""
     notes: list[str]
     """What may mislead."""
@@ -162,6 +185,8 @@ class ComparisonResult(Measurement):
     steps: dict[str, int]
     """Of each run's weights."""
     settings: Keys
+    runs: NotRequired[dict[str, str]]
+    """In a study's file: by method, a text that changes with its experiment."""
 
 
 def means(evaluation: Evaluation | None) -> dict[str, float]:

@@ -9,14 +9,12 @@ from typing import Any, Literal
 from repscope.analysis.results import FactorEntry
 from repscope.config.schema import ASIDE, Config
 from repscope.dotted import Keys, flatten
-from repscope.errors import UserError
-from repscope.files import read_json
+from repscope.errors import DamagedError, UserError
 from repscope.progress import say, say_once
 from repscope.store.damage import find_damage
 from repscope.store.folder import RunFolder
-from repscope.store.kept import displaced, settings_id
 from repscope.store.log import last_logged_step, read_metrics
-from repscope.store.manifest import SET_ASIDE, RunName, name_from_path, read_manifest
+from repscope.store.manifest import SET_ASIDE, Manifest, RunName, name_from_path, read_manifest
 from repscope.store.queue import live_jobs
 from repscope.store.results import (
     EvaluationFile,
@@ -27,12 +25,21 @@ from repscope.store.results import (
     Stamp,
     means,
 )
+from repscope.store.saved_results import (
+    EVALUATION,
+    INFORMATION,
+    INTERVENTION,
+    SALIENCY,
+    ResultKind,
+    SavedResults,
+    settings_id,
+)
 
 State = Literal[
     "pending", "queued", "running", "stopped", "failed", "damaged", "unmeasured", "finished"
 ]
-_SECTIONS = {"evaluation": "evaluation", "information": "measurement", "saliency": "saliency"}
-"""The keys that each result takes."""
+_POOLED: tuple[ResultKind[Any], ...] = (EVALUATION, INFORMATION, SALIENCY)
+"""The results whose settings must agree among the runs of a report."""
 
 
 @dataclass(frozen=True)
@@ -82,34 +89,51 @@ class RunStatus:
     @property
     def saliency_is_latest(self) -> bool:
         """Whether the pictures in the folder are this result's."""
-        file = self.folder.path / "saliency.json"
-        return bool(self.saliency and self.saliency == _current(file, self.saliency["step"]))
+        if not (self.saliency and self.config):
+            return False
+        saved = SavedResults(self.folder, self.config, SALIENCY)
+        return self.saliency == saved.latest(self.saliency["step"])
 
     def log(self) -> list[dict[str, float]]:
         """The rows of the training log; and rows for what was since found of earlier weights."""
         rows = read_metrics(self.folder.metrics_file)
+        return rows + self._evaluations_by_step() + self._measurements_by_step()
+
+    def _evaluations_by_step(self) -> list[dict[str, float]]:
         if not (self.evaluation and self.config):
-            return rows
-        own, evaluations = self.evaluation, {}
+            return []
+        own, saved = self.evaluation, SavedResults(self.folder, self.config, EVALUATION)
+        evaluations = {}
         for step in self.folder.snapshot_steps():
-            file = self.folder.snapshot_file(step).with_suffix(".evaluation.json")
-            if (found := _current(file, step)) and found["settings"] == own["settings"]:
+            found = saved.latest(step)
+            if found and found["settings"] == own["settings"]:
                 evaluations[step] = found
-        if evaluations.keys() - {self.config.total_steps}:
-            last = {self.step: self.after_shift} if self.after_shift else {}
-            for step, each in sorted((evaluations | {own["step"]: own} | last).items()):
-                rows.append({"step": step} | {f"snapshots/{k}": v for k, v in means(each).items()})
-        if (measured := self.information) and "snapshots" in measured:
-            by_step = {int(step): each for step, each in measured["snapshots"].items()}
-            for step, encoders in sorted(
-                (by_step | {measured["step"]: measured["encoders"]}).items()
-            ):
-                rows.append(row := dict[str, float](step=step))
-                for name in self.config.agent.encoder_names:
-                    for metric, entry in encoders[name].items():
-                        row[f"snapshots/{name}_{metric}"] = entry["nats"]
-                        if probe := entry.get("probe"):
-                            row[f"snapshots/{name}_{metric}_probe"] = probe["nats"]
+        if not evaluations.keys() - {own["step"], self.step}:
+            return []
+        evaluations[own["step"]] = own
+        if self.after_shift:
+            evaluations[self.step] = self.after_shift
+        return [
+            {"step": step} | {f"snapshots/{name}": mean for name, mean in means(each).items()}
+            for step, each in sorted(evaluations.items())
+        ]
+
+    def _measurements_by_step(self) -> list[dict[str, float]]:
+        measured = self.information
+        if not (measured and "snapshots" in measured and self.config):
+            return []
+        by_step = {int(step): each for step, each in measured["snapshots"].items()}
+        by_step[measured["step"]] = measured["encoders"]
+        rows = []
+        for step, encoders in sorted(by_step.items()):
+            row: dict[str, float] = {"step": step}
+            for encoder in self.config.agent.encoder_names:
+                for metric, entry in encoders[encoder].items():
+                    name = f"snapshots/{encoder}_{metric}"
+                    row[f"{name}_neighbours"] = entry["neighbours"]["nats"]
+                    if entry["probe"]:
+                        row[name] = row[f"{name}_probe"] = entry["probe"]["nats"]
+            rows.append(row)
         return rows
 
     def factor(self, name: str) -> dict[str, FactorEntry]:
@@ -124,7 +148,7 @@ class RunStatus:
 
     @property
     def _results(self) -> dict[str, Stamp]:
-        results = {section: getattr(self, field) for field, section in _SECTIONS.items()}
+        results = {kind.section: getattr(self, kind.name) for kind in _POOLED}
         return {section: result for section, result in results.items() if result}
 
 
@@ -132,7 +156,7 @@ def find_runs(path: Path) -> list[RunStatus]:
     """Every run of a study, started or not; or every run under any other folder."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder.")
-    manifest = read_manifest(path)
+    manifest = readable_manifest(path)
     named = {name.path(path): name for name in (manifest.runs if manifest else [])}
     statuses = [run_status(RunFolder(each), named.get(each)) for each in named | _found(path)]
     if not statuses:
@@ -142,29 +166,37 @@ def find_runs(path: Path) -> list[RunStatus]:
     return sorted(statuses, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
 
 
+def readable_manifest(study: Path) -> Manifest | None:
+    """A study's manifest. If that is damaged, its runs can still be found and read without it."""
+    try:
+        return read_manifest(study)
+    except DamagedError as error:
+        say_once(f"warning: {error} Until then, runs are named by their folders.")
+        return None
+
+
 def _with_common_settings(runs: list[RunStatus]) -> list[RunStatus]:
     """The latest results; but if only some runs were given other settings, ones that compare.
 
     Those are the newest that all the runs have, or else those of each run's own settings.
     """
-    for field, section in _SECTIONS.items():
-        latest = {i: result for i, run in enumerate(runs) if (result := getattr(run, field))}
-        own = {
-            i: settings_id({"settings": getattr(runs[i].config, section).model_dump()})
-            for i in latest
+    for kind in _POOLED:
+        latest = {
+            i: getattr(run, kind.name) for i, run in enumerate(runs) if getattr(run, kind.name)
         }
-        ids = {i: settings_id(result) for i, result in latest.items()}
+        configs = {i: config for i in latest if (config := runs[i].config)}
+        own = {i: settings_id(kind.settings(config)) for i, config in configs.items()}
+        ids = {i: settings_id(result["settings"]) for i, result in latest.items()}
         if ids == own or len(set(ids.values())) == 1:
             continue
-        held = {}
-        for i, result in latest.items():
-            earlier = displaced(runs[i].folder.path / f"{field}.json")
-            of_step = (each for each in earlier if each.get("step") == result["step"])
-            held[i] = {ids[i]: result} | {settings_id(each): each for each in of_step}
+        held: dict[int, dict[str, Stamp]] = {i: {} for i in latest}
+        for i, config in configs.items():
+            for result in SavedResults(runs[i].folder, config, kind).all(latest[i]["step"]):
+                held[i].setdefault(settings_id(result["settings"]), result)
         common = [key for key in next(iter(held.values())) if all(key in h for h in held.values())]
         for i, results in held.items():
-            chosen = results.get([*common, own[i]][0], latest[i])
-            runs[i] = replace(runs[i], **{field: chosen})
+            chosen: dict[str, Any] = {kind.name: results.get([*common, own[i]][0], latest[i])}
+            runs[i] = replace(runs[i], **chosen)
     return runs
 
 
@@ -184,66 +216,55 @@ def with_queue(statuses: list[RunStatus]) -> list[RunStatus]:
 
 def run_status(folder: RunFolder, name: RunName | None = None) -> RunStatus:
     """One run. A damaged one is given as such, so that it does not hide the others."""
-    error = folder.failure_file.read_text("utf-8") if folder.failure_file.is_file() else ""
+    failure = folder.failure_file
+    error = failure.read_text("utf-8", "replace") if failure.is_file() else ""
     name_if_unread = name or name_from_path(folder.path) or RunName(folder.path.name, "", 0)
     if not folder.holds_run():
         return RunStatus(name_if_unread, folder, "failed" if error else "pending", error=error)
-    damage = None
     try:
         damage = None if folder.is_locked() else find_damage(folder)
         if damage and not damage.spares_results:
-            raise UserError(damage.message)
+            raise DamagedError(damage.message)
         record, config = folder.record(), folder.config()
-        trained = record.status == "complete"
-        evaluation, information, saliency, interventions = (
-            _current(folder.path / file, config.correlation_shift_step or record.step)
-            if trained
-            else None
-            for file in (
-                "evaluation.json",
-                "information.json",
-                "saliency.json",
-                "intervention.json",
-            )
-        )
-        after_shift = None
-        if trained and config.result_step < (last := config.total_steps):
-            after_shift = _current(folder.snapshot_file(last).with_suffix(".evaluation.json"), last)
+        results = _results(folder, config, record.step) if record.status == "complete" else {}
     except UserError as refusal:
-        return RunStatus(
-            name_if_unread, folder, "damaged" if damage else "failed", error=str(refusal)
-        )
+        state: State = "damaged" if isinstance(refusal, DamagedError) else "failed"
+        return RunStatus(name_if_unread, folder, state, error=str(refusal))
 
-    error = record.error or error
-    state: State = "failed" if error else "unmeasured" if trained else "stopped"
+    error, step = record.error or error, record.step
     if damage:
         state, error = "damaged", damage.message
-    elif evaluation and information and "generalisation" in information:  # which is written last
-        state = "finished"
+    elif results.get("evaluation") and "generalisation" in (results["information"] or ()):
+        state, error = "finished", ""  # as the generalisation is written last
     elif folder.is_locked():
-        state = "running"
-    step = last_logged_step(folder.metrics_file) if state == "running" else record.step
-    if name is None:
-        method = config.label
-        if in_path := name_from_path(folder.path):  # METHOD/TASK/seed-N, or METHOD/seed-N
-            task = config.env.task.partition("@")[0]
-            method = in_path.method if in_path.task.endswith(task) else in_path.task
-        name = RunName(method, config.env.task, config.seed)
-    error = error if state in ("failed", "damaged") else ""
-    return RunStatus(
-        name,
-        folder,
-        state,
-        step,
-        error,
-        config,
-        record,
-        evaluation,
-        information,
-        saliency,
-        after_shift,
-        interventions,
-    )
+        state, error, step = "running", "", last_logged_step(folder.metrics_file)
+    elif error:
+        state = "failed"
+    else:
+        state = "unmeasured" if record.status == "complete" else "stopped"
+    name = name or _name_outside_a_study(folder, config)
+    return RunStatus(name, folder, state, step, error, config, record, **results)
+
+
+def _results(folder: RunFolder, config: Config, last_step: int) -> dict[str, Any]:
+    """The latest results of a trained run, by their fields of `RunStatus`."""
+    step = config.correlation_shift_step or last_step
+    results: dict[str, Any] = {}
+    for kind in _POOLED:
+        results[kind.name] = SavedResults(folder, config, kind).latest(step)
+    results["interventions"] = SavedResults(folder, config, INTERVENTION).latest(step)
+    if step < last_step:
+        results["after_shift"] = SavedResults(folder, config, EVALUATION).latest(last_step)
+    return results
+
+
+def _name_outside_a_study(folder: RunFolder, config: Config) -> RunName:
+    """By its path, if that is METHOD/TASK/seed-N or METHOD/seed-N, and else by its agent."""
+    method, in_path = config.label, name_from_path(folder.path)
+    if in_path:
+        task = config.env.task.partition("@")[0]
+        method = in_path.method if in_path.task.endswith(task) else in_path.task
+    return RunName(method, config.env.task, config.seed)
 
 
 def _found(path: Path) -> dict[Path, None]:
@@ -255,12 +276,3 @@ def _found(path: Path) -> dict[Path, None]:
                 yield Path(parent)
 
     return dict.fromkeys(sorted(walk()))
-
-
-def _current(path: Path, step: int) -> Any:
-    try:
-        result = read_json(path) if path.exists() else {}
-    except UserError:
-        say_once(f"warning: {path} is damaged, and is left out. `repscope measure` makes it again.")
-        return None
-    return result if result.get("step") == step else None

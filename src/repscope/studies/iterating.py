@@ -138,6 +138,6 @@ def _reason(job: Job) -> str:
     elif ended and found.step < steps and not job.folder.checkpoints.exists():
         reasons.append(
             f"it ended at step {found.step:,} and its checkpoints were dropped, so it cannot be "
-            "extended (--keep-checkpoints keeps them)"
+            "extended"
         )
     return "; ".join(dict.fromkeys(reasons))

@@ -5,11 +5,11 @@ from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from repscope import user_code
 from repscope.config import code
 from repscope.config.experiment import Experiment, layered, resolve
-from repscope.config.schema import EXTRAS
 from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
 from repscope.files import check_is_folder
@@ -19,6 +19,15 @@ from repscope.runs.transfer import source_folders
 from repscope.settings import listed
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import Manifest, RunName
+from repscope.store.results import Stamp
+from repscope.store.saved_results import (
+    EVALUATION,
+    INFORMATION,
+    INTERVENTION,
+    SALIENCY,
+    ResultKind,
+    why_outdated,
+)
 from repscope.store.status import RunStatus, run_status
 from repscope.studies.methods import MAX_RUNS, Method, study_methods
 from repscope.studies.recipe import Best, Recipe
@@ -50,20 +59,23 @@ class Job:
             return False
         if not is_complete(self.folder, asked := as_begun(self.experiment, self.folder).config):
             return False
-        keys = asked.experiment_keys() | {"steps": found.experiment_keys().get("steps")}
-        as_asked = found.experiment_keys() == keys
-        return found.state == "finished" and as_asked and self._has_all(found)
-
-    def _has_all(self, found: RunStatus) -> bool:
-        """Whether it has probes, and the measurement's extras and the erasures asked for."""
-        config, saved = self.experiment.config, found.information
-        extras = config.measurement.model_dump(include=set(EXTRAS))
-        erased = found.interventions["erased"] if found.interventions else {}
-        return (
-            bool(saved and "geometry" in saved)
-            and bool(found.saliency or not config.saliency.after_training)
-            and all(saved and saved["settings"].get(k) == v for k, v in extras.items() if v)
-            and all(name in erased for name in listed(config.intervention.erase))
+        if not (found.state == "finished" and found.config):
+            return False
+        step, erase = found.config.result_step, listed(asked.intervention.erase)
+        wanted: list[tuple[ResultKind[Any], Stamp | None]] = [
+            (EVALUATION, found.evaluation),
+            (INFORMATION, found.information),
+        ]
+        if asked.saliency.after_training:
+            wanted.append((SALIENCY, found.saliency))
+        if erase:
+            erased = found.interventions["erased"] if found.interventions else {}
+            wanted.append(
+                (INTERVENTION, found.interventions if erased.keys() >= {*erase} else None)
+            )
+        return all(
+            result and not why_outdated(result, step, kind.settings(asked))
+            for kind, result in wanted
         )
 
 
@@ -178,10 +190,15 @@ def _expand(
     every = study_methods(study, path.parent, scale, recipe.overrides, first, recipe.sweep)
     description = study.description
     if tuning:
+        if study.tune_on == "test":
+            raise UserError(
+                "the test split cannot choose a setting, as its score would then be too good. "
+                f"Remove tune_on from {path}."
+            )
         bases = {every[point].base for name in named for point in _points_of(name, every)}
         own = first | {"seed": seeds[0]}
         tuned = {k: (v, _resolve(v, own, scale)) for k, v in every.items() if v.base in bases}
-        points, how = best_points(tuned, tuning, out, seeds, study.tune_on)
+        points, how = best_points(tuned, tuning, out, seeds)
         recipe.best = Best(points=points, how=how)
     if best := recipe.best:
         bases = {every[point].base for point in best.points if point in every}

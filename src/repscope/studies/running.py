@@ -19,6 +19,7 @@ from repscope.store.folder import RunFolder
 from repscope.store.manifest import REPORT, RunName, write_manifest
 from repscope.store.queue import live_jobs
 from repscope.store.tracking import check_tracking
+from repscope.studies.disk import check_disk
 from repscope.studies.iterating import check_trusted, outdated, outdated_in, plan_again, set_aside
 from repscope.studies.launchers.base import Launcher, Resources
 from repscope.studies.launchers.local import Local
@@ -43,7 +44,7 @@ def run_study(
     best_of: str | Path | None = None,
     rerun_outdated: bool = False,
     trust_code: bool = False,
-    keep_checkpoints: bool = False,
+    keep_checkpoints: bool = True,
     on: str = "local",
     workers: int | None = None,
     cpus: int | None = None,
@@ -72,7 +73,7 @@ def run_study(
         best_of: The folder of this sweep on other seeds. Each method runs at its best point there.
         rerun_outdated: Set aside the runs that an edit has outdated, and train them anew.
         trust_code: Run the user's code that only a study's folder names.
-        keep_checkpoints: Keep finished runs' checkpoints, so that they can be extended.
+        keep_checkpoints: Keep each finished run's last checkpoint, so that it can be extended.
         on: `"local"`, `"ray"` or `"slurm"`.
         workers: Runs at a time. By default one a GPU or a core, or all that a cluster takes.
         cpus: Cores for each run, on Ray or Slurm.
@@ -169,10 +170,10 @@ def make_launcher(on: str, plan: Plan, *, keep_checkpoints: bool, **options: Any
     return _LAUNCHERS[on](plan, resources, keep_checkpoints=keep_checkpoints)
 
 
-def carry_out(launcher: Launcher, *, rerun_outdated: bool = False) -> bool:
-    """Launch what is left of a plan. False if that goes on after this returns.
+def checked_groups(launcher: Launcher, *, rerun_outdated: bool) -> list[Group]:
+    """What is left of a plan for workers to do, after refusing all that would keep it from running.
 
-    All that can be refused here is, before anything is written.
+    This writes nothing and starts nothing, so a dry run does it too.
     """
     plan, stale = launcher.plan, outdated(launcher.plan.jobs)
     if stale and not rerun_outdated:
@@ -182,22 +183,35 @@ def carry_out(launcher: Launcher, *, rerun_outdated: bool = False) -> bool:
             f"{len(plan.jobs)} runs are outdated. To set them aside and train them anew, add "
             "--rerun-outdated. Or choose another --out."
         )
-    if not (jobs := jobs_left(plan, stale)):
-        _record(plan)
-        say(f"all {len(plan.jobs)} runs are finished.")
-        return True
+    jobs = jobs_left(plan, stale)
+    if not jobs:
+        return []
     for job in jobs:
         check_tracking(job.experiment.config)
     jobs[0].experiment.config.env.build("test", 0, 1).close()
     groups = free_groups(jobs)
     for name in stale.keys() - {job.name for group in groups for job in group}:
         raise UserError(f"{name} is outdated, but still queued or running. Stop it first.")
+    launcher.check(groups)
+    check_disk(launcher, groups, stale)
+    return groups
+
+
+def carry_out(launcher: Launcher, *, rerun_outdated: bool = False) -> bool:
+    """Launch what is left of a plan. False if that goes on after this returns."""
+    plan, groups = launcher.plan, checked_groups(launcher, rerun_outdated=rerun_outdated)
+    stale, free = outdated(plan.jobs), sum(map(len, groups))
+    left = sum(job.name in stale or not job.is_done() for job in plan.jobs)
+    if not left:
+        _record(plan)
+        say(f"all {len(plan.jobs)} runs are finished.")
+        return True
     with launcher.ready(groups):
         if stale:
             set_aside(plan.out, list(stale))
         _record(plan)
-        if taken := len(jobs) - (free := sum(map(len, groups))):
-            say(f"{taken} of {len(plan.jobs)} runs are already queued or running.")
+        if left > free:
+            say(f"{left - free} of {len(plan.jobs)} runs are already queued or running.")
         if groups:
             say(f"{free} of {len(plan.jobs)} runs to do, {launcher.describe(groups)}.")
         launcher.launch(groups)

@@ -5,11 +5,10 @@ from pathlib import Path
 
 from repscope.config.keys import Override
 from repscope.errors import UserError
-from repscope.files import write_json
 from repscope.progress import say
 from repscope.runs.comparing import compare_named
 from repscope.runs.run import load_run
-from repscope.store.comparisons import comparison_file, fingerprints
+from repscope.store.comparisons import write_comparison
 from repscope.store.manifest import read_manifest
 from repscope.store.status import RunStatus, find_runs
 
@@ -32,8 +31,7 @@ def compare_study(study: Path, settings: Sequence[Override], *, trust_code: bool
             for run in runs
         }
         result = compare_named(opened, [], {}, settings, None, False, seed)
-        files.append(comparison_file(study, task, seed))
-        write_json(files[-1], {"runs": fingerprints(runs), **result})
+        files.append(write_comparison(study, runs, result))
     if not files:
         raise UserError(f"no task and seed of {study} has been finished by every method.")
     return files

@@ -49,8 +49,8 @@ class Study(Settings):
     """For every method to which a key applies."""
     sweep: Keys = {}  # noqa: RUF012
     """Lists of values by key. Every method to which they apply is run at each point of the grid."""
-    tune_on: Literal["train", "test"] = "test"
-    """The split whose score `--best-of` goes by."""
+    tune_on: Literal["train", "test"] = "train"
+    """The split whose score `--best-of` goes by. It refuses to go by the test split."""
     methods: Annotated[dict[str, Keys], Field(min_length=1)]
     """The keys of each, as `[methods.NAME]`."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from scipy import stats
+
 from repscope.analysis.statistics import mean
 from repscope.config.experiment import Experiment
 from repscope.config.schema import differences
@@ -18,9 +20,8 @@ def best_points(
     tuning: Path,
     out: Path,
     seeds: Sequence[int],
-    split: str,
 ) -> tuple[list[str], str]:
-    """Each method's point with the best mean score in `tuning`; and that choice in words."""
+    """Each method's point with the best training score in `tuning`; and that choice in words."""
     if not any(each.values for each, _ in methods.values()):
         raise UserError(
             "--best-of chooses among swept values. Give the tuning study's sweep again."
@@ -36,11 +37,11 @@ def best_points(
         )
     other = _other_keys(methods, comparison)
     best = [
-        _best([k for k, (v, _) in methods.items() if v.base == base], comparison, split, used)
+        _best([k for k, (v, _) in methods.items() if v.base == base], comparison, used)
         for base in dict.fromkeys(each.base for each, _ in methods.values())
     ]
     listed = ", ".join(map(str, used))
-    how = f"Swept settings were chosen by their mean {split} score on seeds {listed}"
+    how = f"Swept settings were chosen by their mean training score on seeds {listed}"
     if other:
         say(f"warning: the runs in {tuning} differ from these in {', '.join(other)}.")
     return best, how + (f", in runs with other values of {', '.join(other)}." if other else ".")
@@ -59,23 +60,29 @@ def _other_keys(methods: dict[str, tuple[Method, Experiment]], comparison: Compa
     return sorted(found)
 
 
-def _best(points: list[str], comparison: Comparison, split: str, seeds: list[int]) -> str:
+def _best(points: list[str], comparison: Comparison, seeds: list[int]) -> str:
     """A point that failed on any seed, as by diverging, is out."""
     if len(points) == 1:
         return points[0]
-    scores = {}
+    returns = {}
     for point in points:
-        sample = comparison.scores(point, split)
+        sample = comparison.sample(point, "train_return")
         if any(run.state == "failed" for run in comparison.runs if run.name.method == point):
             say(f"note: {point} failed on some seed, so it is not chosen.")
         elif sample is None or len(sample) < len(seeds):
             raise UserError(f"{point} has not finished on every seed in {comparison.home}.")
         else:
-            scores[point] = float(mean(sample))
-    if not scores:
+            returns[point] = sample.mean(axis=0)
+    if not returns:
         raise UserError(
             f"every point of the sweep failed in {comparison.home}, as did {points[0]}."
         )
+    samples = {point: comparison.scores(point, "train") for point in returns}
+    scores = {point: float(mean(each)) for point, each in samples.items() if each is not None}
+    measure = "training score"
+    if not scores:  # the tasks' returns have no common scale
+        ranks = stats.rankdata(list(returns.values()), axis=0).mean(axis=1)
+        scores, measure = dict(zip(returns, ranks, strict=True)), "rank in training return"
     best = max(scores, key=scores.__getitem__)
-    say(f"chosen: {best}, with a mean {split} score of {scores[best]:.3f}.")
+    say(f"chosen: {best}, with a mean {measure} of {scores[best]:.3f}.")
     return best

@@ -24,6 +24,7 @@ from repscope.machine import keep_freed_memory
 from repscope.runs.branching import branch, saved_step, trunk
 from repscope.runs.run import Run
 from repscope.runs.training import as_begun, intervene_as_asked, is_complete, train_experiment
+from repscope.store.checkpoints import keep_last_checkpoint
 from repscope.store.folder import RunFolder
 from repscope.studies.launchers.process import FAILED, POLL_SECONDS, STOPPED
 from repscope.studies.request import Request
@@ -42,7 +43,9 @@ def complete_run(experiment: Experiment, folder: RunFolder, *, keep_checkpoints:
         if experiment.config.saliency.after_training:
             run.saliency()
         intervene_as_asked(run, experiment.config)
-        if not keep_checkpoints:
+        if keep_checkpoints:
+            keep_last_checkpoint(folder.checkpoints)
+        else:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy import signal, stats
+from scipy import signal
 
 from repscope import mutual_information
 from repscope.analysis.estimators import variables
@@ -11,33 +11,34 @@ N = 600
 def flags(x, y, **options):
     result = mutual_information(x, y, shuffles=0, **options)
     return {
-        name for name in ("heavy_tails", "repeated_rows", "serial_rows") if getattr(result, name)
+        name
+        for name in ("heavy_tails", "ranked", "repeated_rows", "serial_rows")
+        if getattr(result, name)
     }
 
 
-def test_an_outlier_is_named_and_ranks_cure_it():
+def test_an_outlier_hides_no_information():
     x, y = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 2000).T
     x[0] = 1e6
-    assert flags(x, y) == flags(y, x) == {"heavy_tails"}
-    cured = mutual_information(stats.rankdata(x), y, shuffles=0)
-    assert not cured.heavy_tails
-    assert cured.nats == pytest.approx(0.511, abs=0.08)
+    assert flags(x, y) == flags(y, x) == {"ranked"}
+    assert mutual_information(x, y, shuffles=0).nats == pytest.approx(0.511, abs=0.08)
 
 
-def test_cauchy_tails_are_named():
+def test_cauchy_tails_are_ranked():
     rng = np.random.default_rng(0)
-    assert flags(rng.standard_cauchy(size=(N, 8)), rng.normal(size=N)) == {"heavy_tails"}
+    assert flags(rng.standard_cauchy(size=(N, 8)), rng.normal(size=N)) == {"ranked"}
 
 
 @pytest.mark.parametrize("widest", [3, 4096])
-def test_rows_drawn_with_replacement_are_named_and_groups_cure_them(monkeypatch, widest):
+def test_rows_drawn_with_replacement_are_no_information(monkeypatch, widest):
     monkeypatch.setattr(variables, "_WIDEST", widest)
     rng = np.random.default_rng(0)
     rows = rng.integers(N, size=N)
     x, y = rng.normal(size=(N, 5))[rows], rng.normal(size=N)[rows]
     assert flags(x, y) == flags(x, y > 0, discrete_y=True) == {"repeated_rows"}
-    cured = mutual_information(x, y, groups=rows, shuffles=10)
-    assert (cured.repeated_rows, cured.no_information) == (False, True)
+    assert mutual_information(x, y, shuffles=10).no_information
+    assert mutual_information(x, y, shuffles=0).nats == pytest.approx(0, abs=0.05)
+    assert flags(x, y, groups=rows) == set()
 
 
 def test_rows_that_follow_on_are_named_if_both_variables_do():

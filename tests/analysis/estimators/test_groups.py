@@ -62,7 +62,7 @@ def test_a_code_for_each_episode_holds_nothing_of_its_return():
     rng = np.random.default_rng(0)
     groups = np.arange(1000) // 5
     x, y = rng.normal(size=(200, 16))[groups], rng.normal(size=200)[groups]
-    assert mutual_information(x, y, shuffles=0).nats > 3
+    assert mutual_information(x, y, groups=np.arange(len(x)), shuffles=0).nats > 3
     result = mutual_information(x, y, groups=groups, shuffles=10)
     assert abs(result.nats) < 0.15
     assert result.no_information

@@ -45,6 +45,20 @@ def levels(rng, rows, width=64, signal=0.0):
     return {"x": x, "y": labels[groups], "groups": groups, "discrete_y": True}
 
 
+def independent(rng, rows, width=256):
+    return {"x": rng.normal(size=(rows, width)), "y": rng.normal(size=rows)}
+
+
+def sawtooth(rng, rows):
+    x = rng.random(rows)
+    return {"x": x, "y": (10 * x + rng.random(rows) / 4) % 1}
+
+
+def nearly_equal(rng, rows):
+    x = rng.normal(size=rows)
+    return {"x": x, "y": x + 0.01 * rng.normal(size=rows)}
+
+
 # The transformations of Czyż et al. (2023), which leave the information as it was.
 
 
@@ -81,6 +95,9 @@ TRUTH = {
     xor: np.log(2),
     episode_code: 0.0,
     levels: 0.0,
+    independent: 0.0,
+    sawtooth: np.log(4),
+    nearly_equal: 0.5 * np.log(1 + 1e4),
     half_cube: GAUSSIAN,
     normal_cdf: GAUSSIAN,
     spiral: GAUSSIAN,

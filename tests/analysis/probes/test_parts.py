@@ -24,11 +24,14 @@ def test_folds_share_no_group_test_each_row_once_and_keep_every_label_in_trainin
         assert set(labels[fold.fit]) == set(labels)
 
 
-def test_the_margin_of_equal_groups_is_students():
+def test_the_margin_is_students_over_groups_with_nadeau_and_bengios_term_for_the_fit():
     rng = np.random.default_rng(0)
-    means, groups = rng.normal(size=8), np.arange(40) // 5
-    expected = stats.t.ppf(0.975, 7) * stats.sem(means)
-    assert margin(means[groups], groups, rng) == pytest.approx(expected, rel=0.1)
+    means, groups = rng.normal(size=10), np.arange(50) // 5
+    folds = make_folds(groups, rng)
+    by_fold = [means[groups[fold.test]].mean() for fold in folds]
+    variance = stats.sem(means) ** 2 + np.var(by_fold, ddof=1) * 10 / 40  # test over training rows
+    expected = stats.t.ppf(0.975, 9) * variance**0.5
+    assert margin(means[groups], groups, folds) == pytest.approx(expected)
 
 
 def test_held_out_rows_have_no_say_in_standardising():

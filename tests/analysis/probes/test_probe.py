@@ -38,6 +38,7 @@ def linear(x, y, groups=None, discrete_y=False):
         (cases.normal_cdf, 0.35),
         (cases.spiral, 0.30),
         (cases.student, 0.40),
+        (cases.sawtooth, 1.10),
     ],
 )
 def test_known_values(rng, case, least):
@@ -49,10 +50,47 @@ def test_known_values(rng, case, least):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", TRUTH)
-def test_the_interval_starts_above_the_truth_in_at_most_3_of_40_draws(case):
+def test_the_interval_holds_the_probes_own_mean_in_at_least_35_of_40_draws(case):
     width = {"width": 32} if "width" in signature(case).parameters else {}
-    draws = (case(np.random.default_rng(seed), 200, **width) for seed in range(40))
-    assert sum(probe(**each).low > TRUTH[case] for each in draws) <= 3
+    results = [probe(**case(np.random.default_rng(seed), 512, **width)) for seed in range(40)]
+    mean = np.mean([each.nats for each in results])
+    assert sum(each.low <= mean <= each.high for each in results) >= 35
+    assert sum(each.low > TRUTH[case] for each in results) <= 3
+
+
+@pytest.mark.parametrize("dtype", [int, bool, np.float32])
+@pytest.mark.parametrize("discrete", [False, True])
+def test_one_hot_rows_read_as_their_labels_do(rng, dtype, discrete):
+    labels = rng.integers(6, size=600)
+    x = rng.normal(size=(600, 4)) + labels[:, None]
+    found = probe(x, np.eye(6, dtype=dtype)[labels], discrete_y=discrete)
+    assert found == probe(x, labels, discrete_y=True)
+
+
+def test_labels_stored_as_floats_read_as_labels_do(rng):
+    labels = rng.integers(15, size=1500)
+    x = 3 * np.eye(15)[labels] + rng.normal(size=(1500, 15))
+    expected = linear(x, labels, discrete_y=True).nats
+    assert linear(x, labels.astype(float)).nats == pytest.approx(expected, abs=0.05)
+
+
+def test_masked_rows_are_left_out(rng):
+    x, y, masked = *rng.normal(size=(2, 300)), rng.random(300) < 0.3
+    hidden = np.ma.array(np.where(masked, np.nan, x), mask=masked)
+    assert probe(hidden, y * ~masked) == probe(x[~masked], y[~masked])
+
+
+def test_copies_of_a_row_are_never_on_both_sides_of_a_fold(rng):
+    rows = rng.integers(300, size=900)
+    found = probe(rng.normal(size=(300, 4))[rows], rng.normal(size=300)[rows])
+    assert (found.groups, found.no_information) == (len(set(rows)), True)
+
+
+def test_rows_that_follow_on_are_flagged_without_groups(rng):
+    x, y = rng.normal(size=(2, 150)).cumsum(axis=1)
+    assert probe(x, y).serial_rows
+    assert not probe(x, y, groups=np.arange(150) // 10).serial_rows
+    assert not probe(x, rng.permutation(y)).serial_rows
 
 
 def test_only_the_mlp_reads_xor(rng):
@@ -74,17 +112,21 @@ def test_labels_are_read_as_well_as_by_logistic_regression(rng):
     assert (result.chance, result.ceiling) == pytest.approx((shares.max(), stats.entropy(shares)))
 
 
-def test_a_gaussian_gives_its_r2_and_the_interval_that_theory_does(rng):
+def test_a_gaussian_gives_its_r2_and_an_interval_no_narrower_than_theory(rng):
     result = linear(**cases.wide_gaussian(rng, 4000, 2))
     assert result.r2 == pytest.approx(0.75**2, abs=0.03)
-    assert result.high - result.low == pytest.approx(2 * 1.96 * 0.75 / 4000**0.5, rel=0.15)
+    of_scoring_alone = 2 * 1.96 * 0.75 / 4000**0.5
+    assert 0.9 < (result.high - result.low) / of_scoring_alone < 2.2
     assert (result.accuracy, result.chance) == (None, None)
 
 
 def test_copies_within_groups_do_not_narrow_the_interval(rng):
-    case, groups = cases.wide_gaussian(rng, 400, 2), np.arange(4000) // 10
-    once, copied = linear(**case), linear(case["x"][groups], case["y"][groups], groups)
-    assert copied.high - copied.low == pytest.approx(once.high - once.low, rel=0.25)
+    groups, ratios = np.arange(4000) // 10, []
+    for _ in range(6):  # five folds give only a rough variance of the fit
+        case = cases.wide_gaussian(rng, 400, 2)
+        once, copied = linear(**case), linear(case["x"][groups], case["y"][groups], groups)
+        ratios.append((copied.high - copied.low) / (once.high - once.low))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.25)
     assert (copied.rows, copied.groups) == (4000, 400)
 
 

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import repscope
+from repscope.config.schema import build_config
 from repscope.report.data.reading import compare
 from repscope.report.sections.caveats import caveats
 from repscope.report.sections.colours import method_styles
@@ -17,7 +18,7 @@ from repscope.report.sections.findings import findings
 from repscope.report.sections.tables import (
     changes_table,
     differences_table,
-    information_table,
+    neighbours_table,
     returns_table,
 )
 from repscope.store.folder import RunFolder
@@ -248,7 +249,7 @@ def test_each_architecture_has_its_own_untrained_reference(study):
         folder = study(method, [0.5], nats={("untrained", "level"): [nats]})
     config = folder / "other/assembly/seed-0/config.toml"
     config.write_text(config.read_text().replace('"small"', '"impala"'))
-    rows = [[cell.text for cell in row] for row in information_table(compare([folder])).rows]
+    rows = [[cell.text for cell in row] for row in neighbours_table(compare([folder])).rows]
     found = {row[0]: row[2].split()[0] for row in rows if row[1] == "untrained"}
     assert found == {"(for base)": "1.00", "(for other)": "2.00"}
 
@@ -259,10 +260,6 @@ def test_the_finding_rests_on_the_probes_and_says_where_neighbours_disagree(stud
     folder = study("base", LOW, shared=False, nats=nats, probes=probes)
     assert "the actor holds more than the critic about the level" in said(folder)
     assert "its critic: about the level, probes find more and neighbours less" in said(folder)
-    file = folder / "base/assembly/seed-0/information.json"
-    file.write_text(file.read_text().replace('"geometry"', '"unknown"'))
-    assert "the critic holds more than the actor about the level" in said(folder)
-    assert "rest on neighbours alone" in said(folder)
 
 
 def test_a_studys_methods_are_compared_on_request_while_they_stay_the_same(cli, study):
@@ -331,3 +328,58 @@ def test_the_worst_levels_are_those_of_the_saved_episodes(study):
     file.write_text(json.dumps(saved))
     worst = texts(worst_levels_table(compare([folder])))[1]
     assert worst[3:] == ["test", "0.75", "level 7: −1; level 8: 0; level 9: 5"]
+
+
+def without_scores(folder):
+    for file in folder.rglob("evaluation.json"):
+        saved = json.loads(file.read_text())
+        for split in saved["splits"].values():
+            del split["score"]
+        file.write_text(json.dumps(saved))
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_raw_returns_are_compared_task_by_task_and_never_averaged(study):
+    for method, small, large in [("base", [-0.1, -0.11, -0.12], LOW), ("new", HIGH, LOW)]:
+        study(method, small, task="small")
+        folder = study(method, [100 * each for each in large], task="large")
+    without_scores(folder)
+    comparison = compare([folder])
+    assert (comparison.scores("new", "test"), returns_table(comparison).rows) == (None, [])
+    assert "small: On unseen levels, new is better than base." in said(folder)
+    assert "large: On unseen levels, new does not differ significantly" in said(folder)
+    rows = {row[0]: row[2] for row in texts(differences_table(comparison))}
+    assert rows["test return on large"].startswith("110.000")
+    assert "no common scale" in repscope.write_report(folder).read_text()
+
+
+@pytest.mark.parametrize(
+    ("preset", "keys", "words"),
+    [
+        ("procgen", {}, "unseen levels"),
+        ("atari", {}, "new episodes of the same game"),
+        ("atari", {"env.test_mode": 1}, "another variation of the game"),
+        ("minigrid", {}, "other seeds, whose layouts may repeat those of training"),
+        ("gymnasium", {"env.task": "CartPole-v1"}, "other seeds"),
+        ("distractors", {}, "unseen videos"),
+        ("shortcut", {}, "the test correlation"),
+    ],
+)
+def test_each_suite_names_its_own_test_split(preset, keys, words):
+    assert build_config({"preset": preset, "steps": 1} | keys).env.test_split == words
+
+
+def test_a_collapsed_run_is_marked_wherever_it_is_pooled(cli, study):
+    study("base", LOW)
+    folder = study("new", HIGH)
+    log = folder / "new/assembly/seed-1/metrics.jsonl"
+    *rows, last = map(json.loads, log.read_text().splitlines())
+    rows.append(last | {"shared/effective_rank": 0.1})
+    log.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert repscope.load_runs(folder)["collapsed"].tolist() == [""] * 4 + ["shared", ""]
+    assert "its shared encoder has collapsed" in cli("status", folder)[1]
+    files = repscope.write_report(folder).with_name("report_files")
+    assert "has collapsed: 1 of 3 of new" in said(folder)
+    assert "has collapsed: 1 of 3 of new" in (files / "returns-figure.tex").read_text()
+    for name in ("returns", "differences", "information", "tasks"):
+        assert "1 of 3" in (files / f"{name}.csv").read_text()

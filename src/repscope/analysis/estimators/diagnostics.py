@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from repscope.analysis.arrays import distinct_rows
+
 COLUMNS = 64
 _HEAVY_RATIO, _HEAVY_SHARE = 1.5, 0.1
 _SERIAL = 0.5
@@ -13,10 +15,10 @@ _REPEATED_SHARE, _FEWEST_VALUES = 0.02, 32
 Index = NDArray[np.int64]
 
 
-def some_columns(flat: NDArray[Any]) -> NDArray[Any]:
-    """At most `COLUMNS` of those that vary, the same each time."""
+def some_columns(flat: NDArray[Any], most: int = COLUMNS) -> NDArray[Any]:
+    """At most `most` of the columns that vary, the same each time."""
     varying = np.flatnonzero(flat.max(axis=0) > flat.min(axis=0))
-    return flat.take(np.random.default_rng(0).permutation(varying)[:COLUMNS], axis=1)
+    return flat.take(np.random.default_rng(0).permutation(varying)[:most], axis=1)
 
 
 def tails_and_memory(columns: NDArray[Any]) -> tuple[bool, bool]:
@@ -46,18 +48,33 @@ def labels_persist(labels: Index) -> bool:
     )
 
 
-def rows_repeat(continuous: list[Index], discrete: list[Index]) -> bool:
-    """Whether many rows are copied whole. Each variable comes as the numbers of its values.
+def has_heavy_tails(values: NDArray[Any]) -> bool:
+    """Whether outliers would set the scale of a continuous variable."""
+    return tails_and_memory(some_columns(values.reshape(len(values), -1)))[0]
+
+
+def is_serial(values: NDArray[Any], *, discrete: bool) -> bool:
+    """Whether each row of a variable is much like the row before it."""
+    if discrete:
+        return labels_persist(distinct_rows(values)[1])
+    return tails_and_memory(some_columns(values.reshape(len(values), -1)))[1]
+
+
+def copies_as_groups(continuous: list[NDArray[Any]], discrete: list[NDArray[Any]]) -> Index | None:
+    """If many rows are copied whole, as in a sampled buffer: a group for each set of copies.
 
     Values that coincide because there are few of them are not copies: some continuous variable must
     have many, and its repeats must nearly all be repeats of the whole row.
     """
     if not continuous:
-        return False
-    counts = np.unique(np.stack(continuous + discrete), axis=1, return_counts=True)[1]
-    rows, values = counts.sum(), max(len(np.unique(each)) for each in continuous)
-    many = values >= max(_FEWEST_VALUES, rows / 10, 0.95 * len(counts))
-    return bool(many and (counts > 1).sum() >= max(3, _REPEATED_SHARE * rows))
+        return None
+    numbered = [distinct_rows(each)[1] for each in continuous + discrete]
+    _, groups = distinct_rows(np.column_stack(numbered))
+    counts, rows = np.bincount(groups), len(groups)
+    values = max(each.max() + 1 for each in numbered[: len(continuous)])
+    many_values = values >= max(_FEWEST_VALUES, rows / 10, 0.95 * len(counts))
+    many_copies = (counts > 1).sum() >= max(3, _REPEATED_SHARE * rows)
+    return groups if many_values and many_copies else None
 
 
 def _is_serial(autocorrelation: float, rows: int) -> bool:

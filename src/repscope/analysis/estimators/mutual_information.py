@@ -1,6 +1,6 @@
 """Mutual information between arrays, with what is needed to read it."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import islice
 from numbers import Integral
@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from repscope.analysis.arrays import as_array
-from repscope.analysis.estimators.diagnostics import rows_repeat
+from repscope.analysis.arrays import aligned_arrays, normal_scores
+from repscope.analysis.estimators.diagnostics import copies_as_groups, has_heavy_tails
 from repscope.analysis.estimators.ksg import estimate, usable_rows
 from repscope.analysis.estimators.shuffles import shuffled_rows
 from repscope.analysis.estimators.variables import Labels, Points, Variable
@@ -53,9 +53,11 @@ class Estimate:
     mostly_repeats: bool
     """Most rows are exact repeats, so any one-to-one function of them would score the same."""
     heavy_tails: bool = False
-    """Outliers set a variable's scale, which can hide information. Pass its ranks instead."""
+    """Outliers set a variable's scale, which can hide information."""
+    ranked: bool = False
+    """A variable had heavy tails, so its ranks were measured, which hold the same information."""
     repeated_rows: bool = False
-    """Many rows are copies, which pass for information. Drop them, or give each set a group."""
+    """Many rows are copies, so each set of them was made a group and counts as one row."""
     serial_rows: bool = False
     """Rows follow on in time in both X and Y, which passes for information. Pass `groups`."""
 
@@ -74,6 +76,8 @@ def mutual_information(
     seed: int = 0,
 ) -> Estimate:
     """Estimate I(X; Y), or I(X; Y | W), in nats, from nearest neighbours.
+
+    A variable with heavy tails is replaced by its ranks, and masked rows are left out.
 
     Args:
         x: A NumPy array or a tensor, with samples on the first axis.
@@ -98,22 +102,25 @@ def mutual_information(
     on_gpu = [each.device for each in inputs.values() if getattr(each, "is_cuda", False)]
     device = on_gpu[0] if on_gpu else torch.device("cpu")
 
+    discrete = {"x": discrete_x, "y": discrete_y, "given": discrete_given}
+    for name in inputs:
+        check_values(arrays[name], name, discrete[name])
+    continuous = [name for name in inputs if not discrete[name]]
+    heavy = [name for name in continuous if has_heavy_tails(arrays[name])]
+    arrays |= {name: normal_scores(arrays[name]) for name in heavy}
+    copies = None
+    if groups is None:
+        labels = [arrays[name] for name in inputs if discrete[name]]
+        copies = copies_as_groups([arrays[name] for name in continuous], labels)
+
     w = None if given is None else variable(arrays["given"], "given", discrete_given, device)
     within = w if isinstance(w, Labels) else None
     first = variable(arrays["x"], "x", discrete_x, device, within)
     second = variable(arrays["y"], "y", discrete_y, device, within)
-    return information(
-        first, second, w, k=k, shuffles=shuffles, seed=seed, groups=arrays.get("groups")
+    found = information(
+        first, second, w, k=k, shuffles=shuffles, seed=seed, groups=arrays.get("groups", copies)
     )
-
-
-def aligned_arrays(**inputs: Any) -> dict[str, NDArray[Any]]:
-    """Users' arrays or tensors, by name, as finite NumPy arrays of one length."""
-    arrays = {name: as_array(values, name) for name, values in inputs.items()}
-    if len({len(array) for array in arrays.values()}) > 1:
-        lengths = ", ".join(f"{name} has {len(array):,}" for name, array in arrays.items())
-        raise UserError(f"the arrays must have the same number of rows, but {lengths}.")
-    return arrays
+    return replace(found, ranked=bool(heavy), repeated_rows=copies is not None)
 
 
 def check_values(values: NDArray[Any], name: str, discrete: bool) -> None:
@@ -189,7 +196,6 @@ def information(
         saturated=ceiling is not None and ceiling > 0 and nats >= SATURATION * ceiling,
         mostly_repeats=repeats > 0.5 and bool(ranks.any()),
         heavy_tails=any(each.heavy_tails for each in (x, y, *conditions)),
-        repeated_rows=groups is None and _rows_repeat([x, y, *conditions]),
         serial_rows=groups is None and x.serial and y.serial,
     )
 
@@ -217,14 +223,6 @@ def check_row_limit(rows: int) -> None:
 def _number_groups(groups: NDArray[Any], device: torch.device) -> torch.Tensor:
     check_values(groups, "groups", discrete=True)
     return Labels(groups, device).index
-
-
-def _rows_repeat(variables: list[Variable]) -> bool:
-    continuous, discrete = (
-        [each.values().cpu().numpy() for each in variables if isinstance(each, kind)]
-        for kind in (Points, Labels)
-    )
-    return rows_repeat(continuous, discrete)
 
 
 def _check_enough(rows: int, k: int, dropped: int = 0, grouped: bool = False) -> None:

@@ -1,4 +1,4 @@
-"""Cross-validation by whole groups, and intervals from resampling them."""
+"""Cross-validation by whole groups, and the interval of what it finds."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,8 @@ from repscope.analysis.estimators.mutual_information import TooFewRowsError
 
 FOLDS = 5
 _FEWEST_ROWS = 20
-_RESAMPLES = 400
+_LUCKY_NATS = 4
+"""Summed over all independent rows. In simulations without information, it is from 3 to 6."""
 
 Index = NDArray[np.int64]
 
@@ -88,12 +89,30 @@ def independent_rows(values: Tensor, groups: Index, fold: Fold) -> float:
     return rows / (1 + (rows / count - 1) * float(between))
 
 
-def margin(scores: NDArray[np.float64], groups: Index, generator: np.random.Generator) -> float:
-    """Half the 95% interval of the rows' mean score: the std of that mean over resampled groups,
-    times Student's t, without which few groups would give too narrow an interval.
+def luck(values: Tensor, groups: Index, folds: list[Fold]) -> float:
+    """The std of the nats that models fitted to noise would gain or lose, in predicting `values`.
+
+    It is a floor for the interval, since in most draws every fold rejects such a model and shows no
+    spread at all.
     """
-    sums, sizes = np.bincount(groups, scores), np.bincount(groups)
+    if (values == values[0]).all():
+        return 0.0
+    shares = [independent_rows(values, groups, fold) / len(fold.validation) for fold in folds]
+    return _LUCKY_NATS / (float(np.mean(shares)) * len(groups))
+
+
+def margin(
+    scores: NDArray[np.float64], groups: Index, folds: list[Fold], luck: float = 0.0
+) -> float:
+    """Half the 95% interval of the rows' mean score.
+
+    That mean varies with the groups that are scored, and with the groups that the models were
+    fitted to. The first variance is the usual one of a mean over clusters. The second is estimated
+    from the spread between the folds, as Nadeau and Bengio (2003) do.
+    """
+    sums, sizes = np.bincount(groups, scores - scores.mean()), np.bincount(groups)
     count = len(sizes)
-    draws = (generator.integers(count, size=count) for _ in range(_RESAMPLES))
-    std = np.std([sums[draw].sum() / sizes[draw].sum() for draw in draws])
-    return float(stats.t.ppf(0.975, count - 1) * std * np.sqrt(count / (count - 1)))
+    of_scoring = np.square(sums).sum() / len(scores) ** 2 * count / (count - 1)
+    between_folds = np.var([scores[fold.test].mean() for fold in folds], ddof=1)
+    of_fitting = between_folds / (FOLDS - 1)
+    return float(stats.t.ppf(0.975, count - 1) * np.sqrt(of_scoring + of_fitting + luck**2))

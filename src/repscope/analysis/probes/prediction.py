@@ -8,6 +8,7 @@ from torch.nn.functional import cross_entropy
 
 from repscope.analysis.probes import mlp
 from repscope.analysis.probes.folds import Fold, Index, independent_rows
+from repscope.analysis.probes.knn import candidate_votes, nearest_answers
 from repscope.analysis.probes.linear import (
     Linear,
     Moments,
@@ -21,6 +22,7 @@ from repscope.analysis.probes.targets import Target
 
 _LEAST_PENALTY = 1e-4
 _BUMPS = 8
+_VOTE_LEAD = 0.03  # nats; the best of ten votes can lead by about this much through luck
 
 
 class Prediction(NamedTuple):
@@ -30,79 +32,126 @@ class Prediction(NamedTuple):
     model: str = "linear"
 
 
+class Inputs(NamedTuple):
+    """What the models of one fold are given, for every row."""
+
+    features: Tensor
+    narrow: Tensor
+    """The same for the linear model, from `in_span`."""
+    given: int
+    """How many of the last columns are earlier coordinates of y, which are hardly penalised."""
+
+
 def predict(
-    features: Tensor,
-    narrow: Tensor,
-    given: int,
-    target: Target,
-    groups: Index,
-    fold: Fold,
-    generator: torch.Generator | None,
+    inputs: Inputs, target: Target, groups: Index, fold: Fold, generator: torch.Generator | None
 ) -> tuple[Prediction, Prediction]:
-    """The linear model's prediction, and the better of that and the MLP's.
+    """The linear model's prediction, and that of whichever model validates best.
 
-    The linear model takes the features as `narrow`, from `in_span`. The last `given` of both are
-    earlier coordinates of y, which are hardly penalised. Without a generator there is no MLP.
+    Without a generator, only the linear model is fitted.
     """
-    choices, scores, count = target.choices, target.scores, len(target.choices.prior)
-    if features.shape[1] == 0 or count == 1:
-        nothing = Prediction(features.new_ones(len(fold.test), count), 0.0)
+    count = len(target.choices.prior)
+    if inputs.features.shape[1] == 0 or count == 1:
+        nothing = Prediction(inputs.features.new_ones(len(fold.test), count), 0.0)
         return nothing, nothing
-    fit_rows, validation_rows, test_rows = map(torch.from_numpy, fold)
-    train_rows = torch.from_numpy(fold.train)
-    fit, held, answers = narrow[fit_rows], narrow[validation_rows], choices.answers[fit_rows]
-    inner = Moments.of(fit, answers, count)
-    whole = inner.plus(Moments.of(held, choices.answers[validation_rows], count))
-    validation = choices.take(validation_rows, known_labels(target, fit_rows))
-    test = choices.take(test_rows, known_labels(target, train_rows))
+    readings = [target]
+    if target.may_be_labels:
+        readings.append(target._replace(scores=None))
+    problems = [_Problem(inputs, each, groups, fold) for each in readings]
+    linear = max((each.by_linear_model() for each in problems), key=lambda p: p.validation_nats)
+    best = linear
+    if generator is not None:
+        for problem in problems:
+            best = problem.by_mlp(best, generator)
+            best = problem.by_vote(best)
+    return linear, best
 
-    def solve(moments: Moments, strength: float) -> Linear:
-        penalty = torch.full((fit.shape[1],), strength, dtype=torch.float64)
-        penalty[len(penalty) - given :] = _LEAST_PENALTY
-        if scores is None:
-            return discriminant(moments, penalty)
-        weights = ridge(inner, penalty, scores)
-        refitted = weights if moments is inner else ridge(moments, penalty, scores)
-        return gaussian_bins(refitted, scores, held @ weights, scores[validation.answers])
 
-    worth = independent_rows(target.values, groups, fold)
-    strength, nats, calibration = best_penalty(
-        lambda each: solve(inner, each)(held), validation, worth
-    )
-    logits = solve(whole, strength)(narrow[test_rows])
-    linear = Prediction(test.ratios(logits, calibration), nats)
-    if generator is None:
-        return linear, linear
+class _Problem:
+    """Each model is fitted on the fold's `fit` rows and judged on its validation rows. It then
+    learns from both, and predicts the test rows.
+    """
 
-    basis = None if scores is None else _smooth_basis(scores)
-    held_features = features[validation_rows]
+    def __init__(self, inputs: Inputs, target: Target, groups: Index, fold: Fold) -> None:
+        self._inputs, self._target = inputs, target
+        self._fit_rows, self._validation_rows, self._test_rows = map(torch.from_numpy, fold)
+        self._train_rows = torch.from_numpy(fold.train)
+        choices = target.choices
+        self._validation = choices.take(self._validation_rows, known_labels(target, self._fit_rows))
+        self._test = choices.take(self._test_rows, known_labels(target, self._train_rows))
+        self._worth = independent_rows(target.values, groups, fold)
 
-    def network(weights: mlp.Weights, rows: Tensor) -> Tensor:
-        return mlp.forward(weights, rows) if basis is None else mlp.forward(weights, rows) @ basis
-
-    def loss(moments: Moments) -> mlp.Loss:
-        """With the labels' shares given, so that the network learns only how x changes them."""
-        shares = (moments.counts.float() + 1e-3).log()
-        return lambda w, rows: cross_entropy(
-            network(w, features[rows]) + shares, choices.answers[rows]
+    def by_linear_model(self) -> Prediction:
+        """Discriminant analysis for labels, and ridge regression for bins."""
+        _, narrow, given = self._inputs
+        choices, scores = self._target.choices, self._target.scores
+        inner, validation = (
+            Moments.of(narrow[rows], choices.answers[rows], len(choices.prior))
+            for rows in (self._fit_rows, self._validation_rows)
         )
+        held = narrow[self._validation_rows]
 
-    weights = mlp.train(
-        mlp.initial(features.shape[1], count if basis is None else len(basis), generator),
-        loss(inner),
-        lambda w: validation.nats(network(w, held_features), Calibration()),
-        fit_rows,
-        generator,
-        rival=nats,
-    )
-    if weights is None:
-        return linear, linear
-    nats, calibration = validation.calibrate(network(weights, held_features), worth)
-    if nats <= linear.validation_nats:
-        return linear, linear
-    weights = mlp.finish(weights, loss(whole), train_rows, generator)
-    ratios = test.ratios(network(weights, features[test_rows]), calibration)
-    return linear, Prediction(ratios, nats, "mlp")
+        def solve(moments: Moments, strength: float) -> Linear:
+            penalty = torch.full((narrow.shape[1],), strength, dtype=torch.float64)
+            penalty[len(penalty) - given :] = _LEAST_PENALTY
+            if scores is None:
+                return discriminant(moments, penalty)
+            weights = ridge(inner, penalty, scores)
+            refitted = weights if moments is inner else ridge(moments, penalty, scores)
+            return gaussian_bins(refitted, scores, held @ weights, scores[self._validation.answers])
+
+        strength, nats, calibration = best_penalty(
+            lambda each: solve(inner, each)(held), self._validation, self._worth
+        )
+        logits = solve(inner.plus(validation), strength)(narrow[self._test_rows])
+        return Prediction(self._test.ratios(logits, calibration), nats)
+
+    def by_mlp(self, rival: Prediction, generator: torch.Generator) -> Prediction:
+        """The MLP's prediction if it validates better than the rival, and else the rival."""
+        features, choices, scores = self._inputs.features, self._target.choices, self._target.scores
+        count, held = len(choices.prior), features[self._validation_rows]
+        basis = None if scores is None else _smooth_basis(scores)
+
+        def network(weights: mlp.Weights, rows: Tensor) -> Tensor:
+            outputs = mlp.forward(weights, rows)
+            return outputs if basis is None else outputs @ basis
+
+        def loss_on(rows: Tensor) -> mlp.Loss:
+            """The labels' shares are given, so the network learns only how x changes them."""
+            shares = (choices.answers[rows].bincount(minlength=count).float() + 1e-3).log()
+            return lambda weights, batch: cross_entropy(
+                network(weights, features[batch]) + shares, choices.answers[batch]
+            )
+
+        weights = mlp.train(
+            mlp.initial(features.shape[1], count if basis is None else len(basis), generator),
+            loss_on(self._fit_rows),
+            lambda weights: self._validation.nats(network(weights, held), Calibration()),
+            self._fit_rows,
+            generator,
+            rival=rival.validation_nats,
+        )
+        if weights is None:
+            return rival
+        nats, calibration = self._validation.calibrate(network(weights, held), self._worth)
+        if nats <= rival.validation_nats:
+            return rival
+        weights = mlp.finish(weights, loss_on(self._train_rows), self._train_rows, generator)
+        logits = network(weights, features[self._test_rows])
+        return Prediction(self._test.ratios(logits, calibration), nats, "mlp")
+
+    def by_vote(self, rival: Prediction) -> Prediction:
+        """The nearest rows' vote if it validates clearly better than the rival, else the rival."""
+        features, target = self._inputs.features, self._target
+        answers = nearest_answers(features, target, self._validation_rows, self._fit_rows)
+        vote = max(
+            candidate_votes(target),
+            key=lambda each: self._validation.nats(each.logits(answers, target), Calibration()),
+        )
+        nats, calibration = self._validation.calibrate(vote.logits(answers, target), self._worth)
+        if nats <= rival.validation_nats + _VOTE_LEAD + 1 / self._worth:
+            return rival
+        answers = nearest_answers(features, target, self._test_rows, self._train_rows)
+        return Prediction(self._test.ratios(vote.logits(answers, target), calibration), nats, "knn")
 
 
 def known_labels(target: Target, rows: Tensor) -> Tensor | None:

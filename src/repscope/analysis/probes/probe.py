@@ -1,7 +1,7 @@
 """Predictive information (Xu et al., 2020): the held-out mean of log q(y | x) − log q(y)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,20 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from repscope.analysis.arrays import aligned_arrays
+from repscope.analysis.estimators.diagnostics import copies_as_groups, is_serial
 from repscope.analysis.estimators.mutual_information import (
     SATURATION,
-    aligned_arrays,
     check_row_limit,
     check_settings,
     check_values,
 )
 from repscope.analysis.probes.contrastive import CANDIDATES, match, partners
 from repscope.analysis.probes.features import standardise
-from repscope.analysis.probes.folds import Fold, Index, make_folds, margin, number_groups
+from repscope.analysis.probes.folds import Fold, Index, luck, make_folds, margin, number_groups
 from repscope.analysis.probes.linear import in_span
-from repscope.analysis.probes.prediction import Prediction, known_labels, predict
-from repscope.analysis.probes.targets import Target, from_labels, from_ranks
+from repscope.analysis.probes.prediction import Inputs, Prediction, known_labels, predict
+from repscope.analysis.probes.targets import Target, from_columns, is_binary_code
 from repscope.errors import UserError
 from repscope.progress import tracked
 
@@ -35,9 +36,9 @@ class Probe:
     """A lower bound on mutual information, from held-out predictions. Made by `probe`."""
 
     nats: float
-    """From the better of a linear model and an MLP. It can fall a little below 0."""
+    """From the best of a linear model, an MLP and a vote of near rows. It can fall below 0."""
     low: float
-    """The lower end of a 95% interval for `nats`, from resampling groups."""
+    """The lower end of a 95% interval for `nats`, over the draw of groups and the models' fit."""
     high: float
     """Its upper end. The true information may be higher still."""
     linear: float
@@ -55,11 +56,13 @@ class Probe:
     groups: int
     """How many groups they lie in."""
     model: str
-    """"linear" or "mlp", whichever most folds chose."""
+    """"linear", "mlp" or "knn", whichever most folds chose."""
     no_information: bool
     """`low` is 0 or less."""
     saturated: bool
     """At 95% of `ceiling` or more, so the true value may be higher."""
+    serial_rows: bool = False
+    """Rows follow on in time in both x and y, which passes for information. Pass `groups`."""
 
 
 def probe(x: Any, y: Any, *, groups: Any = None, discrete_y: bool = False, seed: int = 0) -> Probe:
@@ -70,16 +73,23 @@ def probe(x: Any, y: Any, *, groups: Any = None, discrete_y: bool = False, seed:
         y: The target, in the same form. Each of several columns is predicted given the earlier
             ones, and `accuracy`, `chance` and `r2` are then their means.
         groups: A label for each row, such as its episode. No row is scored by a model that saw
-            its group. Without groups, the rows must be independent.
-        discrete_y: Whether y holds labels. Otherwise only its ranks matter.
-        seed: The seed of the folds, the MLP and the interval.
+            its group. Without groups, copies of a row form one, and all others must be independent.
+        discrete_y: Whether y holds labels. Otherwise only its ranks matter. One-hot rows are
+            always labels.
+        seed: The seed of the folds and the MLP.
     """
     arrays = aligned_arrays(x=x, y=y, **({} if groups is None else {"groups": groups}))
     check_settings(seed=seed)
     check_row_limit(len(arrays["x"]))
-    return predictive_information(
-        arrays["x"], arrays["y"], groups=arrays.get("groups"), discrete_y=discrete_y, seed=seed
-    )
+    x, y = arrays["x"], arrays["y"]
+    if groups is not None:
+        return predictive_information(
+            x, y, groups=arrays["groups"], discrete_y=discrete_y, seed=seed
+        )
+    copies = copies_as_groups([x], [y]) if len(x) else None
+    found = predictive_information(x, y, groups=copies, discrete_y=discrete_y, seed=seed)
+    serial = is_serial(x, discrete=False) and is_serial(y, discrete=discrete_y)
+    return replace(found, serial_rows=serial)
 
 
 @torch.inference_mode(False)
@@ -102,13 +112,14 @@ def predictive_information(
     index = number_groups(groups, len(x))
     check_values(y, "y", discrete_y)
     _check_features(x)
-    columns = y.reshape(len(y), -1).T
-    targets = [from_labels(each, index) if discrete_y else from_ranks(each) for each in columns]
+    discrete_y = discrete_y or is_binary_code(y)
+    targets = from_columns(y, index, discrete=discrete_y)
     generator, for_mlp = _generators(seed, mlp and len(x) >= _FEWEST_FOR_MLP)
     labels = targets[0].choices.answers.numpy() if discrete_y else None
     # For each coordinate and row: nats, linear nats, ceiling, and the error with and without x.
     found, models = np.zeros((5, len(targets), len(x))), []
-    for fold in tracked(make_folds(index, generator, labels), "probing", "folds"):
+    folds = make_folds(index, generator, labels)
+    for fold in tracked(folds, "probing", "folds"):
         features = standardise(x, fold.train)
         narrow, earlier = in_span(features, torch.from_numpy(fold.train)), features[:, :0]
         for number, target in enumerate(targets):
@@ -117,9 +128,9 @@ def predictive_information(
                 earlier = torch.cat([earlier, values], dim=1)
             given = earlier.shape[1]
             whole, spanned = (torch.cat([each, earlier], dim=1) for each in (features, narrow))
-            without_x = predict(earlier, earlier, given, target, index, fold, for_mlp)
+            without_x = predict(Inputs(earlier, earlier, given), target, index, fold, for_mlp)
             with_x = (
-                predict(whole, spanned, given, target, index, fold, for_mlp)
+                predict(Inputs(whole, spanned, given), target, index, fold, for_mlp)
                 if features.numel()
                 else without_x
             )
@@ -133,7 +144,9 @@ def predictive_information(
         accuracy, chance = float(1 - error.mean()), float(1 - blind_error.mean())
     elif (varies := blind_error > 1e-9).any():
         r2 = float(1 - (error[varies] / blind_error[varies]).mean())
-    return _summary(gains, linear, ceiling.mean(), models, index, generator, accuracy, chance, r2)
+    lucky = max(luck(target.values, index, folds) for target in targets) if _varies(x) else 0.0
+    half = margin(gains, index, folds, lucky)
+    return _summary(gains, linear, ceiling.mean(), models, index, half, accuracy, chance, r2)
 
 
 @torch.inference_mode(False)
@@ -169,7 +182,8 @@ def pair_information(
         found[:, fold.test] = torch.stack([*gains, _hits(best.ratios, test.answers)]).numpy()
         models.append(best.model)
     accuracy, ceiling = float(found[2].mean()), math.log(candidates)
-    return _summary(found[0], found[1], ceiling, models, index, generator, accuracy, 1 / candidates)
+    half = margin(found[0], index, folds, luck(second, index, folds) if _varies(x) else 0.0)
+    return _summary(found[0], found[1], ceiling, models, index, half, accuracy, 1 / candidates)
 
 
 def _compare(
@@ -214,15 +228,15 @@ def _summary(
     ceiling: float,
     models: list[str],
     groups: Index,
-    generator: np.random.Generator,
+    half_interval: float,
     accuracy: float | None,
     chance: float | None,
     r2: float | None = None,
 ) -> Probe:
-    mean, half = gains.mean(), margin(gains, groups, generator)
+    mean = gains.mean()
+    ends = mean - half_interval, min(mean + half_interval, ceiling)
     nats, low, high, linear_nats, ceiling = (
-        round(float(each), _DECIMALS) + 0.0
-        for each in (mean, mean - half, min(mean + half, ceiling), linear.mean(), ceiling)
+        round(float(each), _DECIMALS) + 0.0 for each in (mean, *ends, linear.mean(), ceiling)
     )
     return Probe(
         nats=nats,
@@ -235,10 +249,14 @@ def _summary(
         r2=r2,
         rows=len(groups),
         groups=int(groups.max()) + 1,
-        model=max(("linear", "mlp"), key=models.count),
+        model=max(("linear", "mlp", "knn"), key=models.count),
         no_information=low <= 0,
         saturated=ceiling > 0 and nats >= SATURATION * ceiling,
     )
+
+
+def _varies(x: NDArray[Any]) -> bool:
+    return bool((x != x[0]).any())
 
 
 def _generators(seed: int, mlp: bool) -> tuple[np.random.Generator, torch.Generator | None]:

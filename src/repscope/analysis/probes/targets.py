@@ -26,6 +26,38 @@ class Target(NamedTuple):
     """Each bin's mean normal score. None for labels."""
     rare: int | None = None
     """The choice that stands for all labels that lie in one group only."""
+    may_be_labels: bool = False
+    """It has so few values that they may be labels, stored as numbers whose order means nothing."""
+
+
+def from_columns(y: NDArray[Any], groups: Index, *, discrete: bool) -> list[Target]:
+    """A target for each column of y. Columns of labels that exclude each other become one.
+
+    Those are what a one-hot row is made of. Predicted one at a time, each given the earlier ones,
+    they would let a better model of that exclusion pass for information in x.
+    """
+    columns = y.reshape(len(y), -1).T
+    if not discrete:
+        return [from_ranks(column) for column in columns]
+    if len(columns) == 1:
+        return [from_labels(columns[0], groups)]
+    numbered = [np.unique(column, return_inverse=True)[1] for column in columns]
+    first, *others = (each.max() - each for each in numbered)  # so one-hot rows keep their order
+    merged = [first]
+    for labels in others:
+        last = merged[-1]
+        pairs, joint = np.unique(last * len(y) + labels, return_inverse=True)
+        if len(pairs) < (last.max() + 1) + (labels.max() + 1):
+            merged[-1] = joint
+        else:
+            merged.append(labels)
+    return [from_labels(labels, groups) for labels in merged]
+
+
+def is_binary_code(y: NDArray[Any]) -> bool:
+    """Whether y has several columns of two values each, as one-hot labels have in any type."""
+    columns = y.reshape(len(y), -1).T
+    return len(columns) > 1 and all(len(np.unique(column)) <= 2 for column in columns)
 
 
 def from_labels(column: NDArray[Any], groups: Index) -> Target:
@@ -55,7 +87,7 @@ def from_ranks(column: NDArray[Any]) -> Target:
     choices = _choices(quantiles if few else np.floor(quantiles * BINS))
     values = torch.from_numpy(special.ndtri(quantiles)).float()
     scores = choices.answers.bincount(values) / choices.answers.bincount()
-    return Target(choices, values[:, None], scores)
+    return Target(choices, values[:, None], scores, may_be_labels=few and len(scores) > 2)
 
 
 def _choices(values: NDArray[Any]) -> Choices:

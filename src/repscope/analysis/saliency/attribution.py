@@ -11,12 +11,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from repscope.analysis.arrays import as_array
+from repscope.analysis.arrays import as_array, distinct_rows
 from repscope.analysis.models import Model, evaluating
 from repscope.analysis.saliency.sheet import save_sheet
 from repscope.errors import UserError
 from repscope.progress import progress
+from repscope.seeding import seeded_torch
 
+PATHS = 4
+"""How many other frames serve as each image's baselines."""
 _PIXELS_A_CHUNK = {"cpu": 2**18, "cuda": 2**23}
 
 
@@ -29,7 +32,7 @@ class Saliency:
     attributions: NDArray[np.float32]
     """[batch, features, channels, height, width], with their signs."""
     changes: NDArray[np.float64]
-    """[batch, features]: each feature's value less its value at the baseline."""
+    """[batch, features]: each feature's value less its mean value at the baselines."""
 
     @property
     def totals(self) -> NDArray[np.float64]:
@@ -76,52 +79,81 @@ class Saliency:
             return self.save(Path(folder, "saliency.png")).read_bytes()
 
 
-def saliency(encoder: Model, observations: Any, *, baseline: Any = 0, steps: int = 50) -> Saliency:
+def saliency(
+    encoder: Model, observations: Any, *, baseline: Any = None, steps: int = 50
+) -> Saliency:
     """Integrated gradients of each of an encoder's features, with Captum.
 
     Args:
         encoder: Any module or function, in PyTorch, from a float tensor
             [batch, channels, height, width], on the scale 0 to 255, to latents.
-        observations: Images of that form. A few are enough.
-        baseline: Where the path to each image starts: a number, or an image. 0 is black.
-        steps: Points along the path, at which the gradient is taken.
+        observations: Images of that form, from one environment. A few are enough.
+        baseline: Where the path to each image starts. By default, the attributions are the mean
+            over paths from the other observations; a lone one has shifted copies of itself. Or
+            give a number or an image, such as 0 for black, on which nothing black can matter.
+        steps: Points at which the gradient is taken, over all of an image's paths.
     """
-    from captum.attr import IntegratedGradients
-
-    if not isinstance(steps, Integral) or steps < 2:
-        raise UserError(f"steps must be a whole number of at least 2, not {steps}.")
     images = as_array(observations, "observations")
     if images.ndim != 4 or not images.size:
         raise UserError(
             f"observations must be [batch, channels, height, width], not shape {images.shape}."
         )
+    if baseline is None:
+        return attribute(encoder, images, _other_frames(images), steps)
     try:
         starts = np.broadcast_to(as_array(np.asarray(baseline)[None], "baseline")[0], images.shape)
     except ValueError as error:
         raise UserError(f"baseline must be a number or an image: {error}") from error
+    return attribute(encoder, images, starts[None], steps)
 
+
+def attribute(
+    encoder: Model, images: NDArray[Any], baselines: NDArray[Any], steps: int
+) -> Saliency:
+    """`saliency`, as the mean over paths from `baselines`, which is [paths, *images.shape]."""
+    from captum.attr import IntegratedGradients
+
+    if not isinstance(steps, Integral) or steps < 2:
+        raise UserError(f"steps must be a whole number of at least 2, not {steps}.")
+    paths, points = len(baselines), max(2, steps // len(baselines))
     with evaluating(encoder, "the encoder") as (call, like), torch.enable_grad():
-        inputs, baselines = (torch.from_numpy(np.array(each)).to(like) for each in (images, starts))
+        starts = torch.from_numpy(np.array(baselines)).to(like).flatten(0, 1)
+        ends = torch.from_numpy(np.array(images)).to(like).repeat(paths, 1, 1, 1)
 
         def features(batch: Tensor) -> Tensor:
-            latents: Tensor = call(batch).reshape(len(batch), -1)
+            with seeded_torch(0):  # so that an encoder which samples is one function
+                latents: Tensor = call(batch).reshape(len(batch), -1)
             return latents
 
-        _check_differentiable(call, inputs)
+        def mean_over_paths(values: Tensor, name: str) -> NDArray[Any]:
+            return as_array(values.unflatten(0, (paths, -1)).mean(dim=0), name)
+
+        _check_differentiable(call, ends)
         with torch.no_grad():
-            changes = as_array(features(inputs) - features(baselines), "the encoder's output")
+            changes = mean_over_paths(features(ends) - features(starts), "the encoder's output")
         pixels = _PIXELS_A_CHUNK.get(like.device.type, _PIXELS_A_CHUNK["cpu"])
-        chunk = max(len(inputs), pixels // (inputs.shape[2] * inputs.shape[3]))
+        chunk = max(len(ends), pixels // (ends.shape[2] * ends.shape[3]))
         method = IntegratedGradients(features)
         attributions = np.empty((*changes.shape, *images.shape[1:]), np.float32)
         with progress("attributing", changes.shape[1], "features") as task:
             for feature in range(changes.shape[1]):
                 found = method.attribute(
-                    inputs, baselines, target=feature, n_steps=steps, internal_batch_size=chunk
+                    ends, starts, target=feature, n_steps=points, internal_batch_size=chunk
                 )
-                attributions[:, feature] = as_array(found, "the encoder's gradient")
+                attributions[:, feature] = mean_over_paths(found, "the encoder's gradient")
                 task.advance()
     return Saliency(observations=images, attributions=attributions, changes=changes.astype(float))
+
+
+def _other_frames(images: NDArray[Any]) -> NDArray[Any]:
+    """For each image, some of the others. If all are alike, copies of it that are rolled about."""
+    first, index = distinct_rows(images)
+    if len(first) > 1:
+        offsets = np.arange(1, min(len(first), PATHS + 1))[:, None]
+        return np.asarray(images[first][(index + offsets) % len(first)])
+    shares = np.arange(1, PATHS + 1) / (PATHS + 1)
+    shifts = np.outer(shares, images.shape[2:]).round().astype(int)
+    return np.stack([np.roll(images, shift, axis=(2, 3)) for shift in shifts])
 
 
 def gradient_share(encoder: Model, images: NDArray[Any], masks: NDArray[np.bool_]) -> float | None:

@@ -39,6 +39,10 @@ class MiniGridSettings(ReplayedSettings):
     time_limit: Count = 10_000
     """An episode is truncated by this many steps, if the task's own limit has not come."""
 
+    @property
+    def test_split(self) -> str:
+        return "other seeds, whose layouts may repeat those of training"
+
     def has_continuous_actions(self) -> bool:
         return False
 

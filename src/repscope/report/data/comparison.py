@@ -1,5 +1,6 @@
 """The runs of a report, as samples of seeds × tasks, and their contrasts with the baseline."""
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -14,14 +15,14 @@ from repscope.dotted import Keys
 from repscope.envs.contract import SPLITS
 from repscope.networks.pretrained import short_name
 from repscope.report.data.contrasts import Contrast, contrasts
-from repscope.report.data.results import quantities
+from repscope.report.data.results import collapsed_encoders, quantities
 from repscope.settings import listed
 from repscope.store.manifest import Manifest, RunName
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus
 
 ROLES = ("actor", "critic")
-PROBE = "_probe"
+PROBE, NEIGHBOURS = "_probe", "_neighbours"
 _CURVE_POINTS = 150
 _ARCHITECTURE = tuple(
     f"agent.{name}"
@@ -102,13 +103,30 @@ class Comparison:
         same = "swept values" if self.baseline in self.manifest.sweeps else "correlation"
         return f"the baseline at the same {same}" if several else self.baseline
 
+    @property
+    def pools_tasks(self) -> bool:
+        """Whether scores may be averaged over the tasks. Raw returns have no common scale."""
+        return self.normalisation != "raw" or len(self.tasks) < 2
+
+    @property
+    def score_tasks(self) -> Sequence[str | None]:
+        """Where scores are compared: over all tasks at once, as None; or else on each."""
+        return [None] if self.pools_tasks else self.tasks
+
+    @property
+    def test_split(self) -> str:
+        """What the test split has that training has not, in the suite's own words."""
+        names = {run.config.env.test_split for run in self.scored.values() if run.config}
+        return names.pop() if len(names) == 1 else "the test split"
+
     @cached_property
-    def lead(self) -> str:
-        """What follows a metric's name in the quantity that findings rest on: the probe's, unless
-        some run was measured without probes.
-        """
-        measured = [run.information for run in self.scored.values() if run.information]
-        return PROBE if measured and all("geometry" in each for each in measured) else ""
+    def collapsed(self) -> dict[str, str]:
+        """For each method of which some run's encoder has collapsed: of how many, as "2 of 5"."""
+        runs = Counter(name.method for name in self.scored)
+        fallen = Counter(
+            name.method for name, run in self.scored.items() if collapsed_encoders(run)
+        )
+        return {method: f"{count} of {runs[method]}" for method, count in fallen.items()}
 
     def encoders(self, method: str) -> Sequence[str]:
         """The names of a method's own encoders."""
@@ -140,9 +158,11 @@ class Comparison:
             np.array([[self._numbers[n][quantity] for n in row] for row in grid]) if grid else None
         )
 
-    def seeds(self, method: str, quantity: str = "test_return") -> list[int]:
-        """Those that have a quantity on every task."""
-        return [row[0].seed for row in self._grid(method, None, quantity)]
+    def seeds(
+        self, method: str, quantity: str = "test_return", task: str | None = None
+    ) -> list[int]:
+        """Those that have a quantity on one task, or on every task."""
+        return [row[0].seed for row in self._grid(method, task, quantity)]
 
     def flagged(self, method: str, quantity: str, flag: str) -> bool:
         """Whether an estimate has a flag in most runs."""
@@ -151,6 +171,8 @@ class Comparison:
 
     def scores(self, method: str, split: str) -> Sample | None:
         """Returns, on the one scale that `normalisation` names. `split` may also be "gap"."""
+        if not self.pools_tasks:
+            return None
         sample = self.sample(method, f"{split}_{self._unit}")
         return None if sample is None else sample / self._divisors(split)
 
@@ -169,6 +191,8 @@ class Comparison:
 
     def learning_curve(self, method: str) -> Curve | None:
         """Training returns on that same scale."""
+        if not self.pools_tasks:
+            return None
         curve = self.curve(method, "score" if self.normalisation == "range" else "mean_return")
         return curve and Curve(curve.steps, curve.values / self._divisors("train"))
 
@@ -187,12 +211,15 @@ class Comparison:
         values = [[[log[steps[i]] for log in row] for row in logs] for i in kept]
         return Curve(np.array(steps)[kept], np.array(values))
 
-    def score_contrasts(self, split: str) -> dict[str, Contrast]:
-        """Each method's scores against its baseline's."""
+    def score_contrasts(self, split: str, task: str | None = None) -> dict[str, Contrast]:
+        """Each method's scores against its baseline's, for one of `score_tasks`."""
+        if task not in self.score_tasks:
+            return {}
         quantity, pairs = f"{split}_{self._unit}", self.baselines.items()
         return self._contrasts(
             {method: ((method, quantity), (base, quantity)) for method, base in pairs},
-            self._divisors(split),
+            1.0 if task else self._divisors(split),
+            task,
         )
 
     def metric_contrasts(self, role: str, metric: str) -> dict[str, Contrast]:
@@ -278,14 +305,17 @@ class Comparison:
         }
 
     def _contrasts(
-        self, pairs: dict[str, tuple[_Side, _Side]], divisors: Sample | float = 1.0
+        self,
+        pairs: dict[str, tuple[_Side, _Side]],
+        divisors: Sample | float = 1.0,
+        task: str | None = None,
     ) -> dict[str, Contrast]:
         """By the study's test. A paired one takes only the seeds that both sides have."""
         paired, samples = self.manifest.test == "paired", []
         for method, sides in pairs.items():
-            first, second = (set(self.seeds(*side)) for side in sides)
+            first, second = (set(self.seeds(*side, task)) for side in sides)
             seeds = first & second if paired else first | second
-            one, other = (self.sample(*side, seeds=seeds) for side in sides)
+            one, other = (self.sample(*side, task, seeds) for side in sides)
             if seeds and one is not None and other is not None:
                 samples.append((method, one / divisors, other / divisors))
         return contrasts(samples, paired=paired)

@@ -10,9 +10,9 @@ from repscope.report.data.comparison import Comparison
 from repscope.report.data.labels import as_text, check_labels, marked
 from repscope.report.data.pooling import pool
 from repscope.store.comparisons import read_comparison
-from repscope.store.manifest import Manifest, read_manifest
+from repscope.store.manifest import Manifest
 from repscope.store.results import ComparisonResult
-from repscope.store.status import RunStatus, find_runs
+from repscope.store.status import RunStatus, find_runs, readable_manifest
 
 _NORMALISATIONS = ("range", "baseline")
 _TESTS = ("welch", "paired")
@@ -87,10 +87,10 @@ def compare(
 def _read(paths: list[Path]) -> tuple[Manifest, list[RunStatus]]:
     runs, removed = [], []
     for path in paths:
-        found, gone = find_runs(path), (read_manifest(path) or Manifest("")).removed
+        found, gone = find_runs(path), (readable_manifest(path) or Manifest("")).removed
         runs += [run for run in found if run.name.method not in gone]
         removed += [run.name.method for run in found if run.name.method in gone]
-    study = next(filter(None, map(read_manifest, paths)), Manifest(paths[0].resolve().name))
+    study = next(filter(None, map(readable_manifest, paths)), Manifest(paths[0].resolve().name))
     return replace(study, removed=list(dict.fromkeys(removed))), runs
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 from repscope.analysis.results import Measurement
 from repscope.evaluation.measurement import generalisation
 from repscope.files import Json
+from repscope.runs.health import CollapseWatch
+from repscope.store.log import read_metrics
 from repscope.store.results import means
 from repscope.store.status import RunStatus, find_runs
 
@@ -19,9 +21,10 @@ _COLUMNS = ["method", "task", "seed", "state", "step", "scale", "modified", "err
 def load_runs(path: str | Path) -> pd.DataFrame:
     """A table of the runs under a folder, one row a run, whether finished or not.
 
-    Its columns are `method`, `task`, `seed`, `state`, `step`, `scale`, `modified`, `error` and
-    `path`; then `SPLIT_return`, `SPLIT_score`, `gap` and `empirical_bound`. In nats, it has
-    `ENCODER_METRIC_probe`, such as `actor_inverse_probe`; `ENCODER_METRIC`, from neighbours; and
+    Its columns are `method`, `task`, `seed`, `state`, `step`, `scale`, `modified`, `error`, `path`
+    and `collapsed`, which names any encoder that has; then `SPLIT_return`, `SPLIT_score`, `gap` and
+    `empirical_bound`. In nats, it has `ENCODER_METRIC`, such as `actor_inverse`, from the probe;
+    each estimator by its name, as `ENCODER_METRIC_probe` and `ENCODER_METRIC_neighbours`; and
     `ENCODER_target_NAME`. Then come `ENCODER_effective_rank` and `ENCODER_dormant_share`. Scenarios
     add `reversed_return`, `A_blue_return`, `critic_factor_colour` and the like. After a shift these
     are zero-shot, and `final_test_return` is at the end. An erasure adds
@@ -40,7 +43,7 @@ def load_runs(path: str | Path) -> pd.DataFrame:
         about = (*run.name, run.state, run.step, run.scale, modified, run.error)
         described = dict(zip(_COLUMNS, (*about, str(run.folder.path)), strict=True))
         results = {k: v for k, v in quantities(run).items() if "/" not in k}
-        rows.append(described | results)
+        rows.append(described | {"collapsed": ", ".join(collapsed_encoders(run))} | results)
     settings = pd.DataFrame(
         [[own.get(key) for key in differing] for own in keys], columns=differing
     )
@@ -64,12 +67,22 @@ def load_curves(path: str | Path) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*_COLUMNS[:3], "step", "metric", "value"])
 
 
+def collapsed_encoders(run: RunStatus) -> list[str]:
+    """Those of a run's encoders that had collapsed by the step of its results, going by its log."""
+    if not run.config:
+        return []
+    last = run.config.result_step
+    history = [row for row in read_metrics(run.folder.metrics_file) if row["step"] <= last]
+    return CollapseWatch(run.config.agent.encoder_names, history, advice="").collapsed
+
+
 def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str, float]:
     """Every number that a run has. Each estimate's other fields follow its name and a slash."""
     found: Json = means(run.evaluation)
     found |= {f"final_{name}": value for name, value in means(run.after_shift).items()}
     if run.saliency:
         found["body_share"] = run.saliency["body_share"]
+        found["on_body_by_chance"] = run.saliency.get("on_body_by_chance")
         found["untrained_gradient_on_body"] = run.saliency.get("untrained_gradient_on_body")
         for encoder, saliency in run.saliency["encoders"].items():
             found[f"{encoder}_gradient_on_body"] = saliency.get("gradient_on_body")
@@ -98,11 +111,15 @@ def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str
         found["rows/drawn"] = information["rows"]
         optimal = {f"optimal_{name}": each for name, each in information.get("optimal", {}).items()}
         for encoder, entries in (information["encoders"] | optimal).items():
-            derived = information["derived"].get(encoder, {})
+            for metric, entry in entries.items():
+                found |= _named(f"{encoder}_{metric}", entry)
+        for encoder, derived in information["derived"].items():
+            neighbours = derived["neighbours"]
             found[f"{encoder}_markov"] = derived.get("markov")
-            for metric, entry in {**entries, **derived}.items():
-                if isinstance(entry, dict):
-                    found |= _named(f"{encoder}_{metric}", entry)
+            found[f"{encoder}_markov_neighbours"] = neighbours.get("markov")
+            for metric, estimate in neighbours.items():
+                if isinstance(estimate, dict):
+                    found |= _named(f"{encoder}_{metric}_neighbours", estimate)
     for name, erasure in run.interventions["erased"].items() if run.interventions else ():
         assert run.interventions
         for split, returns in erasure["splits"].items():
@@ -118,10 +135,14 @@ def quantities(run: RunStatus, same_data: Measurement | None = None) -> dict[str
         for name, entries in same_data["encoders"].items():
             method, _, encoder = name.rpartition("/")
             for metric, own in entries.items() if method == run.name.method else ():
-                found |= _named(f"{encoder}_{metric}_same_data", own.get("probe") or {})
+                found |= _named(f"{encoder}_{metric}_same_data", own["probe"] or {})
     return {name: float(value) for name, value in found.items() if isinstance(value, int | float)}
 
 
 def _named(name: str, entry: Mapping[str, Any]) -> Json:
-    probe = _named(f"{name}_probe", entry["probe"]) if entry.get("probe") else {}
-    return {name: entry.get("nats")} | {f"{name}/{k}": v for k, v in entry.items()} | probe
+    """An entry's nats under `name`, and those of each of its estimators under a suffix."""
+    found = {name: entry.get("nats")} | {f"{name}/{key}": value for key, value in entry.items()}
+    for estimator in ("probe", "neighbours"):
+        if entry.get(estimator):
+            found |= _named(f"{name}_{estimator}", entry[estimator])
+    return found

@@ -15,7 +15,7 @@ from repscope.config.presets import find_preset
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.errors import UserError
 from repscope.files import atomic, check_is_folder, write_text
-from repscope.report.data.comparison import PROBE, Comparison
+from repscope.report.data.comparison import NEIGHBOURS, Comparison
 from repscope.report.data.labels import as_text, has_math, rendered
 from repscope.report.data.reading import compare
 from repscope.report.render.exports import rows_to_csv, to_csv
@@ -40,13 +40,13 @@ _TABLES: tuple[Callable[[Comparison], Table], ...] = (
     tables.returns_table,
     diagnostics.worst_levels_table,
     tables.changes_table,
-    partial(tables.changes_table, kind=PROBE),
+    partial(tables.changes_table, kind=NEIGHBOURS),
     probe_tables.probes_table,
     probe_tables.same_data_table,
     probe_tables.targets_table,
     probe_tables.geometry_table,
     probe_tables.erasures_table,
-    tables.information_table,
+    tables.neighbours_table,
     tables.compression_table,
     tables.derived_table,
     tables.tasks_table,
@@ -118,7 +118,8 @@ def write_page(
     check_is_folder(files)
 
     published = published_tables(comparison)
-    made = {table.name: table for table in (*(make(comparison) for make in _TABLES), *published)}
+    every = [*(make(comparison) for make in _TABLES), *published]
+    made = {table.name: tables.with_collapses_marked(table, comparison) for table in every}
     drawings = (_FIGURES if comparison.scored else {}) | diagnostics.diagnostic_figures(comparison)
     images = draw_all(comparison, drawings, width)
     html = _template().render(

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 
 from repscope.config.code import references
 from repscope.report.data.comparison import Comparison
-from repscope.report.sections.glossary import joined
+from repscope.report.sections.glossary import describe_collapses, joined
 from repscope.store.manifest import RunName
+from repscope.store.saved_results import why_outdated
 
 
 def caveats(comparison: Comparison, stale: Mapping[RunName, str] | None = None) -> list[str]:
@@ -46,8 +47,13 @@ def caveats(comparison: Comparison, stale: Mapping[RunName, str] | None = None) 
         notes.append(f"The baseline, {comparison.baseline}, has no result to compare with.")
     if comparison.methods and comparison.manifest.normalise not in (None, comparison.normalisation):
         notes.append(f"These returns cannot be normalised by {comparison.manifest.normalise}.")
-    if comparison.normalisation == "raw" and len(comparison.tasks) > 1:
-        notes.append("Raw returns are averaged across tasks, so large-reward tasks weigh the most.")
+    if comparison.collapsed:
+        notes.append(describe_collapses(comparison))
+    notes += dict.fromkeys(
+        f"Some runs were trained in part before a correction: {text}"
+        for run in comparison.scored.values()
+        for text in (run.record.corrections if run.record else ())
+    )
     keys = [comparison.keys(method) for method in comparison.methods]
     conditions = (key for own in keys for key in own if key == "steps" or key.startswith("env."))
     if uneven := [
@@ -62,11 +68,11 @@ def caveats(comparison: Comparison, stale: Mapping[RunName, str] | None = None) 
     ):
         notes.append(f"No auxiliary phase, and so no objective, was reached in {joined(short)}.")
     measured = [run.information for run in comparison.runs if run.information]
-    if measured and not comparison.lead:
-        notes.append(
-            "Some runs were measured without probes, so these findings rest on neighbours alone. "
-            "Run the study again, or `repscope measure` on each, to add them."
-        )
+    notes += dict.fromkeys(
+        f"A measurement is outdated, as {why}. `repscope measure` on this folder renews it."
+        for each in measured
+        if (why := why_outdated(each, each["step"], each["settings"]))
+    )
     notes += dict.fromkeys(n for each in measured for n in each["notes"] if "was not probed" in n)
     if any("probe of level reads low" in note for each in measured for note in each["notes"]):
         notes.append("Some levels have only one episode among the rows, so their probe reads low.")

@@ -1,7 +1,7 @@
 """The report's tables of the correlation shift, of factors and of saliency."""
 
 from repscope.envs.scenarios import SCENARIOS
-from repscope.report.data.comparison import PROBE, Comparison
+from repscope.report.data.comparison import NEIGHBOURS, PROBE, Comparison
 from repscope.report.sections.cells import Cell, Table, mean_and_error
 from repscope.report.sections.tables import ERRORS, series
 
@@ -51,7 +51,7 @@ def factors_table(comparison: Comparison) -> Table:
         [Cell(factor), Cell(comparison.label(method, encoder)), Cell(encoder)]
         + [
             mean_and_error(comparison.sample(method, f"{encoder}_factor_{factor}{part}"))
-            for part in (PROBE, "", "/best", "/gathered")
+            for part in (PROBE, NEIGHBOURS, "/best", "/gathered")
         ]
         for factor in factors(comparison)
         for method, encoder in series(comparison, ("untrained",))
@@ -62,7 +62,7 @@ def factors_table(comparison: Comparison) -> Table:
         "single features' information that the best three hold: disentangling should raise it, and "
         "need not lower the whole. It is n/a where the latent shows no information."
     )
-    header = ["factor", "method", "encoder", "probe", "whole latent", "best feature", "gathered"]
+    header = ["factor", "method", "encoder", "probe", "neighbours", "best feature", "gathered"]
     return Table("factors", "Information about the environment's factors", header, rows, note)
 
 
@@ -91,7 +91,7 @@ def saliency_table(comparison: Comparison) -> Table:
         + [
             mean_and_error(comparison.sample(method, name), 3)
             for name in (
-                *(f"{encoder}_on_body", "body_share", f"{encoder}_saliency/error"),
+                *(f"{encoder}_on_body", "on_body_by_chance", f"{encoder}_saliency/error"),
                 *(f"{each}_gradient_on_body" for each in (encoder, "untrained")),
             )
         ]
@@ -101,14 +101,14 @@ def saliency_table(comparison: Comparison) -> Table:
     ]
     note = (
         f"Integrated gradients of each feature. {ERRORS} The completeness error is the share by "
-        "which the attributions fail to add up to the features' change from the baseline. The "
-        "share on the body hangs on that baseline's grey; the share by gradient needs no baseline."
+        "which the attributions fail to add up to the features' change from the baseline. "
+        "Chance is an encoder that weighs all pixels alike. The share by gradient has no baseline."
     )
     header = [
         "method",
         "encoder",
         "share on the body",
-        "the body's share of pixels",
+        "the same, by chance",
         "completeness error",
         "share by gradient",
         "the same, untrained",

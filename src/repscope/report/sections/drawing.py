@@ -16,6 +16,7 @@ from repscope.analysis.statistics import Sample, interval, mean
 from repscope.report.data.comparison import Comparison, Curve
 from repscope.report.data.labels import as_seen, has_math
 from repscope.report.sections.colours import Style
+from repscope.report.sections.glossary import describe_collapses
 
 SEED_STYLE: Style = {"color": "black", "marker": "o", "markersize": 1.8, "linestyle": ""}
 STEPS = "environment steps"
@@ -124,7 +125,8 @@ class Chart(Figure):
         """With its caption, and its key above it; or None if nothing was drawn."""
         if not self.rows:
             return None
-        self.caption = " ".join(filter(None, [*caption, self._intervals]))
+        collapses = describe_collapses(self._comparison)
+        self.caption = " ".join(filter(None, [*caption, self._intervals, collapses]))
         if self.key:
             names = sorted(self.key, key=lambda name: name not in self._comparison.methods)
             room = int(self.get_figwidth() / _CHARACTER)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from repscope.analysis.metrics import METRICS
 from repscope.analysis.statistics import mean
-from repscope.report.data.comparison import PROBE, Comparison
+from repscope.report.data.comparison import NEIGHBOURS, PROBE, Comparison
 from repscope.report.data.contrasts import Contrast
 from repscope.report.sections.cells import (
     MISSING,
@@ -26,9 +26,7 @@ def findings(comparison: Comparison) -> list[str]:
         return ["No run has finished yet, so there is no result."]
     returns, roles = list(_returns(comparison)), list(_roles(comparison))
     roles_differ = any(
-        c.significant
-        for m in METRICS
-        for c in comparison.role_contrasts(m + comparison.lead).values()
+        c.significant for m in METRICS for c in comparison.role_contrasts(m + PROBE).values()
     )
     asked = comparison.manifest.headline == "encoders" or (
         roles_differ and not comparison.baselines
@@ -38,13 +36,19 @@ def findings(comparison: Comparison) -> list[str]:
 
 
 def _returns(comparison: Comparison) -> Iterator[str]:
+    where = "Zero-shot on the test split" if comparison.shifted else f"On {comparison.test_split}"
+    if not comparison.pools_tasks:
+        yield "The tasks' returns have no common scale, so each task is compared by itself."
+        for task in comparison.tasks:
+            if verdict := _verdict(comparison, comparison.score_contrasts("test", task)):
+                yield f"{task}: {where}, {verdict}."
+        return
     scores = {m: s for m in comparison.methods if (s := comparison.scores(m, "test")) is not None}
     name, baseline = SCORE_NAMES[comparison.normalisation], comparison.baseline
     if not scores:
         yield "No seed has finished on every task, so there are only results by task."
         return
     contrasts = comparison.score_contrasts("test")
-    where = "Zero-shot on the test split" if comparison.shifted else "On unseen levels"
     gaps = comparison.score_contrasts("gap")
     if verdict := _verdict(comparison, contrasts):
         yield f"{where}, {verdict}. {_gap_verdict(gaps)}".strip()
@@ -99,7 +103,7 @@ def _sized(contrast: Contrast, tests: int) -> str:
 
 def _roles(comparison: Comparison) -> Iterator[str]:
     """How actor and critic differ, with the methods that differ alike in one sentence."""
-    contrasts = {metric: comparison.role_contrasts(metric + comparison.lead) for metric in METRICS}
+    contrasts = {metric: comparison.role_contrasts(metric + PROBE) for metric in METRICS}
     alike: dict[str, list[str]] = {}
     for method in comparison.methods:
         own = {metric: each[method] for metric, each in contrasts.items() if method in each}
@@ -153,9 +157,7 @@ def _changes(comparison: Comparison) -> Iterator[str]:
     for method, role, label in compared_roles(comparison):
         parts = []
         for metric in METRICS:
-            contrast = comparison.metric_contrasts(role, quantity := metric + comparison.lead).get(
-                method
-            )
+            contrast = comparison.metric_contrasts(role, quantity := metric + PROBE).get(method)
             tested |= contrast is not None and contrast.p is not None
             if contrast and contrast.significant:
                 change = change_cell(comparison, contrast, method, role, quantity).text.split()[0]
@@ -180,9 +182,9 @@ def _changes(comparison: Comparison) -> Iterator[str]:
 def _disagreements(comparison: Comparison) -> Iterator[str]:
     """The contrasts on which the probes and the paper's estimate give different verdicts."""
     found: dict[str, dict[tuple[int, int], list[str]]] = {}
-    for metric in METRICS if comparison.lead else ():
+    for metric in METRICS:
         pairs: dict[str, list[Contrast | None]] = {}
-        for quantity in (metric + PROBE, metric):
+        for quantity in (metric + PROBE, metric + NEIGHBOURS):
             for method in comparison.methods:
                 own = comparison.role_contrasts(quantity).get(method)
                 pairs.setdefault(f"the actor of {method} against its critic", []).append(own)

@@ -58,7 +58,7 @@ FLAGS = {
         "!",
         "heavy tails: outliers set a variable's scale, which can hide information",
     ),
-    "repeated_rows": ("r", "repeated rows: copies pass for information, unless they share a group"),
+    "repeated_rows": ("r", "repeated rows: each set of copies counts as one row"),
     "serial_rows": (
         "t",
         "serial rows: following on in time passes for information, without groups",
@@ -75,6 +75,12 @@ def describe_test(comparison: Comparison) -> str:
     return f"{test} at p < {SIGNIFICANCE}" + f", after Holm's correction for {tests} methods" * (
         tests > 1
     )
+
+
+def describe_collapses(comparison: Comparison) -> str:
+    """Which methods' means take in a run whose encoder has collapsed. Empty if none does."""
+    listed = joined(f"{count} of {method}" for method, count in comparison.collapsed.items())
+    return f"The means include runs whose encoder has collapsed: {listed}." if listed else ""
 
 
 def joined(items: Iterable[str]) -> str:

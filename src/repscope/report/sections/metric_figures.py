@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from repscope.analysis.metrics import METRICS, QUANTITIES
 from repscope.analysis.statistics import mean
-from repscope.report.data.comparison import PROBE, ROLES, Comparison
+from repscope.report.data.comparison import NEIGHBOURS, PROBE, ROLES, Comparison
 from repscope.report.sections.colours import GREY, Style, bar_style, encoder_style, method_styles
 from repscope.report.sections.drawing import STEPS, Chart, Drawing
 from repscope.report.sections.tables import series
@@ -27,14 +27,15 @@ _MOST_IN_A_PANEL = 4
 
 
 def _probes(comparison: Comparison) -> Chart | None:
-    if not (comparison.lead and (pairs := list(series(comparison, ("untrained", "observation"))))):
+    if not (pairs := list(series(comparison, ("untrained", "observation")))):
         return None
     chart = Chart(comparison)
     for axes, metric in zip(_bars(chart, comparison, pairs, PROBE), METRICS, strict=True):
         for row, (method, encoder) in enumerate(pairs):
-            if (paper := comparison.sample(method, f"{encoder}_{metric}")) is not None:
+            quantity = metric + NEIGHBOURS
+            if (paper := comparison.sample(method, f"{encoder}_{quantity}")) is not None:
                 axes.plot(mean(paper), row, **_PAPER, zorder=1.9)
-                chart.estimate(paper, row=_label(comparison, method, encoder), quantity=metric)
+                chart.estimate(paper, row=_label(comparison, method, encoder), quantity=quantity)
     chart.key["by neighbours"] = _PAPER
     return chart.finish(
         "What each encoder holds. Bars are by probes, which are scored on episodes that they never "
@@ -44,10 +45,10 @@ def _probes(comparison: Comparison) -> Chart | None:
     )
 
 
-def _information(comparison: Comparison) -> Chart | None:
+def _neighbours(comparison: Comparison) -> Chart | None:
     if not (pairs := list(series(comparison, ("untrained", "observation")))):
         return None
-    _bars(chart := Chart(comparison), comparison, pairs, "")
+    _bars(chart := Chart(comparison), comparison, pairs, NEIGHBOURS)
     return chart.finish(
         "What each encoder holds, by nearest neighbours.",
         _REFERENCES,
@@ -69,7 +70,7 @@ def _observation(comparison: Comparison) -> Chart | None:
     for axes, metric in zip(panels, METRICS, strict=True):
         axes.set(title=metric_title(metric).replace("Z", "O"), xlabel="nats")
     return chart.finish(
-        "What the raw image O holds on each method's own steps, by nearest neighbours. These "
+        "What the raw image O holds on each method's own steps, by probes. These "
         "differ only by where each policy goes."
     )
 
@@ -79,13 +80,13 @@ def _markov(comparison: Comparison) -> Chart | None:
         return None
     (axes,) = _encoder_bars(chart := Chart(comparison), comparison, pairs, ["markov"])
     axes.set(title=f"{QUANTITIES['inverse']} + {QUANTITIES['forward']}", xlabel="nats")
-    return chart.finish("The Markov score: inverse plus forward, by nearest neighbours.")
+    return chart.finish("The Markov score: inverse plus forward, by probes.")
 
 
 def _over_training(comparison: Comparison, *, snapshots: bool) -> Chart | None:
     """One row of panels; or, where that would be crowded, a row for each role."""
-    kind, pairs = comparison.lead * snapshots, list(series(comparison, ()))
-    logged = "snapshots/{}_{}" + kind if snapshots else "information/{}/{}"
+    pairs = list(series(comparison, ()))
+    logged = "snapshots/{}_{}" if snapshots else "information/{}/{}"
     if not any(comparison.curve(m, logged.format(encoder, "value")) for m, encoder in pairs):
         return None
     lines = {"nats": [(m, e, f"{m}: {e}", encoder_style(comparison, m, e)) for m, e in pairs]}
@@ -103,19 +104,19 @@ def _over_training(comparison: Comparison, *, snapshots: bool) -> Chart | None:
             curve = comparison.curve(method, logged.format(encoder, metric))
             chart.curve(axes, curve, style, line=name, encoder=encoder, metric=metric)
         for method in comparison.reference_methods("untrained") * snapshots:
-            if (found := comparison.sample(method, f"untrained_{metric}{kind}")) is not None:
+            if (found := comparison.sample(method, f"untrained_{metric}")) is not None:
                 chart.key["untrained"] = {"color": GREY, "linestyle": "-."}
                 axes.axhline(mean(found), **chart.key["untrained"])
                 chart.record({"line": "untrained", "metric": metric}, mean=mean(found))
-        _optimal_lines(chart, comparison, metric + kind, axes.axhline)
+        _optimal_lines(chart, comparison, metric, axes.axhline)
     chart.supxlabel(STEPS)
     if snapshots:
         return chart.finish(
-            f"What the encoders held over training, by {'probes' if kind else 'neighbours'}. All "
+            "What the encoders held over training, by probes. All "
             "of a run's weights are measured on the same observations, from its trained policy."
         )
     return chart.finish(
-        "What the encoders held over training, by nearest neighbours. Each point is measured on "
+        "What the encoders held over training, by probes. Each point is measured on "
         "steps played by the policy of that moment, so it reflects that policy too."
     )
 
@@ -171,9 +172,9 @@ def _optimal_in_words(chart: Chart) -> str:
 
 
 METRIC_FIGURES: dict[str, Drawing] = {
-    "probes": _probes,
+    "information": _probes,
     "snapshots": partial(_over_training, snapshots=True),
-    "information": _information,
+    "neighbours": _neighbours,
     "information-in-training": partial(_over_training, snapshots=False),
     "observation": _observation,
     "markov": _markov,

@@ -3,7 +3,7 @@
 from repscope.analysis.metrics import METRICS
 from repscope.analysis.statistics import mean
 from repscope.envs.contract import SPLITS
-from repscope.report.data.comparison import PROBE, Comparison
+from repscope.report.data.comparison import NEIGHBOURS, PROBE, Comparison
 from repscope.report.sections.cells import Cell, Table, count, mean_and_error
 from repscope.report.sections.tables import ERRORS, encoder_rows, series
 
@@ -13,18 +13,18 @@ def probes_table(comparison: Comparison) -> Table:
 
     def cell(method: str, encoder: str, metric: str) -> Cell:
         probe = mean_and_error(comparison.sample(method, f"{encoder}_{metric}{PROBE}"))
-        if (paper := comparison.sample(method, f"{encoder}_{metric}")) is None:
+        if (paper := comparison.sample(method, f"{encoder}_{metric}{NEIGHBOURS}")) is None:
             return probe
         numbers = (probe.numbers or {}) | {"neighbours": float(mean(paper))}
         return Cell(f"{probe.text} ({mean(paper):z.2f})", numbers)
 
-    rows = encoder_rows(comparison, METRICS, cell) if comparison.lead else []
+    rows = encoder_rows(comparison, METRICS, cell)
     note = (
         f"Each is a lower bound, from a model that is scored on episodes it never saw. {ERRORS} "
         "In parentheses is the mean of the paper's estimate, from nearest neighbours."
     )
     title = "Information in nats, by probes (and by neighbours)"
-    return Table("probes", title, ["method", "encoder", *METRICS], rows, note)
+    return Table("information", title, ["method", "encoder", *METRICS], rows, note)
 
 
 def same_data_table(comparison: Comparison) -> Table:
@@ -69,7 +69,7 @@ def geometry_table(comparison: Comparison) -> Table:
         return mean_and_error(comparison.sample(method, f"{encoder}_{name}"))
 
     columns = ("effective_rank", "dormant_share")
-    rows = encoder_rows(comparison, columns, cell, ("untrained",)) if comparison.lead else []
+    rows = encoder_rows(comparison, columns, cell, ("untrained",))
     note = (
         f"{ERRORS} The effective rank counts the directions in which the latent varies. A dormant "
         "unit is all but silent, at 2.5% of the mean activation or less."
@@ -86,16 +86,20 @@ def erasures_table(comparison: Comparison) -> Table:
         columns |= {f"{split}: intact": f"/intact/{split}", f"{split}: erased": f"_{split}_return"}
         columns[f"{split}: random"] = f"/random/{split}"
     rows = [
-        [Cell(name), Cell(method), count(len(ranks))]
-        + [mean_and_error(comparison.sample(method, f"erased_{name}{c}")) for c in columns.values()]
+        [Cell(name), Cell(task), Cell(method), count(len(ranks))]
+        + [
+            mean_and_error(comparison.sample(method, f"erased_{name}{column}", task))
+            for column in columns.values()
+        ]
         for name in dict.fromkeys(name for each in results for name in each["erased"])
+        for task in comparison.tasks
         for method in comparison.methods
-        if (ranks := comparison.sample(method, f"erased_{name}/rank")) is not None
+        if (ranks := comparison.sample(method, f"erased_{name}/rank", task)) is not None
     ]
     note = (
         f"Mean returns. {ERRORS} LEACE erases what is linear of the variable from the latent that "
         "the policy acts on, and a probe then reads the nats left. Random erases other subspaces "
         "of the same rank."
     )
-    header = ["variable", "method", "seeds", *columns]
+    header = ["variable", "task", "method", "seeds", *columns]
     return Table("erasures", "What the policy uses", header, rows, note)

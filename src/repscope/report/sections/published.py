@@ -42,6 +42,8 @@ class PaperTable(Settings):
     columns: list[Column]
     rows: dict[str, list[str]]
     """By method: each number as printed, or nothing where none is known."""
+    other_weights: dict[str, str] = {}  # noqa: RUF012
+    """By method: how the weights of its objectives differ in the authors' code."""
 
 
 def published_tables(comparison: Comparison) -> list[Table]:
@@ -52,7 +54,8 @@ def published_tables(comparison: Comparison) -> list[Table]:
     labels = comparison.manifest.labels
     for entry in entries:
         entry["against"] = [labels.get(method, method) for method in entry["against"]]
-        entry["rows"] = {labels.get(method, method): row for method, row in entry["rows"].items()}
+        for part in entry.keys() & {"rows", "other_weights"}:
+            entry[part] = {labels.get(method, method): own for method, own in entry[part].items()}
     return [_table(comparison, PaperTable(**entry)) for entry in entries]
 
 
@@ -71,7 +74,9 @@ def _table(comparison: Comparison, paper: PaperTable) -> Table:
             number = float(printed.split()[0].rstrip("%")) if printed else None
             measured = _measured(samples[method], tests.get(method), paper)
             value = (measured.numbers or {}).get("")
-            if comparable and number is not None and isinstance(value, float):
+            if printed and method in paper.other_weights:
+                printed += " ‡"
+            elif comparable and number is not None and isinstance(value, float):
                 printed += f" (ours {value - number:+.1f})"
             row += [measured, Cell(printed or MISSING, {"": number})]
 
@@ -88,6 +93,9 @@ def _table(comparison: Comparison, paper: PaperTable) -> Table:
         "p < 0.05, after Holm's correction across methods. "
     )
     note += f"† Not comparable: {'; '.join(limits)}." if limits else ""
+    weights = dict.fromkeys(paper.other_weights[m] for m in methods if m in paper.other_weights)
+    if weights:
+        note += f" ‡ The authors' code has other weights: {'; '.join(weights)}."
     return Table(paper.name, paper.title, header, rows if shown else [], " ".join(note.split()))
 
 
@@ -137,7 +145,7 @@ def _obstacles(comparison: Comparison, paper: PaperTable, methods: list[str]) ->
     runs = [run for name, run in comparison.scored.items() if name.method in methods]
     if scales := {str(run.scale) for run in runs} - {"paper"}:
         yield f"these runs are at {' and '.join(sorted(scales))} scale"
-    modified = {key for run in runs for key in run.modified}
+    modified = {key for run in runs for key in run.modified if not key.startswith("saliency.")}
     if changed := sorted(modified - set(paper.needs)):
         yield f"{', '.join(changed)} changed"
     if len(comparison.tasks) < paper.tasks:

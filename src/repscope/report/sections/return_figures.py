@@ -9,7 +9,9 @@ _PANELS = {"train": "training", "test": "test", "gap": "their gap"}
 
 
 def _returns(comparison: Comparison) -> Chart | None:
-    if len(methods := comparison.methods) < 2:  # the table says as much
+    if (
+        len(methods := comparison.methods) < 2 or not comparison.pools_tasks
+    ):  # the table says as much
         return None
     chart, score = Chart(comparison), SCORE_NAMES[comparison.normalisation]
     rows = [(method, bar_style(comparison, method)) for method in methods]
@@ -29,7 +31,7 @@ def _returns(comparison: Comparison) -> Chart | None:
 
 def _evaluation(comparison: Comparison) -> Chart | None:
     chart, score = Chart(comparison), SCORE_NAMES[comparison.normalisation]
-    tasks = [None] if _shift_together(comparison) else comparison.tasks
+    tasks = comparison.score_tasks if _shift_together(comparison) else comparison.tasks
     styles = method_styles(comparison)
     curves = {(m, task): comparison.evaluation_curves(m, task) for m in styles for task in tasks}
     if not any(curves.values()):

@@ -40,7 +40,7 @@ def _information(comparison: Comparison) -> Chart | None:
         return None
 
     def nats(role: str, metric: str, method: str) -> Sample | None:
-        quantity = f"{comparison.encoder(method, role)}_{metric}{comparison.lead}"
+        quantity = f"{comparison.encoder(method, role)}_{metric}"
         return comparison.sample(method, quantity)
 
     shared = all("shared" in comparison.encoders(method) for method in comparison.methods)
@@ -49,10 +49,7 @@ def _information(comparison: Comparison) -> Chart | None:
     for axes, (key, role, metric) in zip(chart.panels(len(cases), 1.8), cases, strict=True):
         _draw(chart, axes, key, keys[key], partial(nats, role, metric), encoder=role, metric=metric)
         axes.set(title=metric_title(metric), ylabel=f"{role}: nats" * (metric == METRICS[0]))
-    source = "probes" if comparison.lead else "neighbours"
-    return chart.finish(
-        f"What the encoders hold against the swept value, by {source}.", _marks(keys)
-    )
+    return chart.finish("What the encoders hold against the swept value, by probes.", _marks(keys))
 
 
 def _marks(keys: dict[str, dict[str, Line]]) -> str:

@@ -1,6 +1,8 @@
 """The report's tables."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import product
 
 from repscope.analysis.metrics import METRICS
 from repscope.analysis.statistics import (
@@ -9,7 +11,7 @@ from repscope.analysis.statistics import (
     probability_of_improvement,
 )
 from repscope.analysis.t_tests import POWER
-from repscope.report.data.comparison import ROLES, Comparison
+from repscope.report.data.comparison import NEIGHBOURS, PROBE, ROLES, Comparison
 from repscope.report.data.contrasts import Contrast
 from repscope.report.sections.cells import (
     MISSING,
@@ -32,8 +34,11 @@ ERRORS = "Mean ± standard error over seeds."
 def differences_table(comparison: Comparison) -> Table:
     """Each method against its baseline, in test score and in generalisation gap."""
     score, rows = SCORE_NAMES[comparison.normalisation], []
-    for split, quantity in (("test", f"test {score}"), ("gap", "gap")):
-        contrasts = comparison.score_contrasts(split)
+    for task, split in product(comparison.score_tasks, ("test", "gap")):
+        quantity = f"test {score}" if split == "test" else "gap"
+        if task:
+            quantity += f" on {task}"
+        contrasts = comparison.score_contrasts(split, task)
         rows += [
             [Cell(quantity), Cell(method)]
             + [mean_and_error(side, 3) for side in (each.sample, each.other)]
@@ -57,7 +62,7 @@ def returns_table(comparison: Comparison) -> Table:
     """Both splits, and each method against the baseline on the test split."""
     contrasts, score = comparison.score_contrasts("test"), SCORE_NAMES[comparison.normalisation]
     rows = []
-    for method in comparison.methods:
+    for method in comparison.methods if comparison.pools_tasks else ():
         train, test = (comparison.scores(method, split) for split in ("train", "test"))
         contrast = contrasts.get(method)
         other = contrast.other if contrast else None
@@ -73,7 +78,7 @@ def returns_table(comparison: Comparison) -> Table:
             ]
         )
     header = ["method", "seeds", f"train {score}", f"test {score}", "test IQM", "P(better)", "p"]
-    unseen = "The test split was never trained on."
+    unseen = f"The test split has {comparison.test_split}."
     if comparison.shifted:
         unseen = "These are zero-shot: taken at the shift, before any training on the test split."
     atari = any(run.config and run.config.preset == "atari" for run in comparison.runs)
@@ -91,8 +96,8 @@ def returns_table(comparison: Comparison) -> Table:
     return Table("returns", "Returns", header, rows, note, brief=4)
 
 
-def changes_table(comparison: Comparison, kind: str = "") -> Table:
-    """Each metric's change against the baseline, in percent: by neighbours, or by the `PROBE`."""
+def changes_table(comparison: Comparison, kind: str = PROBE) -> Table:
+    """Each metric's change against the baseline, in percent: by the `PROBE`, or `NEIGHBOURS`."""
     quantities = [metric + kind for metric in METRICS]
     contrasts = {(r, q): comparison.metric_contrasts(r, q) for r in ROLES for q in quantities}
     rows = [
@@ -110,7 +115,7 @@ def changes_table(comparison: Comparison, kind: str = "") -> Table:
         f"{comparison.against}, with its 95% bootstrap interval. Bold with * is significant by "
         f"{describe_test(comparison)}. It is n/a where the baseline shows no information."
     )
-    name, source = ("probe-changes", "probes") if kind else ("changes", "neighbours")
+    name, source = ("changes", "probes") if kind == PROBE else ("changes-neighbours", "neighbours")
     header = ["method", "encoder", *METRICS]
     return Table(name, f"Change in information, by {source}", header, rows, note)
 
@@ -142,14 +147,15 @@ def change_cell(
     return Cell(cell.text + star, (cell.numbers or {}) | {"p": contrast.p}, contrast.significant)
 
 
-def information_table(comparison: Comparison, *, brief: bool = False) -> Table:
-    """The four metrics in nats. Unless it is brief, each carries its flags."""
+def neighbours_table(comparison: Comparison) -> Table:
+    """The papers' estimate of the four metrics, each with its flags."""
     seen = set()
 
     def cell(method: str, encoder: str, metric: str) -> Cell:
-        plain = mean_and_error(comparison.sample(method, f"{encoder}_{metric}"))
-        flags = [f for f in FLAGS if comparison.flagged(method, f"{encoder}_{metric}", f)]
-        if brief or not flags:
+        quantity = f"{encoder}_{metric}{NEIGHBOURS}"
+        plain = mean_and_error(comparison.sample(method, quantity))
+        flags = [flag for flag in FLAGS if comparison.flagged(method, quantity, flag)]
+        if not flags:
             return plain
         seen.update(flags)
         marks = "".join(FLAGS[flag][0] for flag in flags)
@@ -159,7 +165,7 @@ def information_table(comparison: Comparison, *, brief: bool = False) -> Table:
     key = [f"[{mark}] {meaning}." for flag, (mark, meaning) in FLAGS.items() if flag in seen]
     note = " ".join([ERRORS, "A mark holds for most runs." if key else "", *key])
     return Table(
-        "information",
+        "neighbours",
         "Information in nats, by neighbours",
         ["method", "encoder", *METRICS],
         rows,
@@ -177,8 +183,8 @@ def compression_table(comparison: Comparison) -> Table:
         return mean_and_error(kept if whole else None)
 
     note = (
-        f"By neighbours: I(Z; ·) / I(O; ·), held between 0 and 1. {ERRORS} It is n/a where the "
-        "observation O shows no information in some run. The estimator sees less in raw pixels "
+        f"By probes: I(Z; ·) / I(O; ·), held between 0 and 1. {ERRORS} It is n/a where the "
+        "observation O shows no information in some run. A probe sees less in raw pixels "
         "than is there, so a compact latent can reach 1."
     )
     rows = encoder_rows(comparison, METRICS, cell, references=("untrained",))
@@ -189,8 +195,11 @@ def compression_table(comparison: Comparison) -> Table:
 
 def derived_table(comparison: Comparison) -> Table:
     """The Markov score, and the parts of two metrics that do not depend on the level."""
-    columns = {"markov": "Markov", "value_given_level": "value within a level"}
-    columns["forward_given_level"] = "forward within a level"
+    columns = {
+        "markov": "Markov",
+        f"value_given_level{NEIGHBOURS}": "value within a level",
+        f"forward_given_level{NEIGHBOURS}": "forward within a level",
+    }
     rows = encoder_rows(
         comparison,
         tuple(columns),
@@ -200,9 +209,9 @@ def derived_table(comparison: Comparison) -> Table:
         references=("untrained", "observation"),
     )
     note = (
-        f"By neighbours, in nats. {ERRORS} The Markov score is inverse + forward. The other two "
-        "are I(Z; V | L) and I(Z; Z′ | L), what remains once the level is known. They read low "
-        "when a level has few rows."
+        f"In nats. {ERRORS} The Markov score is inverse + forward, by probes. The other two are "
+        "I(Z; V | L) and I(Z; Z′ | L), what remains once the level is known. They are from "
+        "neighbours, and read low when a level has few rows."
     )
     return Table("derived", "Derived metrics", ["method", "encoder", *columns.values()], rows, note)
 
@@ -239,7 +248,7 @@ def task_information_table(comparison: Comparison) -> Table:
     header = ["task", "method", "encoder", *METRICS]
     return Table(
         "task-information",
-        "Information by task, from neighbours",
+        "Information by task, from probes",
         header,
         rows,
         f"In nats. {ERRORS}",
@@ -269,12 +278,31 @@ def settings_table(comparison: Comparison) -> Table:
     return Table("settings", "Configuration", ["method", "key", "value"], cells, keys=2)
 
 
+def with_collapses_marked(table: Table, comparison: Comparison) -> Table:
+    """With a column that counts collapsed runs, if a row pools any."""
+    if "method" not in table.header or "seed" in table.header or "key" in table.header:
+        return table
+    column = table.header.index("method")
+    counts = [comparison.collapsed.get(row[column].text, "") for row in table.rows]
+    if not any(counts):
+        return table
+    return replace(
+        table,
+        header=[*table.header, "collapsed runs"],
+        rows=[[*row, Cell(count)] for row, count in zip(table.rows, counts, strict=True)],
+    )
+
+
 def series(comparison: Comparison, references: tuple[str, ...]) -> Iterator[tuple[str, str]]:
     """Each method's own encoders, then the references, each from the first method that it fits."""
     pairs = [(m, encoder) for m in comparison.methods for encoder in comparison.encoders(m)]
     references += tuple(comparison.pretrained) * ("untrained" in references)
     pairs += [(m, each) for each in references for m in comparison.reference_methods(each)]
-    return (pair for pair in pairs if comparison.sample(pair[0], f"{pair[1]}_value") is not None)
+    return (
+        (method, encoder)
+        for method, encoder in pairs
+        if comparison.sample(method, f"{encoder}_value{NEIGHBOURS}") is not None
+    )
 
 
 def encoder_rows(

@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -13,9 +13,10 @@ from repscope import user_code
 from repscope.config import code
 from repscope.config.footprint import Footprint, footprint
 from repscope.errors import UserError
+from repscope.machine import machine_cores
 from repscope.progress import say
 from repscope.settings import Count, NonNegative, Positive, Settings
-from repscope.studies.plan import Group, Plan
+from repscope.studies.plan import Group, Job, Plan
 from repscope.studies.request import Request
 
 _FORWARDED = ("WANDB_MODE", "WANDB_ENTITY", "WANDB_BASE_URL")
@@ -45,7 +46,7 @@ class Launcher(ABC):
     """Whether `launch` returns only once the runs have ended. If not, it sees to the report."""
 
     def __init__(self, plan: Plan, resources: Resources, *, keep_checkpoints: bool) -> None:
-        self.plan, self.resources, self._keep_checkpoints = plan, resources, keep_checkpoints
+        self.plan, self.resources, self.keep_checkpoints = plan, resources, keep_checkpoints
         self.check_resources()
         if not all(job.experiment.config.runtime.threads for job in plan.jobs):
             for name, limit in _thread_limits().items():
@@ -59,8 +60,16 @@ class Launcher(ABC):
         """Refuse options that no cluster of this kind takes."""
 
     @abstractmethod
+    def check(self, groups: list[Group]) -> None:
+        """Refuse what cannot run, as far as that shows without starting anything."""
+
     def ready(self, groups: list[Group]) -> AbstractContextManager[None]:
-        """Refuse what cannot run, and hold what `launch` needs."""
+        """Hold what `launch` needs."""
+        return nullcontext()
+
+    def at_a_time(self, groups: list[Group]) -> int:
+        """The most workers that may run together."""
+        return self.resources.workers or len(groups)
 
     @abstractmethod
     def launch(self, groups: list[Group]) -> None:
@@ -107,12 +116,12 @@ class Launcher(ABC):
         return Request(
             runs={
                 str(job.folder.path.absolute()): job.experiment.config.flat()
-                | {"runtime.threads": threads}
+                | {"runtime.threads": _threads_so_far(job) or threads}
                 for job in group
             },
             scale=group[0].experiment.scale,
             threads=threads,
-            keep_checkpoints=self._keep_checkpoints,
+            keep_checkpoints=self.keep_checkpoints,
             code={
                 reference: user_code.source_of(reference).pack()
                 for job in group
@@ -123,6 +132,12 @@ class Launcher(ABC):
             directory=str(Path.cwd()),
             environment={name: os.environ[name] for name in _FORWARDED if name in os.environ},
         )
+
+
+def _threads_so_far(job: Job) -> int:
+    """Those that a begun run has trained with, which it keeps so that resuming is exact."""
+    record = None if job.experiment.config.runtime.threads else job.status().record
+    return record.threads if record and record.threads <= machine_cores() else 0
 
 
 def _thread_limits() -> dict[str, int]:

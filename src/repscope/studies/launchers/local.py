@@ -1,7 +1,5 @@
 """Running a study's jobs as processes on this machine."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import final
 
@@ -20,11 +18,12 @@ class Local(Launcher):
 
     options = ("workers",)
 
-    @contextmanager
-    def ready(self, groups: list[Group]) -> Iterator[None]:
+    def check(self, groups: list[Group]) -> None:
         for job in {job.name.method: job for group in groups for job in group}.values():
             check_fits(job.experiment.config, measuring=True, ask_device=False)
-        yield
+
+    def at_a_time(self, groups: list[Group]) -> int:
+        return len(self._slots)
 
     def launch(self, groups: list[Group]) -> None:
         def start(group: Group, place: int) -> WorkerProcess:
@@ -41,7 +40,7 @@ class Local(Launcher):
 
     @cached_property
     def _slots(self) -> list[Slot]:
-        """By the whole plan, not what is left of it, so that a resumed run keeps its threads."""
+        """By the whole plan, not what is left of it, so that all its runs have the same threads."""
         jobs, largest = self.plan.jobs, max(each.memory for each in self.footprints.values())
         runtime, fit = jobs[0].experiment.config.runtime, machine_memory() // largest
         configs = {job.name.method: job.experiment.config for job in jobs}

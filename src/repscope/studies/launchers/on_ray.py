@@ -37,9 +37,11 @@ class OnRay(Launcher):
             raise UserError(f"above 1, --gpus must be a whole number, not {gpus}.")
         self.check_devices(1 if self.resources.gpus is None else self.resources.gpus)
 
+    def check(self, groups: list[Group]) -> None:
+        require_extra("--on ray", "ray", "ray")
+
     @contextmanager
     def ready(self, groups: list[Group]) -> Iterator[None]:
-        require_extra("--on ray", "ray", "ray")
         with _connected(self._address) as ray:
             nodes = [_usable(node["Resources"]) for node in ray.nodes() if node["Alive"]]
             self._has_gpus = any("GPU" in node for node in nodes)
@@ -71,7 +73,7 @@ class OnRay(Launcher):
             request = self.request(group, cpus)
             return _Task(task.remote(request, manifest, hide_gpus=not gpus), request)
 
-        run_all(groups, self.resources.workers or len(groups), start)
+        run_all(groups, self.at_a_time(groups), start)
 
     def describe(self, groups: list[Group]) -> str:
         return f"on Ray at {self._address}" if self._address else "on Ray"

@@ -5,8 +5,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import redirect_stderr
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -57,8 +56,7 @@ class OnSlurm(Launcher):
                 raise UserError("--sbatch cannot set cpus-per-gpu. Use --cpus.")
         self.check_devices(self._gpus or self._gpus_by_hand)
 
-    @contextmanager
-    def ready(self, groups: list[Group]) -> Iterator[None]:
+    def check(self, groups: list[Group]) -> None:
         require_extra("--on slurm", "slurm", "submitit")
         if "%" in str(self._records):
             raise UserError("Slurm reads % in a path as a pattern. Choose an --out without one.")
@@ -67,7 +65,6 @@ class OnSlurm(Launcher):
                 "--on slurm needs sbatch on the path. Run it on a cluster's login node."
             )
         self._array_limit = array_limit(ask_slurm("scontrol", "show", "config"))
-        yield
 
     def launch(self, groups: list[Group]) -> None:
         self._records.mkdir(exist_ok=True)

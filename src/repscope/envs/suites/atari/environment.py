@@ -58,6 +58,11 @@ class AtariSettings(EnvSettings):
     def steps_per_action(self) -> int:
         return self.action_repeat
 
+    @property
+    def test_split(self) -> str:
+        own = self.test_mode in (-1, self.mode) and self.test_difficulty in (-1, self.difficulty)
+        return "new episodes of the same game" if own else "another variation of the game"
+
     def has_continuous_actions(self) -> bool:
         return False
 

@@ -9,6 +9,10 @@ from repscope.registry import Rule
 
 
 class _Settings(DistractorSettings):
+    @property
+    def test_split(self) -> str:
+        return "unseen videos"
+
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
         require_extra("The distractors environment", "control", "mujoco", "gymnasium")
         if self.physics == "brax":

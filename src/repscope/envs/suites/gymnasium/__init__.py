@@ -9,6 +9,10 @@ from repscope.registry import Rule
 
 
 class _Settings(GymnasiumSettings):
+    @property
+    def test_split(self) -> str:
+        return "other seeds, with the test arguments" if self.test_kwargs else "other seeds"
+
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
         require_extra("A Gymnasium environment", "control", "gymnasium")
         from repscope.envs.suites.gymnasium.environment import Gymnasium

@@ -1,0 +1,51 @@
+"""Reading what earlier releases stored. No code outside this package knows an older format.
+
+Each file is upgraded in memory as it is read, so opening a folder changes nothing in it. A file
+takes the current format on disk when it is next written.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Literal
+
+from repscope.errors import DamagedError, UserError
+from repscope.files import Json
+from repscope.store.migrations import to_format_2
+
+FORMAT_VERSION = 2
+FIRST_VERSION = 1
+"""That of a file which names none."""
+
+Kind = Literal[
+    "record",
+    "config",
+    "checkpoint",
+    "log row",
+    "evaluation",
+    "information",
+    "saliency",
+    "intervention",
+    "comparison",
+    "study",
+]
+_UPGRADES: dict[int, dict[str, Callable[[Json], Json]]] = {2: to_format_2.UPGRADES}
+"""By the format that they lead to, and the kind of file."""
+
+
+def upgraded(kind: Kind, contents: Json, file: Path, version: object = None) -> Json:
+    """A file's contents in the current format. By default, they name their own `version`."""
+    if version is None:
+        version = contents.get("format_version", FIRST_VERSION)
+    if not isinstance(version, int) or version < FIRST_VERSION:
+        raise DamagedError(f"{file} is damaged: its format_version is {version}.")
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"{file} has format version {version}, and this repscope reads up to "
+            f"{FORMAT_VERSION}. Upgrade repscope."
+        )
+    try:
+        for newer in range(version + 1, FORMAT_VERSION + 1):
+            contents = _UPGRADES[newer].get(kind, dict)(contents)
+    except (KeyError, TypeError, AttributeError) as error:
+        raise DamagedError(f"{file} is damaged: it is not as format {version} has it.") from error
+    return contents
