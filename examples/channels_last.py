@@ -19,5 +19,5 @@ def policy(images):
 with repscope.make_env("assembly") as env:
     steps = repscope.collect(env, policy, steps=4096)
 result = repscope.measure(steps, {"mine": encoder}, rows=512)
-print({metric: entry["probe"]["nats"] for metric, entry in result["encoders"]["mine"].items()})
+print({metric: entry["nats"] for metric, entry in result["encoders"]["mine"].items()})
 repscope.saliency(encoder, steps.observations[0, :1]).save("saliency.png")

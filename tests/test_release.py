@@ -77,7 +77,9 @@ def test_a_run_of_the_release_opens_resumes_is_measured_and_reported(cli, old, f
     assert after["untrained"]["value"]["probe"]
     for encoder, entries in before.items():
         for metric, entry in entries.items():
-            assert after[encoder][metric]["nats"] == pytest.approx(entry["nats"], abs=1e-3)
+            assert after[encoder][metric]["neighbours"]["nats"] == pytest.approx(
+                entry["nats"], abs=1e-3
+            )
 
 
 def test_a_study_of_the_release_is_reported_and_takes_another_seed(cli, old):
@@ -107,4 +109,4 @@ def test_the_wheel_and_a_git_url_install_the_same_files_and_run_the_demo(tmp_pat
     assert installed() == from_git
     run(scripts / "repscope", "demo", cwd=tmp_path)
     assert repscope.load_runs(tmp_path / "runs/demo")["state"].tolist() == ["finished"] * 6
-    assert "figure-probes" in (tmp_path / "runs/demo/report.html").read_text("utf-8")
+    assert "figure-information" in (tmp_path / "runs/demo/report.html").read_text("utf-8")

@@ -48,7 +48,7 @@ found
 
 # %%
 for name, metrics in found["encoders"].items():
-    print(name, {metric: round(entry["probe"]["nats"], 2) for metric, entry in metrics.items()})
+    print(name, {metric: round(entry["nats"], 2) for metric, entry in metrics.items()})
 print("CKA:", found["cka"]["agent"]["dino"])
 maps = repscope.saliency(lambda o: encoders["agent"](o)[:, :16], steps.observations[5, :1])
 maps.save("saliency.png")

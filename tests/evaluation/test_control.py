@@ -66,7 +66,7 @@ def test_each_algorithm_trains_on_distractors_and_is_measured(tmp_path, algorith
     run = repscope.train("distractors", settings, out=tmp_path, scale="smoke")
     assert {"actor/dynamics/other_action", "critic/mico/loss"} <= set(run.metrics[-1])
     result = run.measure()
-    assert result["encoders"]["actor"]["inverse"]["rows"] == 128
+    assert result["encoders"]["actor"]["inverse"]["neighbours"]["rows"] == 128
     assert result["world"]["video_source"] == "generated"
     assert json.loads((tmp_path / "run.json").read_text())["video_source"] == "generated"
 

@@ -24,7 +24,9 @@ def test_layers_are_added_to_a_measurement_and_then_kept(cli, smoke_run, tmp_pat
     out = cli("measure", folder)[1]
     assert out.index("Probes") < out.index("Neighbours") < out.index("critic: stage 2")
     page = repscope.write_report(folder).read_text()
-    assert all(f"figure-{name}" in page for name in ("probes", "depth", "similarity", "latent-map"))
+    assert all(
+        f"figure-{name}" in page for name in ("information", "depth", "similarity", "latent-map")
+    )
 
 
 @pytest.mark.parametrize(

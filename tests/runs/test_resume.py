@@ -93,6 +93,7 @@ def test_measuring_during_training_does_not_change_it(tmp_path):
     again = repscope.load_run(measured.path, at=512).measure()["encoders"]["shared"]
     for metric, entry in again.items():
         assert rows[512][f"information/shared/{metric}"] == entry["nats"]
+        assert rows[512][f"information/shared/{metric}_neighbours"] == entry["neighbours"]["nats"]
 
 
 @pytest.mark.parametrize(("algorithm", "shared"), [("ppg", True), ("dcpg", True), ("dcpg", False)])

@@ -34,7 +34,7 @@ def test_the_folder_holds_what_is_documented(folder):
         "weights.safetensors",
     }
     record = json.loads((folder / "run.json").read_text())
-    expected = {"format_version": 1, "status": "complete", "scale": "smoke", "step": 256}
+    expected = {"format_version": 2, "status": "complete", "scale": "smoke", "step": 256}
     assert expected.items() <= record.items()
     assert record["versions"]["torch"] == torch.__version__
 
@@ -52,9 +52,9 @@ def test_a_result_is_reused_only_for_its_own_step_and_settings(folder):
     run, file = repscope.load_run(folder), folder / "evaluation.json"
     first = run.evaluate()
     assert run.evaluate(again=True) == first
-    file.write_text(json.dumps(first | {"splits": "saved"}))
-    assert run.evaluate()["splits"] == "saved"
-    file.write_text(json.dumps(first | {"splits": "saved", "step": 128}))
+    file.write_text(json.dumps(first | {"test_split": "saved"}))
+    assert run.evaluate()["test_split"] == "saved"
+    file.write_text(json.dumps(first | {"test_split": "saved", "step": 128}))
     assert run.evaluate() == first
     more = run.evaluate("evaluation.episodes=10")
     assert (more["splits"]["test"]["episodes"], more["modified"]) == (10, ["evaluation.episodes"])

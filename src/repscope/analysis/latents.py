@@ -1,6 +1,6 @@
 """Encoding images so that equal images get equal latents."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -44,6 +44,21 @@ def encode_all(encoders: Mapping[str, Model], images: NDArray[Any]) -> dict[str,
                     parts.append(as_floats(encode(images[batch])))
                     task.advance(len(batch))
         latents[name] = np.concatenate(parts)[index]
+    return latents
+
+
+def encode_parts(
+    encoders: Mapping[str, Model], parts: Sequence[NDArray[Any]]
+) -> dict[str, list[NDArray[Any]]]:
+    """Each encoder's latents for observations, the next observations, and any further images.
+
+    The further ones are encoded apart, so that they change no bit of the first two's latents.
+    """
+    pairs = encode_all(encoders, np.concatenate(parts[:2]))
+    latents = {name: np.split(each, 2) for name, each in pairs.items()}
+    for images in parts[2:]:
+        for name, each in encode_all(encoders, images).items():
+            latents[name].append(each)
     return latents
 
 

@@ -21,7 +21,7 @@ from repscope.analysis.geometry import (
     principal_plane,
     rank_of_components,
 )
-from repscope.analysis.latents import encode_all, named_encoders
+from repscope.analysis.latents import encode_parts, named_encoders
 from repscope.analysis.layers import Layers, activations, find_layers
 from repscope.analysis.models import Model
 from repscope.analysis.neighbour_metrics import Neighbours
@@ -167,11 +167,7 @@ class Measurer:
         if inside and not prober:
             raise UserError("layers are measured by probes, so probes cannot be false.")
         images = prober.images if prober else [rows.observations, rows.next_observations]
-        parts = {
-            k: np.split(v, 2) for k, v in encode_all(encoders, np.concatenate(images[:2])).items()
-        }
-        for more in images[2:]:  # apart, so that they change no bit of the others
-            parts = {k: [*parts[k], v] for k, v in encode_all(encoders, more).items()}
+        parts = encode_parts(encoders, images)
         latents = {name: each[0] for name, each in parts.items()}
         parts |= {OBSERVATION: images} if observation else {}
         result: Measurement = {

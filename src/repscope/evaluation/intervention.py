@@ -60,10 +60,15 @@ def erase(model: AgentModel, config: Config, name: str) -> Erasure:
         check_variable(name, env, config)
     seed, notes = derive_seed(config.seed, "intervention"), list[str]()
     transitions, _ = play(model, config, seed, probes=False)
-    count, generator = 2 * config.measurement.rows, np.random.default_rng(seed)
+    acting, generator = (
+        {"actor": next(iter(model.encoders().values()))},
+        np.random.default_rng(seed),
+    )
+    width = encode_all(acting, transitions.observations[0, :1])["actor"].size
+    count = max(2 * config.measurement.rows, 3 * _ROWS_A_DIRECTION * width)  # half are for fitting
     rows = draw_rows(transitions, count, config.agent.discount, seed, pairs=False)
     images, values, others = _variable(name, transitions, rows, generator)
-    (latents,) = encode_all({"actor": next(iter(model.encoders().values()))}, images).values()
+    latents = encode_all(acting, images)["actor"]
     episodes = np.unique(rows.episode_ids, return_inverse=True)[1]
     fitted = generator.permutation(episodes.max(initial=0) + 1)[episodes] % 2 == 0
     if len(np.unique(values[fitted], axis=0)) < 2:
@@ -75,7 +80,7 @@ def erase(model: AgentModel, config: Config, name: str) -> Erasure:
     elif fitted.sum() < _ROWS_A_DIRECTION * directions:
         notes.append(
             f"The eraser has {fitted.sum():,} rows for {directions} directions, so it may miss. "
-            "Raise measurement.rows."
+            "Raise measurement.steps."
         )
     prober, held = Prober(rows, seed, lambda text: None), ~fitted
     before, after = (

@@ -4,12 +4,11 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 from torch import nn
 
 from repscope.agents.model import AgentModel, Policy
 from repscope.analysis.collecting import collect
-from repscope.analysis.latents import encode_all
+from repscope.analysis.latents import encode_parts
 from repscope.analysis.layers import Names, find_layers
 from repscope.analysis.metrics import OBSERVATION, generalisation_bound, measure
 from repscope.analysis.models import Model
@@ -77,8 +76,7 @@ def measure_in_training(model: AgentModel, config: Config) -> dict[str, float]:
     rows = draw_rows(transitions, settings.rows, config.agent.discount, seed)
     neighbours = Neighbours(rows, model.device, say, k=settings.neighbours)
     prober, logged = Prober(rows, seed, lambda note: None), {}
-    for name, latents in encode_all(model.encoders(), np.concatenate(prober.images)).items():
-        parts = prober.split(latents)
+    for name, parts in encode_parts(model.encoders(), prober.images).items():
         for metric, probe in prober.metrics(parts).items():
             logged[f"information/{name}/{metric}"] = probe["nats"]
         for metric, nats in neighbours.nats(*parts[:2]).items():

@@ -30,6 +30,7 @@ from repscope.settings import whole_number
 from repscope.store.damage import check_readable
 from repscope.store.folder import RunFolder
 from repscope.store.log import read_metrics
+from repscope.store.migrations import FORMAT_VERSION
 from repscope.store.results import (
     EvaluationFile,
     InformationFile,
@@ -227,6 +228,7 @@ class Run:
     def _stamp(self, config: Config, settings: Keys) -> Stamp:
         scale = self._folder.record().scale
         return {
+            "format_version": FORMAT_VERSION,
             "step": self.step,
             "shift": config.correlation_shift_step,
             "scale": scale,

@@ -40,6 +40,8 @@ class RunRecord(BaseModel):
 class Stamp(TypedDict):
     """What a result was made from. One with another stamp is stale."""
 
+    format_version: int
+    """Of the file."""
     step: int
     """Of the weights."""
     shift: int | None

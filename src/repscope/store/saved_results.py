@@ -120,8 +120,8 @@ class SavedResults(Generic[Result]):
         if before and before["step"] != result["step"]:
             self.save(before, self.snapshot_file(before["step"]))
         elif before and _earlier_file(file, before) != _earlier_file(file, result):
-            _write(_earlier_file(file, before), before)
-        _write(file, result)
+            write_json(_earlier_file(file, before), before)
+        write_json(file, result)
         _earlier_file(file, result).unlink(missing_ok=True)
 
     def _of_step(self, step: int, files: Iterable[Path]) -> list[Result]:
@@ -131,7 +131,7 @@ class SavedResults(Generic[Result]):
         """A damaged result counts as missing, since it can be computed again."""
         try:
             stored = upgraded(self._kind.name, read_json(file), file)
-            stored.pop("format_version", None)
+            stored["format_version"] = FORMAT_VERSION
             validated(self._kind.shape, stored, file)
             if not self._names_agree(stored):
                 raise DamagedError(f"{file} is damaged: the names in it do not agree.")
@@ -188,10 +188,6 @@ def names_agree(result: Measurement) -> bool:
 
 def _are_splits(returns: Mapping[str, object]) -> bool:
     return returns.keys() == set(SPLITS)
-
-
-def _write(file: Path, result: Stamp) -> None:
-    write_json(file, {"format_version": FORMAT_VERSION, **result})
 
 
 def _earlier_file(file: Path, result: Stamp) -> Path:

@@ -81,7 +81,9 @@ def test_the_optimal_representations_hold_what_theory_says():
     )
     actor, critic = (result["encoders"][name] for name in ("actor", "critic"))
     action_entropy = stats.entropy(np.bincount(transitions.actions.ravel()))
-    assert actor["inverse"]["nats"] == pytest.approx(action_entropy, abs=0.02)
-    assert actor["forward"]["nats"] == pytest.approx(0, abs=0.01)
-    assert critic["value"]["nats"] == pytest.approx(critic["value"]["ceiling"], abs=1e-9)
-    assert critic["inverse"]["nats"] == pytest.approx(0, abs=0.01)
+    assert actor["inverse"]["neighbours"]["nats"] == pytest.approx(action_entropy, abs=0.02)
+    assert actor["forward"]["neighbours"]["nats"] == pytest.approx(0, abs=0.01)
+    assert critic["value"]["neighbours"]["nats"] == pytest.approx(
+        critic["value"]["neighbours"]["ceiling"], abs=1e-9
+    )
+    assert critic["inverse"]["neighbours"]["nats"] == pytest.approx(0, abs=0.01)

@@ -13,7 +13,7 @@ import repscope
 from repscope.report.sections.drawing import Chart
 
 FIGURES = "returns", "learning", "information", "information-in-training", "observation", "markov"
-FIGURES += "probes", "similarity", "latent-map", "evaluation"
+FIGURES += "neighbours", "similarity", "latent-map", "evaluation"
 FIGURES += tuple(f"diagnostics-{number}" for number in range(1, 6))
 HOSTILE = ['<script>alert("x")</script>', "=1+1, été", r"$\input{x}_50%&#~^", "../../out"]
 

@@ -61,7 +61,7 @@ def test_published_figures_are_marked_and_not_compared_with_another_experiment(d
     assert 'id="table-2"' in repscope.write_report(decoupling).read_text("utf-8")
 
 
-def test_at_the_papers_scale_only_the_level_is_compared(decoupling):
+def test_even_at_the_papers_scale_its_estimates_are_marked_as_not_comparable(decoupling):
     names = read_manifest(decoupling).runs
     for file in decoupling.glob("*/*/*/*.json"):
         file.write_text(
@@ -72,6 +72,17 @@ def test_at_the_papers_scale_only_the_level_is_compared(decoupling):
         shutil.copytree(copy._replace(task="assembly").path(decoupling), copy.path(decoupling))
     write_manifest(decoupling, replace(read_manifest(decoupling), runs=copies))
     actor = published_tables(compare([decoupling]))[0]
-    assert [heading.endswith("†") for heading in actor.header[2::2]] == [False, True, True, True]
+    assert [heading.endswith("†") for heading in actor.header[2::2]] == [True] * 4
+    assert "unfinished episodes" in actor.note
+    assert "scale" not in actor.note
     assert len(set(actor.header)) == len(actor.header)
-    assert [cell.text for cell in actor.rows[0][2:5:2]] == ["-20% (ours -30.0)", "+37%"]
+    assert [cell.text for cell in actor.rows[0][2:5:2]] == ["-20%", "+37%"]
+
+
+def test_published_rows_with_other_weights_are_marked(study):
+    for method in ("ppo", "ppo+mico(A)", "ppo+mico(C)"):
+        folder = study(method, [0.5], shared=False)
+    write_manifest(folder, replace(read_manifest(folder), published="objectives"))
+    table = published_tables(compare([folder]))[0]
+    marked = {row[0].text for row in table.rows if row[2].text.endswith("‡")}
+    assert (marked, "0.25 for MICo on PPO's actor" in table.note) == ({"ppo+mico(A)"}, True)
