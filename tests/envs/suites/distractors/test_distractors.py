@@ -58,28 +58,47 @@ def test_it_gives_gymnasiums_rewards_and_endings(task, name, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize(("split", "clips"), [("train", {0, 1}), ("test", {2, 3, 4, 5, 6, 7})])
-def test_a_level_fixes_its_clip_which_advances_and_loops_and_stays_in_its_split(
+def test_a_level_fixes_its_clip_which_runs_on_across_episodes_and_stays_in_its_split(
     videos, split, clips
 ):
     with make(
         videos=videos, video_mode="background", split=split, num_envs=24, time_limit=7
     ) as env:
         steps = play(env, 21)
-    first_frames, seen = {}, set()
-    for time, step in enumerate(steps):
-        for level, (red, green, _) in zip(
-            step.level, step.last_observation[:, -3:, 0, 0].tolist(), strict=True
-        ):
-            seen.add(red // 30)
-            start = red // 30, (green // 50 - time % 7 - 1) % 5
-            assert first_frames.setdefault(level, start) == start
-    assert seen == clips
-    assert len({frame for _, frame in first_frames.values()}) > 1
+    clip_of_level, shown = {}, []
+    for step in steps:
+        for level, red in zip(step.level, step.last_observation[:, -3, 0, 0], strict=True):
+            assert clip_of_level.setdefault(level, red // 30) == red // 30
+        shown.append(step.last_observation[:, -2, 0, 0] // 50)
+        if step.ended.all():
+            shown.append(step.observation[:, -2, 0, 0] // 50)
+    assert set(clip_of_level.values()) == clips
+    assert len(shown) == 21 + 3
+    assert (np.diff(np.array(shown, int), axis=0) % 5 == 1).all()
 
 
-def test_a_level_fixes_the_first_image_whatever_the_seed():
-    with make(num_levels=1, seed=1) as one, make(num_levels=1, seed=2) as other:
+def test_the_video_does_not_tell_the_time_in_a_level(videos):
+    with make(videos=videos, video_mode="background", num_levels=1, time_limit=7) as env:
+        steps = play(env, 35)
+    first_frames = [step.observation[0, -2, 0, 0] // 50 for step in steps if step.ended[0]]
+    assert sorted(first_frames) == [0, 1, 2, 3, 4]
+
+
+def test_a_level_fixes_the_first_pose_whatever_the_seed():
+    one, other = (make(num_levels=1, seed=seed, video_mode="none") for seed in (1, 2))
+    with one, other:
         np.testing.assert_array_equal(one.reset(), other.reset())
+
+
+def test_a_state_from_a_later_episode_restores_the_video(videos):
+    settings = {"videos": videos, "num_envs": 3, "time_limit": 7}
+    with make(**settings) as env, make(**settings) as restored:
+        play(env, 17)
+        assert restored.load_state_dict(env.state_dict()) is None
+        for _ in range(10):
+            actions = env.actions.random(3, np.random.default_rng(0))
+            expected = env.step(actions).observation
+            np.testing.assert_array_equal(restored.step(actions).observation, expected)
 
 
 def test_the_three_modes(videos):

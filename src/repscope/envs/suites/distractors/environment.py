@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from repscope.envs.contract import Images, Split, env_seeds
+from repscope.envs.contract import Images, Restart, Split, env_seeds
 from repscope.envs.replayed import Outcome, ReplayedEnvironment, Simulator
 from repscope.envs.suites.distractors.engines import BraxEngine, Engine, MujocoEngine
 from repscope.envs.suites.distractors.settings import DistractorSettings
@@ -16,29 +16,39 @@ from repscope.envs.suites.distractors.video.clips import describe_source, load_c
 from repscope.rendering.base import Frames
 from repscope.rendering.choice import make_renderer
 from repscope.seeding import derive_seed
+from repscope.state import State
 
 
 @final
 class Runner(Simulator):
-    """One body, and how far its level has been played."""
+    """One body, and how far its video has played.
 
-    def __init__(self, engine: Engine, levels: range, stage: mujoco.MjModel) -> None:
+    The video moves on by a frame at each step and at each reset. It never goes back to a first
+    frame, because the frame would then tell the agent how long the episode has lasted.
+    """
+
+    def __init__(
+        self, engine: Engine, levels: range, stage: mujoco.MjModel, video_position: int
+    ) -> None:
         self.engine, self.actions, self._levels = engine, engine.actions, levels
         self.data = mujoco.MjData(stage)
+        self.video_position = self.position_before_reset = video_position
 
     def reset(self, seed: int) -> int:
-        self.level, self.time = self._levels[seed % len(self._levels)], 0
+        self.position_before_reset = self.video_position
+        self.video_position += 1
+        self.level = self._levels[seed % len(self._levels)]
         self.engine.reset(self.level)
         return self.level
 
     def step(self, action: NDArray[Any]) -> Outcome:
-        self.time += 1
+        self.video_position += 1
         return self.engine.step(action)
 
     def video_frame(self, clips: list[Images]) -> Images:
-        """The level fixes the clip and its first frame. It moves on a frame a step, and loops."""
+        """The current frame of the level's clip, which loops."""
         clip = clips[self.level % len(clips)]
-        return np.asarray(clip[(derive_seed(self.level, "first frame") + self.time) % len(clip)])
+        return np.asarray(clip[self.video_position % len(clip)])
 
 
 @final
@@ -63,8 +73,12 @@ class Distractors(ReplayedEnvironment[Runner]):
         engines = [kind(settings.task) for _ in range(num_envs)]
         self._stage = stage_model(settings.task, settings.physics)
         self._renderer = make_renderer(settings.renderer, self._stage, settings.size)
-        runners = [Runner(engine, levels, self._stage) for engine in engines]
-        super().__init__(runners, env_seeds(seed, split, num_envs), settings)
+        seeds = env_seeds(seed, split, num_envs)
+        runners = [
+            Runner(engine, levels, self._stage, derive_seed(env_seed, "first frame"))
+            for engine, env_seed in zip(engines, seeds, strict=True)
+        ]
+        super().__init__(runners, seeds, settings)
 
     def draw(self, simulators: list[Runner]) -> Images:
         pixels, body = self._render(simulators)
@@ -74,6 +88,19 @@ class Distractors(ReplayedEnvironment[Runner]):
         if self._own.video_mode == "background":
             return np.where(body[:, None], pixels, video)
         return ((pixels.astype(np.uint16) + video) >> 1).astype(np.uint8)
+
+    def state_dict(self) -> State:
+        positions = [runner.position_before_reset for runner in self.simulators]
+        return super().state_dict() | {"video_positions": positions}
+
+    def load_state_dict(self, state: State) -> Restart | None:
+        """Rewind each video to before its episode, so that replaying the episode moves it on.
+
+        Without the videos' positions, the replay shows other frames and the episodes restart.
+        """
+        for env_id, position in enumerate(state.get("video_positions", [])):
+            self.simulators[env_id].video_position = position
+        return super().load_state_dict(state)
 
     def body(self) -> NDArray[np.bool_]:
         return self._render(self.simulators).body

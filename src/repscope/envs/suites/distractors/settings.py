@@ -22,7 +22,7 @@ class DistractorSettings(ControlSettings):
     task: Locomotion = "halfcheetah"
     """halfcheetah, walker2d, ant or humanoid."""
     num_levels: Count = 32
-    """Training levels. Each fixes the first physical state, the clip and its first frame."""
+    """Training levels. Each fixes the first physical state and the clip."""
     physics: Literal["mujoco", "brax"] = "mujoco"
     """mujoco, with Gymnasium's tasks; or brax, the actor-critic paper's engine."""
     video_mode: Literal["overlay", "background", "none"] = "overlay"

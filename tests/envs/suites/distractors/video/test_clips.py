@@ -16,15 +16,13 @@ def flat(colour, height=16, width=16):
     return np.full((height, width, 3), colour, np.uint8)
 
 
-def write_video(
-    path, images, codec="ffv1", pixels="bgr0", rate=25, aspect=1, rotation=0, **options
-):
+def write_video(path, images, codec="ffv1", pixels="bgr0", rate=25, rotation=0, **options):
     av = pytest.importorskip("av")
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate)
         context = stream.codec_context
         context.height, context.width = images[0].shape[:2]
-        context.pix_fmt, context.sample_aspect_ratio = pixels, Fraction(aspect)
+        context.pix_fmt = pixels
         if rotation:
             stream.set_display_rotation(rotation)
         for image in images:
@@ -154,19 +152,16 @@ def test_grey_deep_and_palette_frames_become_rgb(tmp_path):
 
 
 @pytest.mark.parametrize("axes", [(0, 1, 2), (1, 0, 2)], ids=["wide", "tall"])
-def test_the_central_square_is_shrunk_with_antialiasing(tmp_path, axes):
-    image = flat(255, 64, 129)
-    image[:, 32:96] = 0
-    image[:, 32:96:2] = 200
+def test_the_whole_frame_is_squashed_with_antialiasing(tmp_path, axes):
+    image = flat(0, 64, 256)
+    image[:, ::2] = 200
+    image[:, :64] = image[:, -64:] = 255  # which a central crop would leave out
     write_video(tmp_path / "a.mkv", [image.transpose(axes).copy()])
-    np.testing.assert_allclose(only_clip(tmp_path), np.full((1, 3, 8, 8), 100), atol=8)
-
-
-def test_a_video_with_wide_pixels_is_cropped_as_it_is_shown(tmp_path):
-    image = flat(255, 32, 32)
-    image[:, 8:24] = 50
-    write_video(tmp_path / "a.mov", [image], "png", "rgb24", aspect=2)
-    assert (only_clip(tmp_path) == 50).all()
+    (tmp_path / "b").mkdir()
+    Image.fromarray(image.transpose(axes)).save(tmp_path / "b/0.png")
+    for clip in load(tmp_path, train_clips=2).frames:
+        row = clip[0, 0].transpose(axes[:2])[4]
+        np.testing.assert_allclose(row, [255, 255, 100, 100, 100, 100, 255, 255], atol=16)
 
 
 def test_footage_from_a_turned_camera_is_set_upright(tmp_path):
@@ -184,8 +179,8 @@ def test_footage_from_a_turned_camera_is_set_upright(tmp_path):
 def test_only_the_first_frames_of_a_long_clip_are_decoded(tmp_path, monkeypatch):
     write_video(tmp_path / "a.mkv", [flat(grey) for grey in range(50)])
     write_frames(tmp_path / "b", 5, 6, 7, 8)
-    shrink, shrunk = decoding._shrink, []
-    monkeypatch.setattr(decoding, "_shrink", lambda *given: shrunk.append(1) or shrink(*given))
+    squash, shrunk = decoding._squash, []
+    monkeypatch.setattr(decoding, "_squash", lambda *given: shrunk.append(1) or squash(*given))
     clips = load(tmp_path, train_clips=2, max_frames=3)
     assert [reds(clip) for clip in clips.frames] == [[0, 1, 2], [5, 6, 7]]
     assert len(shrunk) == 6
@@ -239,6 +234,45 @@ def test_a_damaged_test_video_is_named_before_training(tmp_path, kept):
     os.truncate(video, int(kept * video.stat().st_size))
     with pytest.raises(UserError, match=r"cannot read the video .*b\.mp4.*Replace it"):
         load(tmp_path, test_clips=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "options"),
+    [
+        ("a.mkv", "ffv1", "bgr0", {}),
+        ("a.mkv", "libx264", "yuv420p", {}),
+        ("a.webm", "libvpx", "yuv420p", {}),
+        ("a.webm", "libvpx", "yuv420p", {"live": "1"}),
+        ("a.y4m", "rawvideo", "yuv420p", {}),
+        ("a.avi", "mpeg4", "yuv420p", {}),
+        ("a.mp4", "libx264", "yuv420p", {"movflags": "faststart"}),
+        ("a.mp4", "mpeg4", "yuv420p", {"movflags": "frag_keyframe+empty_moov"}),
+        ("a.flv", "flv", "yuv420p", {}),
+        ("a.wmv", "wmv2", "yuv420p", {}),
+        ("a.ts", "libx264", "yuv420p", {}),
+        ("a.m2ts", "libx264", "yuv420p", {}),
+        ("a.mpg", "mpeg2video", "yuv420p", {}),
+        ("a.gif", "gif", "rgb8", {}),
+        ("a.ogv", "libvpx", "yuv420p", {}),
+    ],
+)
+def test_a_cut_off_video_is_refused_by_name(tmp_path, name, codec, pixels, options):
+    noise = np.random.default_rng(0).integers(256, size=(20, 32, 32, 3), dtype=np.uint8)
+    write_video(tmp_path / name, noise, codec, pixels, **options)
+    assert len(only_clip(tmp_path)) == 20
+    size = (tmp_path / name).stat().st_size
+    for share in (0.9, 0.7, 0.5, 0.3):
+        os.truncate(tmp_path / name, int(share * size) | 1)  # an odd size is inside a packet
+        with pytest.raises(UserError, match=f"cannot read the video .*{name}"):
+            load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.mov", "a.avi"])
+def test_a_whole_video_with_other_bytes_after_it_is_read(tmp_path, name):
+    write_video(tmp_path / name, [flat(1), flat(2)])
+    with (tmp_path / name).open("ab") as file:
+        file.write(b"TAG a title that a player added")
+    assert reds(only_clip(tmp_path)) == [1, 2]
 
 
 @pytest.mark.parametrize("kept", [0, 50])

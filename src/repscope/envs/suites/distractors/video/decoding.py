@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from repscope.envs.suites.distractors.video.folders import Footage
+from repscope.envs.suites.distractors.video.truncation import is_cut_off
 from repscope.errors import MissingExtraError, UserError
 
 # FFmpeg goes by a file's contents, not its suffix, and would follow a playlist to other files.
@@ -42,13 +43,14 @@ def _read_video(path: Path, size: int, max_frames: int) -> list[NDArray[np.uint8
         raise MissingExtraError("Reading videos", "control") from error
 
     def decode(container: av.container.InputContainer) -> Iterator[NDArray[np.uint8]]:
-        stream = container.streams.video[0]
-        pixel_aspect = float(stream.sample_aspect_ratio or 1)
-        for frame in container.decode(stream):
-            if frame.is_corrupt:
-                raise _unreadable("video", path, "a frame is damaged")
-            image = Image.fromarray(frame.to_ndarray(format="rgb24"))
-            yield np.rot90(_shrink(image, size, pixel_aspect), round(frame.rotation / 90))
+        for packet in container.demux(container.streams.video[0]):
+            if packet.is_corrupt:
+                raise _unreadable("video", path, "it is cut off or damaged")
+            for frame in packet.decode():
+                if frame.is_corrupt:
+                    raise _unreadable("video", path, "a frame is damaged")
+                image = Image.fromarray(frame.to_ndarray(format="rgb24"))
+                yield np.rot90(_squash(image, size), round(frame.rotation / 90))
 
     # Before 19, which needs Python 3.12, PyAV refuses a title that is not UTF-8 unless told this.
     major = int(av.__version__.partition(".")[0])
@@ -58,6 +60,8 @@ def _read_video(path: Path, size: int, max_frames: int) -> list[NDArray[np.uint8
             path.open("rb") as file,
             av.open(file, "r", container_options=dict(_THIS_FILE_ONLY), **lenient) as container,
         ):
+            if is_cut_off(file, container.format.name):
+                raise _unreadable("video", path, "it is cut off")
             images = list(islice(decode(container), max_frames)) if container.streams.video else []
     except PermissionError as error:
         raise _unreadable("video", path, "permission is denied") from error
@@ -79,16 +83,12 @@ def _read_frame(path: Path, size: int) -> NDArray[np.uint8]:
     if image.mode.startswith("I"):  # 16-bit grey, which Pillow would clip instead of scaling
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image.info.pop("transparency", None)
-    return _shrink(image.convert("RGB"), size)
+    return _squash(image.convert("RGB"), size)
 
 
-def _shrink(image: Image.Image, size: int, pixel_aspect: float = 1) -> NDArray[np.uint8]:
-    """The central square, [size, size, 3]. `pixel_aspect` is a pixel's width over its height."""
-    width = max(1, min(image.width, round(image.height / pixel_aspect)))
-    height = max(1, min(image.height, round(image.width * pixel_aspect)))
-    left, top = (image.width - width) // 2, (image.height - height) // 2
-    square = image.crop((left, top, left + width, top + height))
-    return np.asarray(square.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
+def _squash(image: Image.Image, size: int) -> NDArray[np.uint8]:
+    """The whole image as a square, [size, size, 3], as in the code of Garcin et al. (2025)."""
+    return np.asarray(image.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3))
 
 
 def _unreadable(kind: str, path: Path, reason: str) -> UserError:
