@@ -5,6 +5,7 @@ import json
 import math
 import os
 import platform
+import tempfile
 import time
 import zlib
 from collections.abc import Iterator
@@ -73,11 +74,23 @@ def check_is_folder(path: Path) -> None:
         raise UserError(f"{nearest} is a file, where a folder is needed. Choose another --out.")
 
 
+def check_writable(folder: Path) -> None:
+    """Refuse a folder in which no file can be made, or which cannot itself be made."""
+    check_is_folder(folder)
+    nearest = nearest_existing(folder)
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise UserError(
+            f"cannot write in the folder {nearest}: {error.strerror}. Choose another --out."
+        ) from error
+
+
 def check_image_path(path: Path) -> None:
     """Refuse a path that a PNG file cannot be written to."""
     if path.suffix.lower() != ".png" or path.is_dir():
         raise UserError(f"--out must name a .png file, not {path}.")
-    check_is_folder(path.parent)
+    check_writable(path.parent)
 
 
 def write_text(path: Path, text: str) -> None:

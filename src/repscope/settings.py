@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from repscope.errors import UserError
 
-_NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d{1,2})?)([kmg]?)")
+_NUMBER = re.compile(r"([+-]?(?:\d{1,30}(?:\.\d{0,30})?|\.\d{1,30})(?:e[+-]?\d{1,2})?)([kmg]?)")
 _WORDING = {
     "Input should": "must",
     "a valid integer": "a whole number",
@@ -84,9 +84,15 @@ Width = Annotated[Count, Field(le=2**16)]
 NumEnvs = Annotated[Count, Field(le=2**16)]
 Few = Annotated[Count, Field(le=1024)]
 """Of frames in a stack, layers, clips or pixels of padding."""
+Episodes = Annotated[Count, Field(le=1_000_000)]
+Epochs = Annotated[Count, Field(le=10_000)]
+TimeLimit = Annotated[Count, Field(le=100_000_000)]
+"""Of an episode, in environment steps."""
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 MOST_ROWS = 100_000
 """For the estimator, whose time grows with their square. Past this, an estimate takes hours."""
+MOST_SHUFFLES = 10_000
+"""Each shuffle repeats an estimate."""

@@ -8,12 +8,13 @@ from repscope.networks.mlp import mlp
 from repscope.networks.policies import Categorical
 from repscope.networks.targets import frozen_copy, polyak_update
 from repscope.registry import Rule
-from repscope.settings import Count, Fraction, NonNegative, Positive
+from repscope.settings import Count, Few, Fraction, NonNegative, Positive
 
 __all__ = [
     "Box",
     "Categorical",
     "Count",
+    "Few",
     "Fraction",
     "NonNegative",
     "Positive",

@@ -1,8 +1,8 @@
 import pytest
 
-from repscope import UserError
+from repscope import UserError, make_env
 from repscope.config.experiment import read_source, resolve
-from repscope.config.keys import read_overrides
+from repscope.config.keys import read_overrides, read_sweeps
 from repscope.config.presets import PRESETS
 from repscope.config.schema import build_config, key_help
 
@@ -232,3 +232,85 @@ def test_a_size_past_its_limit_is_refused(cli, tmp_path, preset, key):
 def test_a_character_that_was_pasted_into_a_file_is_named(cli, tmp_path, line, cause):
     (file := tmp_path / "run.toml").write_text(f"seed = 1\n{line}\n", "utf-8")
     assert cause in cli("list", file)[2]
+
+
+@pytest.mark.parametrize(
+    ("preset", "overrides", "message"),
+    [
+        *(
+            (preset, ["env.size=1024", "env.frame_stack=1024"], "Lower env.size or env.frame_stack")
+            for preset in ("distractors", "correlated", "gymnasium", "sprites")
+        ),
+        ("assembly", ["steps=" + "9" * 5000], "of steps has a number of more than 300 digits"),
+        ("assembly", ["seed=0x" + "f" * 5000], "more than 300 digits"),
+        ("assembly", [{"seed": 10**5000}], "more than 300 digits"),
+        ("assembly", [{"steps": "9" * 5000}], "steps must be a whole number"),
+        ("assembly", [{"steps": range(10**30)}], "more than 1,000,000 values"),
+        ("gymnasium", ["env.kwargs" + ".a" * 40_000 + "=1"], "more than 32 deep"),
+        ("gymnasium", ["env.kwargs={a" + ".a" * 40_000 + "=1}"], "more than 32 deep"),
+        ("assembly", ["a" * 100_000 + "=1"], "longer than 1,000 characters"),
+    ],
+)
+def test_a_huge_setting_is_refused_before_it_is_used(preset, overrides, message):
+    with pytest.raises(UserError, match=message):
+        keys(preset, *overrides)
+
+
+@pytest.mark.parametrize(
+    ("preset", "key"),
+    [
+        *((each, "env.time_limit") for each in PRESETS if each not in ("assembly", "procgen")),
+        ("assembly", "evaluation.episodes"),
+        ("assembly", "evaluation.interval_episodes"),
+        ("assembly", "measurement.shuffles"),
+        ("assembly", "measurement.steps"),
+        ("assembly", "saliency.played"),
+        ("assembly", "actor.epochs"),
+        ("assembly", "agent.auxiliary_epochs"),
+        ("assembly", "actor.objectives.spr.steps"),
+        ("assembly", "actor.objectives.drac.padding"),
+        ("shortcut", "agent.updates_per_step"),
+        ("shortcut", "env.action_repeat"),
+        ("atari", "env.action_repeat"),
+    ],
+)
+def test_a_count_that_would_never_finish_is_refused(preset, key):
+    with pytest.raises(UserError, match=f"{key} must be less than or equal"):
+        keys(preset, f"{key}=1e9")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps = " + "9" * 5000, "more than 300 digits"),
+        ("a" + ".a" * 40_000 + " = 1", "more than 32 deep"),
+        ("[a" + ' . "a"' * 40_000 + "]", "more than 32 deep"),
+        ("#" * 2**21, "larger than 1 MB"),
+    ],
+    ids=["digits", "key", "header", "bytes"],
+)
+def test_a_huge_file_is_refused_by_name(tmp_path, text, message):
+    (tmp_path / "huge.toml").write_text(text)
+    with pytest.raises(UserError, match=f"huge.toml .*{message}"):
+        keys(tmp_path / "huge.toml")
+
+
+def test_envs_whose_observations_cannot_fit_in_memory_are_never_built():
+    with pytest.raises(UserError, match=r"65,536 envs need about .* Lower env\.num_envs"):
+        make_env("sprites", num_envs=65_536, size=1024, frame_stack=8)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("env.kwargs.goal=[1,2],[3,4]", [[1, 2], [3, 4]]),
+        ("env.kwargs.goal=[[1,2],[3,4]]", [[1, 2], [3, 4]]),
+        ("env.kwargs.goal=[1, 2]", [1, 2]),
+        ("ppo:env.kwargs.goal=None,(1,2),{x=1,y=2}", [None, (1, 2), {"x": 1, "y": 2}]),
+        ("env.kwargs.name='a,b',c", ["a,b", "c"]),
+        ("critic.objectives=none,[mico,dynamics]", ["none", "[mico,dynamics]"]),
+        ("steps=10k, 2e4", ["10k", 2e4]),
+    ],
+)
+def test_a_sweep_is_split_only_between_its_values(text, values):
+    assert list(read_sweeps([text]).values()) == [values]

@@ -142,3 +142,55 @@ def test_a_folder_with_another_kind_of_model_gives_one_latent_for_each_grey_fram
     images = frames(2, 16)[1].float().requires_grad_()  # which passes by what is remembered
     assert encoder(images).shape == (2, 3 * 8)
     assert torch.equal(encoder(images), encoder(images))
+
+
+EFFICIENTNET = {"width_coefficient": 0.25, "depth_coefficient": 0.1, "hidden_dim": 320}
+MOBILEVIT = {"hidden_sizes": [8, 8, 8], "neck_hidden_sizes": [8] * 7}
+IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.479, 0.473, 0.474]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes", "processing"),
+    [
+        # It normalises twice, and has a crop_size that it does not use.
+        ("EfficientNet", EFFICIENTNET, IMAGENET | {"size": (40, 40), "resample": 0}),
+        (
+            "EfficientNet",
+            EFFICIENTNET,
+            {"size": (48, 32), "resample": 1, "rescale_offset": True, "include_top": False},
+        ),
+        # It takes BGR, and does not normalise.
+        ("MobileViT", MOBILEVIT, {"size": {"shortest_edge": 32}, "crop_size": 32, "resample": 2}),
+    ],
+)
+def test_the_model_sees_what_its_own_image_processor_gives(tmp_path, kind, sizes, processing):
+    import transformers
+
+    config = getattr(transformers, f"{kind}Config")(**sizes)
+    getattr(transformers, f"{kind}Model")(config).save_pretrained(tmp_path)
+    settings = processing | {"image_processor_type": f"{kind}ImageProcessor"}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
+    pictures, images = frames(2)
+    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
+    expected = processor(pictures, return_tensors="pt").pixel_values
+
+    encoder, given = PretrainedEncoder(f"hf:{tmp_path}"), []
+    with backbone(f"hf:{tmp_path}")._model.register_forward_pre_hook(
+        lambda _, __, options: given.append(options["pixel_values"]), with_kwargs=True
+    ):
+        encoder(images)
+    one_level = float(expected.max() - expected.min()) / int(images.max() - images.min())
+    torch.testing.assert_close(torch.cat(given), expected, atol=1.2 * one_level, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("timm/resnet18.a1_in1k", "is a timm model"),
+        ("distilbert/distilgpt2", "cannot load its image processor"),
+    ],
+)
+def test_a_model_that_exists_but_cannot_be_used_is_not_called_misspelt(model, message):
+    with pytest.raises(repscope.UserError, match=message) as error:
+        PretrainedEncoder(f"hf:{model}")
+    assert "Check its name" not in str(error.value)

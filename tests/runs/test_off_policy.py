@@ -45,7 +45,7 @@ def test_correlated_has_the_published_settings(task, repeat):
             "random_steps": 1000,
             "padding": 4,
         },
-        "evaluation": {"interval": 1000 * repeat, "interval_episodes": 3, "episodes": 10},
+        "evaluation": {"interval": 1000 * repeat, "interval_episodes": 10, "episodes": 10},
         "critic.objectives.cmid": {
             "weight": 0.5 if task == "cartpole_swingup" else 0.1,
             "hidden_size": 1024,
@@ -53,6 +53,37 @@ def test_correlated_has_the_published_settings(task, repeat):
     }
     assert flatten(published).items() <= keys.config.flat().items()
     assert keys.modified == []
+    assert keys.reduced_rates == {}
+
+
+@pytest.mark.parametrize(
+    ("preset", "scale", "overrides", "rates"),
+    [
+        ("correlated", "paper", {}, (1e-3, 1e-3)),
+        ("correlated", "small", {}, (1e-4, 1e-5)),
+        ("correlated", "small", {"critic.learning_rate": 3e-3}, (3e-3, 1e-5)),
+        ("distractors", "small", {}, (1e-4, 1e-5)),
+        ("shortcut", "small", {}, (1e-3, 1e-4)),
+    ],
+)
+def test_cmid_has_gentler_rates_where_a_scale_reduces_its_sizes(preset, scale, overrides, rates):
+    keys = resolve({"preset": preset, "critic.objectives": "cmid"}, scale, overrides).config.flat()
+    cmid_rate = keys["critic.objectives.cmid.encoder_learning_rate"]
+    assert (keys["critic.learning_rate"], cmid_rate) == rates
+
+
+def test_cmids_per_frame_control_has_the_same_critics_rate():
+    control = resolve({"preset": "correlated"}, "small", {"agent.per_frame": True})
+    assert control.reduced_rates == {"critic.learning_rate": (1e-3, 1e-4)}
+
+
+def test_a_run_says_that_its_scale_lowered_its_rates(tmp_path, capsys):
+    keys = "critic.objectives=cmid", "env.size=24", "evaluation.interval=0", "shift.step=0"
+    train(tmp_path, *keys, "measurement.interval=0", preset="correlated")
+    assert (
+        "at smoke scale, critic.learning_rate is 0.0001 in place of 0.001 and "
+        "critic.objectives.cmid.encoder_learning_rate is 1e-05 in place of 0.001"
+    ) in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

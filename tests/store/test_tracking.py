@@ -77,3 +77,26 @@ def test_wandb_is_told_how_a_run_ended_and_holds_up_no_stop(
     released.set()
     finished.wait()
     assert codes == [code]
+
+
+def test_long_names_are_shortened_to_wandbs_limit_and_stay_distinct(wandb, smoke_run, tmp_path):
+    names = []
+    for middle, seed in [("a", 0), ("a", 1), ("b", 0)]:
+        path = tmp_path / f"{'x' * 100}{middle}{'y' * 100}" / "assembly" / f"seed-{seed}"
+        folder = RunFolder(shutil.copytree(smoke_run, path))
+        config = override(folder.config(), {"runtime.wandb_project": "trials"})
+        with tracking.tracked(folder, config) as tracker:
+            names.append((tracker._run.group, tracker._run.name))
+    groups, runs = zip(*names, strict=True)
+    assert {len(name) for name in groups + runs} == {128}
+    assert groups[0] == groups[1] != groups[2]
+    assert len(set(runs)) == 3
+
+
+@pytest.mark.parametrize("project", ["lab/trials", "p" * 129])
+def test_a_project_that_wandb_refuses_stops_a_run_before_it_starts(wandb, cli, tmp_path, project):
+    for command in (("train", "assembly"), ("study", "specialisation")):
+        key = f"runtime.wandb_project={project}"
+        status, _, error = cli(*command, key, "--out", tmp_path / "out")
+        assert (status, "refuses runtime.wandb_project" in error) == (2, True)
+    assert not (tmp_path / "out").exists()

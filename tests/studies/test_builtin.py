@@ -39,6 +39,11 @@ def five(**keys):
 
 
 PER_FRAME = method("svea", True, agent__per_frame=True)
+BRAX = {"agent.scale_rewards": False, "agent.discount": 0.999} | {
+    f"{role}.{key}": value
+    for role in ("actor", "critic")
+    for key, value in [("learning_rate", 5e-4), ("adam_epsilon", 1e-8)]
+}
 STUDIES = {
     "specialisation": (["assembly"], [method("ppo", shared) for shared in (True, False)]),
     "decoupling": (GAMES, [method(*each) for each in product(ALGORITHMS, (True, False))]),
@@ -71,7 +76,7 @@ STUDIES = {
     ),
     "video-distractors": (
         ["halfcheetah", "walker2d", "ant", "humanoid"],
-        with_each(["mico", "dynamics"]),
+        [(*identity, BRAX) for *identity, _ in with_each(["mico", "dynamics"])],
     ),
     "colour-shortcut": (
         ["shortcut"],

@@ -40,6 +40,9 @@ from repscope.studies.running import make_launcher
         ("--on ray runtime.device=cuda:1", "sees only the 1 GPUs"),
         ("--on ray --gpus 0.5 runtime.device=cuda:1 --dry-run", "sees only the 1 GPUs"),
         ("--on ray --gpus 0 runtime.device=cuda", "Raise --gpus"),
+        ("--on slurm --partition 'gpu\necho' --dry-run", "--partition has a line break"),
+        ("--on slurm --sbatch 'qos=low\recho'", "--sbatch qos has a line break"),
+        ("--on slurm --hours 1e308", "--hours must be less than or equal"),
         ("--on slurm", "needs sbatch on the path"),
     ],
 )
@@ -51,6 +54,15 @@ def test_a_bad_option_is_refused_before_anything_is_written(
     status, _, error = cli(*command, *shlex.split(options))
     assert (status, message in error) == (2, True), error
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("a\nb", "line break"), ("5%", "reads %"), ("a\\b", "reads \\")]
+)
+def test_a_folder_that_slurm_would_misread_is_refused(cli, tmp_path, name, message):
+    status, _, error = cli("study", "assembly", "--on", "slurm", "--out", tmp_path / name)
+    assert (status, message in error) == (2, True), error
+    assert not (tmp_path / name).exists()
 
 
 @pytest.mark.parametrize(("launcher", "module"), [("ray", "ray"), ("slurm", "submitit")])

@@ -12,7 +12,7 @@ from repscope.errors import UserError, unknown
 from repscope.networks.pretrained import read_name
 from repscope.objectives.interface import Role
 from repscope.registry import Rule
-from repscope.settings import Count, Fraction, Positive, Settings
+from repscope.settings import Epochs, Fraction, Positive, Settings
 
 
 class NetworkSettings(Settings):
@@ -20,7 +20,7 @@ class NetworkSettings(Settings):
 
     learning_rate: Positive = 5e-4
     """Adam's rate."""
-    epochs: Count = 3
+    epochs: Epochs = 3
     """Passes over each rollout."""
     adam_epsilon: Positive = 1e-5
     """Adam's ε."""

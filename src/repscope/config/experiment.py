@@ -18,6 +18,11 @@ from repscope.settings import show_value
 
 _CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.class", "agent.shared_encoder")
 """With the list of objectives, these pick an experiment. Any other key departs from it."""
+_SCALED_RATES = (
+    "critic.learning_rate",
+    "critic.objectives.cmid.encoder_learning_rate",
+    "actor.objectives.cmid.encoder_learning_rate",
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,21 @@ class Experiment:
         return [
             k for k, value in keys.items() if standard.get(k) != value and not k.startswith(own)
         ]
+
+    @property
+    def reduced_rates(self) -> dict[str, tuple[float, float]]:
+        """The learning rates that the scale has lowered, each with the published one before it."""
+        keys = self.config.flat()
+        rates = [key for key in _SCALED_RATES if key in keys]
+        others = {key: value for key, value in keys.items() if key not in rates}
+        source = {"preset": others.pop("preset")}
+        published = layered(source, "paper", others).flat()
+        scaled = layered(source, self.scale, others).flat()
+        return {
+            key: (published[key], keys[key])
+            for key in rates
+            if keys[key] == scaled[key] and scaled[key] != published[key]
+        }
 
 
 def describe_scale(scale: str, modified: list[str]) -> str:

@@ -1,21 +1,30 @@
 """Settings as users write them, in TOML or as KEY=VALUE, and as flat tables of dotted keys."""
 
+import ast
 import codecs
+import json
 import re
 import tomllib
 import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from datetime import date, time
 from pathlib import Path
 from typing import Any
 
 from repscope.config import code
-from repscope.dotted import Keys, check_depth, flatten, too_deep
+from repscope.dotted import MOST_DEPTH, Keys, check_size, flatten, too_deep, too_many_digits
+from repscope.envs.arguments import is_argument, to_saved
 from repscope.errors import UserError
-from repscope.settings import listed
 
 Override = str | Mapping[str, Any]
 """One KEY=VALUE, or a table whose keys may be dotted or nested."""
+
+_LARGEST_FILE = 2**20
+_QUOTED = r""""(?:[^"\\\n]|\\.)*+"|'[^'\n]*+'"""
+_DEEP_KEY = re.compile(rf"(?:\.[ \t]*+(?:[\w-]++|{_QUOTED})[ \t]*+){{{2 * MOST_DEPTH}}}")
+"""A key of very many parts. tomllib's time and memory grow with the square of their number."""
+_PUNCTUATION = re.compile(rf"{_QUOTED}|[\[\](){{}},]")
 
 
 def read_overrides(overrides: Iterable[Override]) -> Keys:
@@ -23,22 +32,25 @@ def read_overrides(overrides: Iterable[Override]) -> Keys:
     keys: Keys = {}
     for override in overrides:
         if isinstance(override, Mapping):
-            check_depth(override, "an override")
             keys |= plain(override)
             continue
         key, equals, text = (part.strip() for part in override.partition("="))
         if not (key and equals and text):
             raise UserError(f"expected KEY=VALUE, such as seed=1, but got '{override}'.")
-        keys |= flatten({key: _read_value(text)})
+        keys |= flatten({key: _read_value(key, text)})
+    keys |= {key: to_saved(value) for key, value in keys.items() if is_argument(key)}
     return code.pinned(keys, Path())
 
 
 def plain(table: Mapping[str, Any]) -> Keys:
     """A table from Python as dotted keys, with NumPy's numbers and paths as TOML has them."""
+    check_size(table, "a setting")
 
     def convert(value: Any) -> Any:
         if isinstance(value, list | range):
             return [convert(each) for each in value]
+        if isinstance(value, tuple):
+            return tuple(convert(each) for each in value)
         return str(value) if isinstance(value, Path) else getattr(value, "tolist", lambda: value)()
 
     return {key: convert(value) for key, value in flatten(table).items()}
@@ -53,19 +65,22 @@ def read_sweeps(texts: Iterable[str]) -> Keys:
             raise UserError(
                 f"expected --sweep KEY=A,B,…, such as agent.discount=0.9,0.99, not '{each}'."
             )
-        values = _read_value(text)
-        sweeps[key] = (
-            values if isinstance(values, list) else [*map(_read_value, listed(text.strip("[]")))]
-        )
+        values = _split_at_commas(text)
+        if len(values) == 1 and text.startswith("[") and text.endswith("]"):
+            values = _split_at_commas(text[1:-1])
+        sweeps[key] = [_read_value(key.rpartition(":")[2], value) for value in values]
     return sweeps
 
 
 def read_toml(path: Path) -> Keys:
     """A TOML file, as any editor saves it."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}.") from error
+    if len(data) > _LARGEST_FILE:
+        raise UserError(f"{path} is larger than 1 MB, which is too much for a file of settings.")
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if utf16 else "utf-8-sig")
@@ -86,18 +101,66 @@ def read_toml(path: Path) -> Keys:
 
 
 def _parsed(text: str, where: object) -> Keys:
+    if _DEEP_KEY.search(text):
+        raise too_deep(where)
     try:
-        check_depth(table := tomllib.loads(text), where)
+        table = tomllib.loads(text)
     except RecursionError:
         raise too_deep(where) from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:  # Python's own limit on the digits of an integer
+        raise too_many_digits(where) from None
+    check_size(table, where)
     return table
 
 
-def _read_value(text: str) -> Any:
+def _split_at_commas(text: str) -> list[str]:
+    """The parts between the commas that are outside all brackets and quotes."""
+    parts, start, depth = [], 0, 0
+    for mark in _PUNCTUATION.finditer(text):
+        if mark[0] in ("[", "(", "{"):
+            depth += 1
+        elif mark[0] in ("]", ")", "}"):
+            depth -= 1
+        elif mark[0] == "," and depth == 0:
+            parts.append(text[start : mark.start()])
+            start = mark.end()
+    parts.append(text[start:])
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _read_value(key: str, text: str) -> Any:
+    """What follows KEY=: a value of TOML, a number, or else the text itself."""
+    where = f"the value of {key[:60]}"
     if text.lower() in ("true", "false"):
         return text.lower() == "true"
     with suppress(tomllib.TOMLDecodeError):
-        return _parsed(f"value = {text}", f"the value {text[:20]}…")["value"]
+        # Inside brackets, a # cannot drop the rest of the text as a comment.
+        values = _parsed(f"values = [{text}]", where)["values"]
+        if len(values) == 1 and not isinstance(values[0], date | time):
+            return values[0]
+    if is_argument(key) or key in ("env.kwargs", "env.test_kwargs"):
+        if text in ("None", "null"):
+            return None
+        if text.startswith(("[", "(", "{")):
+            return _read_python_or_json(text, where)
+        if text.isdecimal():  # such as 007, which is a name
+            return text
     with suppress(ValueError):
         return float(text)
     return text
+
+
+def _read_python_or_json(text: str, where: str) -> Any:
+    for read in (ast.literal_eval, json.loads):
+        try:
+            value = read(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+        check_size(value, where)
+        return value
+    raise UserError(
+        f"cannot read {where} as a list or a table. Put each word in it in quotes. "
+        "If it is meant as text, put all of it in quotes."
+    )

@@ -19,7 +19,7 @@ _KEY = re.compile(r"((?:actor|critic)\.objectives\.[^.]*)(?:\.(.+))?")
 def merge(*layers: Keys) -> Keys:
     """Later layers over earlier ones. A list of objectives replaces those named below it."""
     keys: Keys = {}
-    for layer in layers:
+    for layer in map(flatten, layers):
         for section in _LISTS:
             if layer.get(section, {}) != {}:
                 listed = {f"{section}.{name}": {} for name in _names(section, layer[section])}  # type: ignore[var-annotated]

@@ -1,4 +1,4 @@
-"""The scales. Each only caps sizes, so a run at a small one is the same experiment, cut short."""
+"""The scales. Each caps sizes, so a run at a small one is the same experiment, cut short."""
 
 from collections.abc import Iterable
 

@@ -16,6 +16,7 @@ from repscope.config.objective_keys import with_defaults
 from repscope.config.presets import find_preset
 from repscope.config.runtime import RuntimeSettings
 from repscope.dotted import Keys, flatten, nest
+from repscope.envs.arguments import is_argument
 from repscope.envs.contract import Environment, EnvSettings, Spaces, Split, level_range
 from repscope.errors import UserError, unknown
 from repscope.networks.chunks import default_chunk_size
@@ -24,7 +25,9 @@ from repscope.objectives.interface import Role
 from repscope.registry import registered
 from repscope.settings import (
     MOST_ROWS,
+    MOST_SHUFFLES,
     Count,
+    Episodes,
     Few,
     Listed,
     NumEnvs,
@@ -60,20 +63,20 @@ class CorrelationShiftSettings(Settings):
 class EvaluationSettings(Settings):
     """The `evaluation.*` keys."""
 
-    episodes: Count = 1000
+    episodes: Episodes = 1000
     """Episodes on each split; or, in an environment with scenarios, of each scenario."""
     num_envs: NumEnvs = 64
     """Envs that share them out."""
     interval: Whole = 0
     """Also evaluate every so many steps of training, into the log. 0 never does."""
-    interval_episodes: Count = 3
+    interval_episodes: Episodes = 3
     """Episodes of those evaluations, but for the ones at the shift and the end."""
 
 
 class MeasurementSettings(Settings):
     """The `measurement.*` keys."""
 
-    steps: Count = 2**16
+    steps: Annotated[Count, Field(le=100_000_000)] = 2**16
     """Agent steps to collect. More are, if these give too few rows."""
     num_envs: NumEnvs = 64
     """Envs that collect them."""
@@ -81,7 +84,7 @@ class MeasurementSettings(Settings):
     """n, the rows drawn for every metric and encoder."""
     neighbours: Count = 3
     """k, of the estimator."""
-    shuffles: Whole = 20
+    shuffles: Annotated[Whole, Field(le=MOST_SHUFFLES)] = 20
     """Shuffles behind each estimate's no-information level."""
     interval: Whole = 0
     """Also measure, and keep the weights, every so many steps of training. 0 never does."""
@@ -120,7 +123,7 @@ class SaliencySettings(Settings):
     """Observations that the numbers are taken over. The images show the first."""
     split: Split = "train"
     """train or test: where those come from."""
-    played: Whole = 10
+    played: Annotated[Whole, Field(le=1_000_000)] = 10
     """Agent steps played before they are taken."""
     steps: Annotated[Count, Field(ge=2, le=10_000)] = 50
     """Points on the path from the baseline. More lower the completeness error."""
@@ -248,7 +251,11 @@ class Config(Settings):
     def flat(self) -> Keys:
         """Every key that applies to this run, with its value."""
         unused, keys = self.unused_keys(), self.all_keys()
-        return {key: value for key, value in keys.items() if key not in unused and value != {}}
+        return {
+            key: value
+            for key, value in keys.items()
+            if key not in unused and (value != {} or is_argument(key))
+        }
 
     def experiment_keys(self) -> Keys:
         """The keys that decide the results: all but `ASIDE`, with `steps` as trained."""

@@ -7,9 +7,11 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from pydantic import model_validator
 
 from repscope.envs.actions import Actions, Box
 from repscope.errors import UserError, unknown
+from repscope.machine import machine_memory
 from repscope.seeding import derive_seed
 from repscope.settings import NumEnvs, Settings
 from repscope.state import State
@@ -24,6 +26,9 @@ Repaint = Callable[[NDArray[np.float64], NDArray[np.int64], NDArray[np.int64]], 
 LEVEL_LIMIT = 2**31 - 1
 LARGEST_SIZE = 1024
 """Pixels a side of any image."""
+MOST_PIXELS = 2**23
+"""In one observation, over all the frames of its stack."""
+_BYTES_A_PIXEL = 12  # three channels, in the four copies of an observation that a step holds
 
 
 @dataclass(frozen=True)
@@ -181,6 +186,11 @@ class EnvSettings(Settings, ABC):
     num_envs: NumEnvs = 64
     """Envs that step together in training."""
 
+    @model_validator(mode="after")
+    def _has_observations_of_a_usable_size(self) -> Self:
+        check_observation_size(self._pixels())
+        return self
+
     @property
     def steps_per_action(self) -> int:
         """The action repeat."""
@@ -194,7 +204,18 @@ class EnvSettings(Settings, ABC):
         """This environment as a user asks for it, with `num_envs` envs."""
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)
+        need = _BYTES_A_PIXEL * self.num_envs * self._pixels()
+        if need > machine_memory():
+            raise UserError(
+                f"the observations of {self.num_envs:,} envs need about {need / 1e9:,.1f} GB, "
+                "which is more memory than this machine has. "
+                "Lower env.num_envs, env.size or env.frame_stack."
+            )
         return self.build(split, seed, self.num_envs)
+
+    def _pixels(self) -> int:
+        """In one observation; or 0, if no key sets the size of a frame."""
+        return int(getattr(self, "size", 0) ** 2 * getattr(self, "frame_stack", 1))
 
     def spaces(self) -> Spaces:
         """The shape of an image, and the actions."""
@@ -203,6 +224,15 @@ class EnvSettings(Settings, ABC):
 
     def has_continuous_actions(self) -> bool:
         return isinstance(self.spaces().actions, Box)
+
+
+def check_observation_size(pixels: int) -> None:
+    """Refuse a stack of frames that has too many pixels in all."""
+    if pixels > MOST_PIXELS:
+        raise UserError(
+            f"an observation would have {pixels:,} pixels, and may have at most {MOST_PIXELS:,}. "
+            "Lower env.size or env.frame_stack."
+        )
 
 
 def level_range(num_levels: int, split: Split) -> range:

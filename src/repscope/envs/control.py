@@ -30,18 +30,26 @@ MEASUREMENT = Rule({"measurement.steps": 2**15, "measurement.num_envs": 32})
 PPO = Rule(
     {
         "agent.rollout_length": 128,
-        "agent.scale_rewards": False,
+        "agent.discount": 0.99,
         "agent.auxiliary_minibatch_rollouts": 8,
         "actor.epochs": 1,
         "critic.epochs": 1,
-        "actor.adam_epsilon": 1e-8,
-        "critic.adam_epsilon": 1e-8,
+        "actor.learning_rate": 1e-4,
+        "critic.learning_rate": 1e-4,
     },
     ON_POLICY,
 )
+"""Rewards are scaled, and the rates are a fifth of Procgen's. With raw rewards and those rates,
+the policy's mean saturates and stops learning.
+"""
 SHORT_HORIZON = Rule(
     {"agent.discount": 0.99, "agent.auxiliary_rollouts": 8, "agent.auxiliary_period": 8}, ON_POLICY
 )
+REDUCED_PER_FRAME = Rule(
+    {"critic.learning_rate": 1e-4},
+    OFF_POLICY | {"scale": ("small", "smoke"), "agent.per_frame": True},
+)
+"""At reduced sizes the published rate collapses a per-frame encoder, with CMID or without it."""
 SMALL_ON_POLICY = Rule(
     {
         "steps": 131_072,

@@ -12,10 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from repscope.envs.actions import Actions
-from repscope.envs.contract import Environment, EnvSettings, Images, Restart, Step
+from repscope.envs.contract import (
+    Environment,
+    EnvSettings,
+    Images,
+    Restart,
+    Step,
+    check_observation_size,
+)
 from repscope.errors import UserError
 from repscope.seeding import derive_seed
-from repscope.settings import Count, Few
+from repscope.settings import Few, TimeLimit
 from repscope.state import State
 
 
@@ -24,9 +31,9 @@ class ReplayedSettings(EnvSettings):
 
     frame_stack: Few = 3
     """Frames in an observation, oldest first."""
-    action_repeat: Count = 1
+    action_repeat: Few = 1
     """Environment steps for each action. Their rewards are summed."""
-    time_limit: Count = 1000
+    time_limit: TimeLimit = 1000
     """An episode that has not ended by this many environment steps is truncated."""
 
     @property
@@ -156,4 +163,5 @@ class ReplayedEnvironment(Environment, Generic[S]):
 
     def _first_observations(self, env_ids: Sequence[int]) -> Images:
         frames = self.draw([self.simulators[env_id] for env_id in env_ids])
+        check_observation_size(frames[0, 0].size * self._settings.frame_stack)
         return np.tile(frames, (1, self._settings.frame_stack, 1, 1))

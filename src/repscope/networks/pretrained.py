@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import math
 import re
 from collections import OrderedDict
 from functools import cache
@@ -10,14 +11,13 @@ from typing import Any, Self, final
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
 
 from repscope.errors import UserError, require_extra
+from repscope.networks.image_processing import ImageProcessing
 from repscope.networks.inputs import as_input
 from repscope.seeding import seeded_torch
 
 _NAME = re.compile(r"hf:([^@]+)(?:@([1-9]\d{1,2})(?:px)?)?")
-_BICUBIC = 3  # in Pillow's numbering
 _CACHE_BYTES, _BYTES_AN_ENTRY = 2**30, 200
 _GPU_BATCH = 256
 
@@ -44,9 +44,8 @@ class Backbone:
 
     def __init__(self, name: str) -> None:
         repository, size = read_name(name)
-        self._model, self._settings = _download(repository)
-        stated = self._settings.get("crop_size") or self._settings.get("size") or 224
-        self._size = size or (min(stated.values()) if isinstance(stated, dict) else stated)
+        self._model, processor = _download(repository)
+        self._processing = ImageProcessing(name, processor, size)
         takes = inspect.signature(self._model.forward).parameters
         self._options = dict.fromkeys(takes.keys() & {"interpolate_pos_encoding"}, True)
         weights = self._model.state_dict()
@@ -58,8 +57,9 @@ class Backbone:
                 frame = 255 * torch.rand(1, 3, 8, 8, device="cpu", dtype=torch.float32)
                 first, second = self.forward(frame), self.forward(frame)
         except (RuntimeError, TypeError, ValueError, AttributeError) as error:
+            height, width = self._processing.shape
             raise UserError(
-                f"{name} cannot encode images of {self._size} pixels: {error}"
+                f"{name} cannot encode images of {height} × {width} pixels: {error}"
             ) from None
         if not torch.equal(first, second):
             raise UserError(f"{name} gives other latents each time that it sees an image.")
@@ -68,18 +68,13 @@ class Backbone:
 
     def forward(self, frames: Tensor) -> Tensor:
         """The class token; or without one, the mean over positions. Nothing is cropped."""
-        settings, size = self._settings, (self._size, self._size)
-        mode = "bicubic" if settings.get("resample", _BICUBIC) == _BICUBIC else "bilinear"
-        x = interpolate(frames.float(), size, mode=mode, antialias=True).clamp(0, 255)
-        x = x.expand(-1, 3, -1, -1) * settings.get("rescale_factor", 1 / 255)
-        if settings.get("do_normalize", True):
-            mean, std = (x.new_tensor(settings[key]) for key in ("image_mean", "image_std"))
-            x = (x - mean.view(-1, 1, 1)) / std.view(-1, 1, 1)
+        x = self._processing(frames)
         if next(self._model.parameters()).device != x.device:
             self._model.to(x.device)
         options: dict[str, Any] = dict(self._options)
         if hasattr(config := self._model.config, "mask_ratio"):  # an MAE would drop random patches
-            config.mask_ratio, patches = 0.0, (self._size // config.patch_size) ** 2
+            config.mask_ratio = 0.0
+            patches = math.prod(side // config.patch_size for side in x.shape[2:])
             options["noise"] = torch.arange(patches).to(x).expand(len(x), -1)
         hidden: Tensor = self._model(pixel_values=x, **options).last_hidden_state
         if hidden.ndim == 4:
@@ -153,16 +148,19 @@ def _digest(tensor: Tensor) -> bytes:
 
 
 @cache
-def _download(repository: str) -> tuple[Any, dict[str, Any]]:
-    """The model, and its preprocessing. No code and no pickle of the repository is run."""
+def _download(repository: str) -> tuple[Any, Any]:
+    """The model, and its image processor. No code and no pickle of the repository is run."""
     require_extra("A pretrained encoder", "pretrained", "transformers")
-    from transformers import AutoModel, ImageProcessingMixin
+    from transformers import AutoImageProcessor, AutoModel
     from transformers.utils import logging
 
+    _check_repository(repository)
     verbosity = logging.get_verbosity()
     logging.set_verbosity(ERROR)  # it would list the classifier that is left out
+    part = "image processor"
     try:
-        settings, _ = ImageProcessingMixin.get_image_processor_dict(repository)
+        processor = AutoImageProcessor.from_pretrained(repository, trust_remote_code=False)  # type: ignore[no-untyped-call]
+        part = "weights"
         with seeded_torch(0):
             model, loading = AutoModel.from_pretrained(
                 repository,
@@ -171,17 +169,38 @@ def _download(repository: str) -> tuple[Any, dict[str, Any]]:
                 trust_remote_code=False,
                 output_loading_info=True,
             )
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         raise UserError(
-            f"cannot load the image model {repository}. Check its name. If this machine is "
-            f"offline, run `hf download {repository} --local-dir models/NAME` on one that is not, "
-            f"copy that folder here, and name it as hf:models/NAME.\n  {str(error).splitlines()[0]}"
+            f"found {repository}, but cannot load its {part}. It must be an image model of "
+            f"transformers, with safetensors weights.\n  {_first_line(error)}"
         ) from error
     finally:
         logging.set_verbosity(verbosity)
     if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
         raise UserError(f"{repository} has no weights for {missing[0]}, which would be random.")
-    if settings.get("do_normalize", True) and not {"image_mean", "image_std"} <= settings.keys():
-        raise UserError(f"{repository} does not state how its images are normalised.")
     model = getattr(model, "vision_model", model)  # of CLIP and the like
-    return model.eval().requires_grad_(False), settings
+    return model.eval().requires_grad_(False), processor
+
+
+def _check_repository(repository: str) -> None:
+    """Refuse a model that cannot be found, or that belongs to timm."""
+    from transformers import PreTrainedConfig
+
+    try:
+        config, _ = PreTrainedConfig.get_config_dict(repository)
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"cannot load the image model {repository}. Check its name. If this machine is "
+            f"offline, run `hf download {repository} --local-dir models/NAME` on one that is not, "
+            f"copy that folder here, and name it as hf:models/NAME.\n  {_first_line(error)}"
+        ) from error
+    if "pretrained_cfg" in config:
+        raise UserError(
+            f"{repository} is a timm model, and hf: loads only those of transformers, such as "
+            "hf:microsoft/resnet-50. To use it, build it with timm in an encoder of your own, "
+            "and name that as FILE.py:NAME."
+        )
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

@@ -20,6 +20,12 @@ from repscope.toolkit import Count, NonNegative, Positive, Rule, mlp, to_device
 _LEAST_STD = 1e-6
 _UNITS_A_CHUNK = {"cpu": 2**21, "cuda": 2**27}
 _DISTANCES_A_CHUNK = 2**24
+_REDUCED_CONTROL = {
+    "family": "off-policy",
+    "scale": ("small", "smoke"),
+    "preset": ("distractors", "correlated", "gymnasium"),
+}
+"""The runs whose sizes a scale reduces. The published rates of 1e-3 collapse their features."""
 
 
 class Samples(NamedTuple):
@@ -36,7 +42,10 @@ class Cmid(Objective):
     needs = ("target",)
     requires = (Rule({"agent.per_frame": True}, {"stacked": True}),)
     published_algorithm = "svea"
-    run_defaults = (Rule({"agent.per_frame": True}, {"family": "off-policy"}),)
+    run_defaults = (
+        Rule({"agent.per_frame": True}, {"family": "off-policy"}),
+        Rule({"critic.learning_rate": 1e-4}, _REDUCED_CONTROL),
+    )
 
     preset_defaults = (
         Rule({"sampled": True, "encoder_learning_rate": 1e-4}, {"family": "on-policy"}),
@@ -44,6 +53,7 @@ class Cmid(Objective):
         Rule({"encoder_learning_rate": 1e-4, "hidden_size": 128}, {"preset": "shortcut"}),
         Rule({"encoder_learning_rate": 1e-4, "hidden_size": 64}, {"preset": "sprites"}),
         Rule({"weight": 0.5}, {"preset": "correlated", "env.task": "cartpole_swingup"}),
+        Rule({"encoder_learning_rate": 1e-5}, _REDUCED_CONTROL),
     )
     scale_caps = (
         Rule(

@@ -7,7 +7,7 @@ on the critic:  ½·mean((V(aug(o)) − sg V(o))²), or off-policy with Q(·, a)
 from torch import Tensor
 
 from repscope import Batch, Objective
-from repscope.toolkit import Count, NonNegative, Rule, random_shift
+from repscope.toolkit import Few, NonNegative, Rule, random_shift
 
 
 class Drac(Objective):
@@ -21,7 +21,7 @@ class Drac(Objective):
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
         """The loss's weight."""
-        padding: Count = 12
+        padding: Few = 12
         """The most that an image is shifted, in pixels."""
 
     settings: Settings

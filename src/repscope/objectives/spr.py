@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
 from repscope import Batch, Host, Objective
-from repscope.toolkit import Count, Fraction, NonNegative, frozen_copy, mlp, polyak_update
+from repscope.toolkit import Count, Few, Fraction, NonNegative, frozen_copy, mlp, polyak_update
 
 
 class Spr(Objective):
@@ -20,7 +20,7 @@ class Spr(Objective):
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
         """The loss's weight."""
-        steps: Count = 5
+        steps: Few = 5
         """K, how far ahead it predicts."""
         hidden_size: Count = 256
         """Units in the transition model's two hidden layers, and in the projection."""

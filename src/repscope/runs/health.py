@@ -1,4 +1,4 @@
-"""The geometry of each encoder's latents during training, and noticing a collapse from it."""
+"""Noticing, during training, an encoder that has collapsed or a policy that is stuck."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -8,11 +8,18 @@ import torch
 
 from repscope.agents.learner import Learner
 from repscope.analysis.geometry import dormant_share, effective_rank, relative_spread
+from repscope.envs.actions import Actions, Box
 from repscope.networks.chunks import in_chunks
 from repscope.networks.targets import in_evaluation_mode
 from repscope.progress import say
 
 _ROWS, _CHUNK = 256, 64
+_LEAST_ENTROPY = 1e-4
+"""Of a discrete policy. One that has solved the assembly line keeps about 1e-2."""
+_LEAST_KL = 1e-7
+"""Of a continuous policy's update. A healthy one has about 1e-3 or more."""
+_STUCK_UPDATES = 3
+_SOLVED_SCORE = 0.9
 _MEASURES = {
     "effective_rank": effective_rank,
     "dormant_share": dormant_share,
@@ -82,3 +89,72 @@ class CollapseWatch:
                 self._collapsed.pop(name, None)
                 if now.has_fallen_from(best):
                     self._collapsed[name] = now
+
+
+class StuckPolicyWatch:
+    """Notices from its log that an on-policy agent's policy can no longer change.
+
+    A discrete policy is stuck once it has no entropy, as it then tries no other action. A
+    continuous one is stuck once its updates have no KL, as when the tanh of its mean saturates.
+    A policy that has solved its task need not change, and is not reported.
+    """
+
+    def __init__(
+        self, actions: Actions, anneal_steps: int, history: list[dict[str, float]]
+    ) -> None:
+        self._continuous, self._anneal_steps = isinstance(actions, Box), anneal_steps
+        self._largest_kl = 0.0
+        self._first_return: float | None = None
+        self._best_return = -np.inf
+        self._stuck_steps: list[int] = []
+        """The steps of the newest updates in a row that left the policy stuck."""
+        for row in history:
+            self._judge(int(row["step"]), row)
+
+    def add(self, step: int, metrics: dict[str, float], *, last: bool) -> None:
+        """Take in a row of the log. Warn as the policy sticks, and again if it is so at the end."""
+        self._judge(step, metrics)
+        updates = len(self._stuck_steps)
+        if updates < _STUCK_UPDATES or (updates > _STUCK_UPDATES and not last):
+            return
+        if self._continuous:
+            sign = f"Its KL is {metrics['approximate_kl']:.2g}, as when actions stick at the bounds"
+            remedy = "a lower actor.learning_rate, and agent.scale_rewards=true"
+        else:
+            sign = f"Its entropy is {metrics['entropy']:.2g}, so it tries no other action"
+            remedy = "a lower actor.learning_rate, or a higher agent.entropy_weight"
+        say(
+            f"warning: at step {step:,} the policy can no longer change, and has been stuck since "
+            f"step {self._stuck_steps[0]:,}. {sign}. Start again with {remedy}."
+        )
+
+    def _judge(self, step: int, row: dict[str, float]) -> None:
+        if "approximate_kl" not in row or "entropy" not in row:
+            return
+        self._largest_kl = max(self._largest_kl, row["approximate_kl"])
+        if "mean_return" in row:
+            self._best_return = max(self._best_return, row["mean_return"])
+            if self._first_return is None:
+                self._first_return = row["mean_return"]
+        if self._is_still(step, row) and not self._is_solved(row):
+            self._stuck_steps.append(step)
+        else:
+            self._stuck_steps.clear()
+
+    def _is_still(self, step: int, row: dict[str, float]) -> bool:
+        if not self._continuous:
+            return row["entropy"] < _LEAST_ENTROPY
+        # The KL follows the square of the learning rate, which may be annealed or always tiny.
+        rate_left = max(0, 1 - step / self._anneal_steps) if self._anneal_steps else 1
+        least = min(_LEAST_KL, self._largest_kl / 1000) * rate_left**2
+        return rate_left > 0 and row["approximate_kl"] <= least
+
+    def _is_solved(self, row: dict[str, float]) -> bool:
+        """Without a score, a discrete policy is if its return rose clearly and has stayed up."""
+        if "score" in row:
+            return row["score"] >= _SOLVED_SCORE
+        if self._continuous or self._first_return is None or "mean_return" not in row:
+            return False
+        best_gain = self._best_return - self._first_return
+        rose = best_gain > 0.25 * abs(self._first_return)
+        return rose and row["mean_return"] - self._first_return >= 0.8 * best_gain

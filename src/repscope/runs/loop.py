@@ -12,7 +12,7 @@ from repscope.errors import DivergedError, UserError
 from repscope.evaluation.measurement import measure_in_training
 from repscope.evaluation.returns import evaluate_in_training
 from repscope.progress import Task, progress
-from repscope.runs.health import CollapseWatch, geometry
+from repscope.runs.health import CollapseWatch, StuckPolicyWatch, geometry
 from repscope.runs.stopping import Abandoned, Stop
 from repscope.runs.transfer import Transfer
 from repscope.state import State
@@ -61,6 +61,8 @@ class TrainingLoop:
         advice = " ".join(kind.collapse_advice for _, kind, _ in loadable(config.flat()))
         history = read_metrics(folder.metrics_file, self._log_position)
         self._watch = CollapseWatch(config.agent.encoder_names, history, advice)
+        anneal_steps = config.flat().get("agent.anneal_steps", 0)
+        self._policy_watch = StuckPolicyWatch(learner.collector.env.actions, anneal_steps, history)
         with (
             TrainingLog(folder, config, self._log_position, learner.step) as log,
             progress("training", config.total_steps, "steps", done=learner.step) as task,
@@ -183,6 +185,7 @@ class TrainingLoop:
         metrics = self.learner.collector.metrics() | self._means.take() | {"seconds": self._seconds}
         metrics["steps_per_second"] = 1 / metrics.pop("seconds_a_step")
         self._watch.add(step := self.learner.step, metrics, last=step == self._config.total_steps)
+        self._policy_watch.add(step, metrics, last=step == self._config.total_steps)
         return metrics
 
     def _correlation_shift(self) -> None:

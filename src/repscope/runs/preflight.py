@@ -2,6 +2,7 @@
 
 from repscope.analysis.layers import find_layers
 from repscope.config import code
+from repscope.config.experiment import Experiment
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config, build_config
 from repscope.evaluation.intervention import check_variable
@@ -33,6 +34,19 @@ def preflight(config: Config, *, measuring: bool) -> None:
         say(f"warning: {config.label} {event} before its {missed}, or raise {key}.")
     if (shift := config.shift.step) and not config.correlation_shift_step:
         say(f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}.")
+
+
+def note_reduced_rates(experiment: Experiment) -> None:
+    """Say which learning rates are not the published ones because of the scale."""
+    rates = [
+        f"{key} is {used:g} in place of {published:g}"
+        for key, (published, used) in experiment.reduced_rates.items()
+    ]
+    if rates:
+        say(
+            f"note: at {experiment.scale} scale, {' and '.join(rates)}. "
+            "At reduced sizes the published rates collapse the features."
+        )
 
 
 def rehearse(config: Config, *, real_minibatch: bool) -> None:

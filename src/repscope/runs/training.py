@@ -16,7 +16,7 @@ from repscope.files import remove_leftovers, system_error
 from repscope.machine import naming_lack_of_memory
 from repscope.progress import say
 from repscope.runs.loop import TrainingLoop
-from repscope.runs.preflight import preflight
+from repscope.runs.preflight import note_reduced_rates, preflight
 from repscope.runs.run import Run
 from repscope.runs.stopping import stop_requests
 from repscope.runs.transfer import Transfer, warn_of_changed_sources
@@ -100,6 +100,7 @@ def train_experiment(
     check_tracking(config)
     with naming_lack_of_memory(), config.runtime.applied(), code.importable(config.flat()):
         preflight(config, measuring=bool(config.measurement.interval))
+        note_reduced_rates(experiment)
         transfer = Transfer(config, folder) if newest_step(folder.checkpoints) is None else None
         with seeded_torch(derive_seed(config.seed, "global")), folder.locked():
             if not is_complete(folder, config):  # else another process had the lock, and finished

@@ -1,5 +1,6 @@
 """The training log's copy in Weights & Biases."""
 
+import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,12 +14,29 @@ from repscope.store.manifest import name_from_path
 
 FAILED, STOPPED = 1, 255  # as W&B itself reports an error and Ctrl-C
 STOP_SECONDS = 15.0
+_LONGEST_NAME = 128  # of a group or a run. Only W&B's server checks it.
 
 
 def check_tracking(config: Config) -> None:
-    """Refuse a run that asks for Weights & Biases where it is not installed."""
-    if config.runtime.wandb_project:
-        require_extra("runtime.wandb_project", "wandb", "wandb")
+    """Refuse a run that asks for Weights & Biases where it is missing, or would refuse it."""
+    if not config.runtime.wandb_project:
+        return
+    require_extra("runtime.wandb_project", "wandb", "wandb")
+    import wandb
+
+    try:
+        wandb.Settings(project=config.runtime.wandb_project)
+    except wandb.Error as error:
+        raise UserError(f"Weights & Biases refuses runtime.wandb_project. {error}") from error
+
+
+def _shortened(name: str) -> str:
+    """A name that W&B takes. A long one loses its middle to a hash, so that two stay distinct."""
+    if len(name) <= _LONGEST_NAME:
+        return name
+    middle = f"~{hashlib.sha256(name.encode()).hexdigest()[:8]}~"
+    kept = (_LONGEST_NAME - len(middle)) // 2
+    return name[:kept] + middle + name[-kept:]
 
 
 class Tracker:
@@ -37,8 +55,8 @@ class Tracker:
                 id=identity,
                 resume="allow",
                 reinit="create_new",
-                name=str(name or folder.path.resolve().name),
-                group=name.method if name else config.label,
+                name=_shortened(str(name or folder.path.resolve().name)),
+                group=_shortened(name.method if name else config.label),
                 dir=folder.path,
                 settings=wandb.Settings(console="off", quiet=True),
             )

@@ -2,7 +2,9 @@
 
 import math
 from decimal import Decimal
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
 from repscope.dotted import Keys
@@ -66,7 +68,7 @@ class OffPolicySettings(AgentSettings):
     """Transitions that the replay buffer holds."""
     random_steps: Whole = 1000
     """Agent steps with random actions before the first update, over all envs."""
-    updates_per_step: Positive = 1.0
+    updates_per_step: Annotated[Positive, Field(le=1024)] = 1.0
     """Updates for each agent step of each env. With 8 envs, 0.125 makes one as they all step."""
     overlap: bool = False
     """Start the updates before the envs step, so that a GPU and the simulator work at once. An

@@ -12,7 +12,7 @@ from repscope.errors import UserError
 from repscope.networks.encoders import BUILT_IN
 from repscope.objectives.interface import Role
 from repscope.registry import Rule
-from repscope.settings import Count, Fraction, NonNegative, Positive, Whole
+from repscope.settings import Count, Epochs, Fraction, NonNegative, Positive, Whole
 from repscope.user_code import is_pretrained
 
 _SMOKE = {
@@ -89,7 +89,7 @@ class OnPolicySettings(AgentSettings):
     """Rollouts between auxiliary phases."""
     auxiliary_rollouts: Count = 32
     """How many of the newest rollouts a phase trains on."""
-    auxiliary_epochs: Count = 6
+    auxiliary_epochs: Epochs = 6
     """Passes over them."""
     auxiliary_minibatch_rollouts: Count = 4
     """Single envs' rollouts in each of its minibatches."""

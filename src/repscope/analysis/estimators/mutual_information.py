@@ -18,7 +18,7 @@ from repscope.analysis.estimators.variables import Labels, Points, Variable
 from repscope.analysis.results import EstimateFields
 from repscope.errors import UserError
 from repscope.progress import progress
-from repscope.settings import MOST_ROWS
+from repscope.settings import MOST_ROWS, MOST_SHUFFLES
 
 _STDS = 3
 SATURATION = 0.95
@@ -204,6 +204,8 @@ def check_settings(**settings: int) -> None:
         least = 0 if name in ("shuffles", "seed") else 1
         if not isinstance(value, Integral) or int(value) < least:
             raise UserError(f"{name} must be a whole number of at least {least}, not {value}.")
+        if name == "shuffles" and value > MOST_SHUFFLES:
+            raise UserError(f"shuffles must be at most {MOST_SHUFFLES:,}.")
 
 
 def check_row_limit(rows: int) -> None:

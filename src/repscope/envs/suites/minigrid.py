@@ -17,7 +17,7 @@ from repscope.envs.preset import ON_POLICY, SMOKE, Preset
 from repscope.envs.replayed import Outcome, ReplayedEnvironment, ReplayedSettings, Simulator
 from repscope.errors import unknown
 from repscope.registry import Rule
-from repscope.settings import Count, Few, NumEnvs
+from repscope.settings import Count, Few, NumEnvs, TimeLimit
 
 _PREFIX = "MiniGrid-"
 _SCALES = np.array([25, 51, 127], np.uint8)
@@ -36,7 +36,7 @@ class MiniGridSettings(ReplayedSettings):
     """Training levels, which are the seeds from 0. All later seeds are test levels."""
     frame_stack: Few = 1
     """Frames in an observation, oldest first."""
-    time_limit: Count = 10_000
+    time_limit: TimeLimit = 10_000
     """An episode is truncated by this many steps, if the task's own limit has not come."""
 
     def has_continuous_actions(self) -> bool:

@@ -16,7 +16,7 @@ from repscope.envs.preset import OFF_POLICY, ON_POLICY, Preset
 from repscope.envs.replayed import Outcome
 from repscope.envs.scenarios import ScenarioEnvironment, ScenarioSettings, ScenarioSimulator
 from repscope.registry import Rule
-from repscope.settings import Count
+from repscope.settings import TimeLimit
 
 SIZE = 16
 _SPEEDS = {"A": 0.25, "B": -0.25}
@@ -32,7 +32,7 @@ class ShortcutSettings(ScenarioSettings):
 
     task: Literal["shortcut"] = "shortcut"
     """There is only one."""
-    time_limit: Count = 20
+    time_limit: TimeLimit = 20
     """Environment steps in an episode."""
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:

@@ -18,7 +18,7 @@ from repscope.envs.replayed import Outcome
 from repscope.envs.scenarios import ScenarioEnvironment, ScenarioSettings, ScenarioSimulator
 from repscope.envs.suites import shortcut
 from repscope.registry import Rule
-from repscope.settings import Count
+from repscope.settings import TimeLimit
 
 GOALS = {"A": 0.5, "B": -0.5}
 """Of all three factors."""
@@ -35,7 +35,7 @@ class SpritesSettings(ScenarioSettings):
     """There is only one."""
     size: Annotated[int, Field(ge=12, le=LARGEST_SIZE)] = 20
     """Pixels a side."""
-    time_limit: Count = 20
+    time_limit: TimeLimit = 20
     """Environment steps in an episode."""
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:

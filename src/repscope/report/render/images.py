@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from matplotlib import style
+from matplotlib import rc_context, style
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.mathtext import MathTextParser
@@ -15,6 +15,7 @@ from matplotlib.text import Text
 
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.labels import has_math, rendered
+from repscope.report.render.fonts import MAIN_FAMILY, Font, fallback_fonts, lacking
 from repscope.report.sections.drawing import Chart, Drawing
 
 _STYLE: dict[Any, Any] = {
@@ -50,22 +51,45 @@ def draw_all(
     comparison: Comparison, figures: Mapping[str, Drawing], width: float
 ) -> dict[str, Drawn]:
     """Those of the figures that these runs have data for, by name."""
-    smoke, images = any(run.scale == "smoke" for run in comparison.scored.values()), {}
+    images = {}
     with _style(width):
         for name, drawing in figures.items():
-            if chart := drawing(comparison):
-                if any(has_math(run.name.method) for run in comparison.runs):
-                    _set_math(chart)
-                if smoke:
-                    chart.text(
-                        0.5, 0.5, "smoke scale", size=26, alpha=0.15, ha="center", va="center"
-                    )
-                svg, pdf = io.BytesIO(), io.BytesIO()
-                chart.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-                chart.set_layout_engine(None)
-                chart.savefig(svg, format="svg", metadata={"Date": None})
-                images[name] = Drawn(svg.getvalue(), pdf.getvalue(), chart.caption, chart.rows)
+            chart = drawing(comparison)
+            if not chart:
+                continue
+            fonts = fallback_fonts(lacking(_all_text(chart)))
+            with rc_context(_font_settings(fonts)):
+                if fonts:  # A text takes its fonts when it is made.
+                    chart = drawing(comparison) or chart
+                images[name] = _saved(chart, comparison, fonts)
     return images
+
+
+def _saved(chart: Chart, comparison: Comparison, fonts: list[Font]) -> Drawn:
+    if any(has_math(run.name.method) for run in comparison.runs):
+        _set_math(chart, fonts)
+    if any(run.scale == "smoke" for run in comparison.scored.values()):
+        chart.text(0.5, 0.5, "smoke scale", size=26, alpha=0.15, ha="center", va="center")
+    svg, pdf = io.BytesIO(), io.BytesIO()
+    chart.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    chart.set_layout_engine(None)
+    chart.savefig(svg, format="svg", metadata={"Date": None})
+    return Drawn(svg.getvalue(), pdf.getvalue(), chart.caption, chart.rows)
+
+
+def _all_text(chart: Chart) -> str:
+    return "".join(text.get_text() for text in chart.findobj(Text))
+
+
+def _font_settings(fonts: list[Font]) -> dict[Any, Any]:
+    """A PDF can embed only TrueType fonts as type 42, so any other makes them all type 3."""
+    if not fonts:
+        return {}
+    true_type = all(font.path.lower().endswith(".ttf") for font in fonts)
+    return {
+        "font.family": [MAIN_FAMILY, *(font.family for font in fonts)],
+        "pdf.fonttype": 42 if true_type else 3,
+    }
 
 
 def formula_svg(formula: str) -> tuple[bytes, float, float]:
@@ -84,11 +108,11 @@ def _style(width: float) -> Iterator[None]:
     """The user's own Matplotlib settings do not reach the report."""
     settings = {"figure.figsize": (width, 2)}
     with style.context(["default", _STYLE, settings]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # `fallback_fonts` has warned
         yield
 
 
-def _set_math(chart: Chart) -> None:
+def _set_math(chart: Chart, fonts: list[Font]) -> None:
     """Maths is off for every text but those that hold a formula."""
 
     def source(text: Text) -> str:
@@ -106,3 +130,8 @@ def _set_math(chart: Chart) -> None:
     for text in chart.findobj(Text):
         if has_math(text.get_text()):
             text.set(text=source(text), parse_math=True)
+    # The words beside a formula are set in a text's first font alone.
+    for text in chart.findobj(Text):
+        needed = [font.family for font in fonts if font.characters & set(text.get_text())]
+        if needed and text.get_parse_math():
+            text.set_fontfamily(needed)

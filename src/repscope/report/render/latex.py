@@ -5,31 +5,16 @@ each cell's, in Computer Modern, which is wider than Times.
 """
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
+from repscope.progress import say_once
 from repscope.report.data.labels import as_seen, rendered
+from repscope.report.render.latex_text import escape_character, escape_formula, needs_unicode_engine
 from repscope.report.sections.cells import Cell, Table
 
-_GREEK = "alpha beta gamma delta epsilon lambda mu rho sigma tau phi"
-_SYMBOLS = {"±": r"\pm", "−": "-", "′": "'", "²": "^2", "·": r"\cdot", "×": r"\times"}
-_SYMBOLS |= {
-    letter: f"\\{name}" for letter, name in zip("αβγδελμρστφ", _GREEK.split(), strict=True)
-}
-_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {character: "{" + character + "}" for character in "[]*`"}
-    | {character: f"${symbol}$" for character, symbol in _SYMBOLS.items()}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
-_NARROW, _WIDE = " .,:;[]()|!'-_fijlrt", "mw%+−±<=>@×&#—…"
+_NARROW, _WIDE = " .,:;[]()|!'-_fijlrt", "mw%+−±<=>@×&#—…≤≥≠≈→←↔∞"
 _POINTS_AN_INCH, _PADDING = 72.27, 3
 _MOST_LINES = 56
 """In one float, which must fit a page."""
@@ -156,11 +141,18 @@ def _escaped(text: str, breakable: float | None = None) -> str:
 
     def word(match: re.Match[str]) -> str:
         joint = r"\allowbreak{}" * bool(breakable and _ems(Cell(match[0])) > breakable)
-        return joint.join(each.translate(_ESCAPES) for each in match[0]).replace("--", "-{}-")
+        return joint.join(map(escape_character, match[0])).replace("--", "-{}-")
 
-    return rendered(
-        text, lambda words: re.sub(r"\S+", word, words.replace("\n", " ")), "${}$".format
-    )
+    def words(part: str) -> str:
+        return re.sub(r"\S+", word, re.sub(r"\s", " ", unicodedata.normalize("NFC", part)))
+
+    source = rendered(text, words, escape_formula)
+    if needs_unicode_engine(source):
+        say_once(
+            "note: a label has letters that pdfLaTeX cannot set. Compile the report's .tex files "
+            "with XeLaTeX or LuaLaTeX, and a font that has them."
+        )
+    return source
 
 
 def _stacked_ems(cell: Cell) -> float:

@@ -14,7 +14,7 @@ from repscope.analysis.statistics import RESAMPLES, mean
 from repscope.config.presets import find_preset
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.errors import UserError
-from repscope.files import atomic, check_is_folder, write_text
+from repscope.files import atomic, check_writable, write_text
 from repscope.report.data.comparison import PROBE, Comparison
 from repscope.report.data.labels import as_text, has_math, rendered
 from repscope.report.data.reading import compare
@@ -115,7 +115,8 @@ def write_page(
     if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
         raise UserError(f"--out must name an .html file, not {page}.")
     files = page.with_name(f"{page.stem}_files")
-    check_is_folder(files)
+    check_writable(page.parent)
+    check_writable(files)
 
     published = published_tables(comparison)
     made = {table.name: table for table in (*(make(comparison) for make in _TABLES), *published)}

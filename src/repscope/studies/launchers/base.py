@@ -7,7 +7,9 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from pydantic import Field
 
 from repscope import user_code
 from repscope.config import code
@@ -27,10 +29,10 @@ class Resources(Settings):
     """The options of a launcher. `run_study` says what each means."""
 
     workers: Count | None = None
-    cpus: Count | None = None
-    gpus: NonNegative | None = None
-    memory: Positive | None = None
-    hours: Positive | None = None
+    cpus: Annotated[Count, Field(le=4096)] | None = None
+    gpus: Annotated[NonNegative, Field(le=1024)] | None = None
+    memory: Annotated[Positive, Field(le=1_000_000)] | None = None
+    hours: Annotated[Positive, Field(le=100_000)] | None = None
     partition: str | None = None
     sbatch: dict[str, str | int | bool] | None = None
     address: str | None = None

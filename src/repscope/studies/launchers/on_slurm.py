@@ -51,17 +51,24 @@ class OnSlurm(Launcher):
         for option, value in self._sbatch.items():
             if option in _RESERVED:
                 raise UserError(f"--sbatch cannot set {option}, which the launcher relies on.")
-            if not re.fullmatch(r"[a-z][a-z-]+", option) or "\n" in str(value):
+            if not re.fullmatch(r"[a-z][a-z-]+", option):
                 raise UserError(f"--sbatch takes a long option, such as qos=low, not {option}.")
+            _check_one_line(f"--sbatch {option}", str(value))
             if option == "cpus-per-gpu":
                 raise UserError("--sbatch cannot set cpus-per-gpu. Use --cpus.")
+        _check_one_line("--partition", resources.partition or "")
+        _check_one_line("--out", str(self._records.parent))
+        for character in "%\\":
+            if character in str(self._records):
+                raise UserError(
+                    f"Slurm reads {character} in a path as part of a pattern. "
+                    "Choose an --out without one."
+                )
         self.check_devices(self._gpus or self._gpus_by_hand)
 
     @contextmanager
     def ready(self, groups: list[Group]) -> Iterator[None]:
         require_extra("--on slurm", "slurm", "submitit")
-        if "%" in str(self._records):
-            raise UserError("Slurm reads % in a path as a pattern. Choose an --out without one.")
         if not all(map(shutil.which, ("sbatch", "squeue", "scontrol", "srun"))):
             raise UserError(
                 "--on slurm needs sbatch on the path. Run it on a cluster's login node."
@@ -201,6 +208,15 @@ def array_limit(configuration: str) -> int:
     """The most tasks in one array, from `scontrol show config`. A site without arrays has 1."""
     limits = re.findall(r"(?:^MaxArraySize\s*=\s*|\bmax_array_tasks=)(\d+)", configuration, re.M)
     return max(1, min(map(int, limits), default=1))
+
+
+def _check_one_line(option: str, value: str) -> None:
+    """Refuse what would end its line of the job's script, and so run the rest as a command."""
+    if re.search(r"[\x00-\x1f\x7f]", value):
+        raise UserError(
+            f"{option} has a line break or another control character, which would split "
+            f"Slurm's script: {value!r}."
+        )
 
 
 def _variable(option: str) -> str:

@@ -13,7 +13,7 @@ from repscope.envs.envpool_loader import make_pool
 from repscope.envs.pooled import Ids, Info, PoolEnvironment
 from repscope.envs.suites.atari.scores import RANDOM_AND_HUMAN
 from repscope.errors import UserError, unknown
-from repscope.settings import Count, Few, Fraction, NumEnvs
+from repscope.settings import Few, Fraction, NumEnvs, TimeLimit
 from repscope.state import State
 
 Mode = Annotated[int, Field(ge=-1, lt=256)]
@@ -32,7 +32,7 @@ class AtariSettings(EnvSettings):
     """Frames in an observation, oldest first."""
     action_repeat: Few = 4
     """Frames for each action. The agent sees the brighter of the last two at each pixel."""
-    time_limit: Count = 108_000
+    time_limit: TimeLimit = 108_000
     """A game that has not ended by this many frames is truncated."""
     noop_starts: Few = 30
     """A game begins with up to so many frames without an action."""

@@ -28,9 +28,10 @@ PRESET = Preset(
     algorithm="svea",
     defaults=(
         control.MEASUREMENT,
-        Rule({"evaluation.episodes": 10}),
+        Rule({"evaluation.episodes": 10, "evaluation.interval_episodes": 10}),
         control.PPO,
         control.SHORT_HORIZON,
+        control.REDUCED_PER_FRAME,
         *(
             Rule(
                 {

@@ -1,7 +1,7 @@
 """Locomotion with video distractors. Its simulator is imported when one is built."""
 
 from repscope.envs import control
-from repscope.envs.contract import Environment, Split, level_range
+from repscope.envs.contract import Environment, Spaces, Split, level_range
 from repscope.envs.preset import OFF_POLICY, SMOKE, Preset
 from repscope.envs.suites.distractors.settings import LOCOMOTION_TASKS, DistractorSettings
 from repscope.errors import require_extra
@@ -17,6 +17,11 @@ class _Settings(DistractorSettings):
 
         return Distractors(self, split, level_range(self.num_levels, split), seed, num_envs)
 
+    def spaces(self) -> Spaces:
+        """Found without the clips, which are slow to make at a large size."""
+        with self.model_copy(update={"video_mode": "none"}).build("train", 0, 1) as env:
+            return env.spaces
+
 
 PRESET = Preset(
     description="A simulated body learns to run from images with an unrelated video mixed "
@@ -27,6 +32,7 @@ PRESET = Preset(
         control.MEASUREMENT,
         Rule({"steps": 25_000_000, "evaluation.episodes": 96, "evaluation.num_envs": 32}),
         control.PPO,
+        control.REDUCED_PER_FRAME,
         Rule({"steps": 250_000}, OFF_POLICY),
     ),
     scale_caps=(

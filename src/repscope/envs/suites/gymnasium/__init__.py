@@ -25,6 +25,7 @@ PRESET = Preset(
         control.MEASUREMENT,
         Rule({"evaluation.episodes": 100, "evaluation.num_envs": 16, "env.legacy": False}),
         control.SHORT_HORIZON,
+        control.REDUCED_PER_FRAME,
         Rule({"steps": 1_000_000, "env.num_envs": 16, "agent.rollout_length": 128}, ON_POLICY),
         Rule({"steps": 100_000}, OFF_POLICY),
     ),

@@ -47,7 +47,7 @@ class Adapter(Simulator):
     ) -> None:
         self._settings, self.levels = settings, level_range(settings.num_levels, split)
         self._seen_light = False
-        arguments = settings.kwargs | (settings.test_kwargs if split == "test" else {})
+        arguments = settings.arguments(split)
         self.env = _make(settings.task, arguments)
         with self._named():
             self._path = observations.find_image(self.env.observation_space, settings)

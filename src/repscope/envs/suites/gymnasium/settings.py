@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import Field, field_validator
 
-from repscope.envs.contract import LARGEST_SIZE
+from repscope.envs.arguments import from_saved, to_saved, with_changes
+from repscope.envs.contract import LARGEST_SIZE, Split
 from repscope.envs.replayed import ReplayedSettings
 from repscope.errors import UserError
-from repscope.settings import Count, Listed, Whole
+from repscope.settings import Count, Listed, TimeLimit, Whole
 
 
 class GymnasiumSettings(ReplayedSettings):
@@ -32,12 +33,12 @@ class GymnasiumSettings(ReplayedSettings):
     """Images are resized to this many pixels a side. 0 keeps their size."""
     rescale_actions: bool = True
     """Bounded actions run from -1 to 1, like a policy's mean. If false, over their own range."""
-    time_limit: Count = 10_000
+    time_limit: TimeLimit = 10_000
     """An episode that has not ended by this many environment steps is truncated."""
     kwargs: dict[str, Any] = {}  # noqa: RUF012
     """Arguments of the environment, such as env.kwargs.gravity=9.8."""
     test_kwargs: dict[str, Any] = {}  # noqa: RUF012
-    """Arguments that replace those on the test split."""
+    """Arguments that replace those on the test split. A table keeps its other entries."""
     legacy: bool = True
     """Observe and act as repscope 0.1.0 did, faults included. Only its own runs have this."""
 
@@ -51,8 +52,14 @@ class GymnasiumSettings(ReplayedSettings):
     @field_validator("kwargs", "test_kwargs")
     @classmethod
     def _can_be_saved(cls, arguments: dict[str, Any]) -> dict[str, Any]:
+        saved: dict[str, Any] = to_saved(arguments)
         try:
-            tomli_w.dumps(arguments)
+            tomli_w.dumps(saved)
         except TypeError as error:
             raise UserError(f"an environment's arguments must fit in TOML: {error}.") from error
-        return arguments
+        return saved
+
+    def arguments(self, split: Split) -> dict[str, Any]:
+        """The keyword arguments of the environment on one split."""
+        saved = with_changes(self.kwargs, self.test_kwargs if split == "test" else {})
+        return dict(from_saved(saved))
