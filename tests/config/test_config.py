@@ -42,6 +42,11 @@ def test_procgen_has_the_published_settings():
     assert (published | decoupled).items() <= keys("procgen", "agent.shared_encoder=false").items()
 
 
+def test_distractors_scales_its_rewards_and_has_a_low_rate():
+    stable = {"agent.scale_rewards": True, "agent.discount": 0.99, "actor.learning_rate": 1e-4}
+    assert stable.items() <= keys("distractors").items()
+
+
 @pytest.mark.parametrize("text", ["25e6", "25_000_000", "25M", "25m", "0.025G", "25000k", "2.5e7"])
 def test_step_counts_may_be_spelt_in_any_way(text):
     assert keys("procgen", f"steps={text}")["steps"] == 25_000_000

@@ -159,7 +159,7 @@ def _download(repository: str) -> tuple[Any, Any]:
     logging.set_verbosity(ERROR)  # it would list the classifier that is left out
     part = "image processor"
     try:
-        processor = AutoImageProcessor.from_pretrained(repository, trust_remote_code=False)  # type: ignore[no-untyped-call]
+        processor = AutoImageProcessor.from_pretrained(repository, trust_remote_code=False)
         part = "weights"
         with seeded_torch(0):
             model, loading = AutoModel.from_pretrained(

@@ -34,3 +34,9 @@ def test_a_level_is_one_layout_whatever_the_seed():
             for image, level in zip(env.reset(), env.step(np.zeros(16)).level, strict=True):
                 assert first.setdefault(level, image.tobytes()) == image.tobytes()
     assert (sorted(first), len(set(first.values()))) == ([0, 1, 2, 3], 4)
+
+
+@pytest.mark.parametrize(("task", "warns"), [("Fetch-5x5-N2-v0", True), ("Empty-5x5-v0", False)])
+def test_a_task_whose_mission_the_agent_would_need_is_warned_of(capsys, task, warns):
+    repscope.make_env("minigrid", task=task, num_envs=1).close()
+    assert ("names its goal in a mission" in capsys.readouterr().err) == warns

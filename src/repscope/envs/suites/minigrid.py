@@ -16,6 +16,7 @@ from repscope.envs.envpool_loader import make_pool, pool_tasks
 from repscope.envs.preset import ON_POLICY, SMOKE, Preset
 from repscope.envs.replayed import Outcome, ReplayedEnvironment, ReplayedSettings, Simulator
 from repscope.errors import unknown
+from repscope.progress import say_once
 from repscope.registry import Rule
 from repscope.settings import Count, Few, NumEnvs, TimeLimit
 
@@ -23,6 +24,7 @@ _PREFIX = "MiniGrid-"
 _SCALES = np.array([25, 51, 127], np.uint8)
 """They spread a cell's object (0 to 10), colour (0 to 5) and state (0 to 2) over 0 to 255."""
 _CELL = 2  # pixels a side
+_NEED_THE_MISSION = ("Fetch", "GoToDoor", "GoToObject", "PutNear")
 
 
 class MiniGridSettings(ReplayedSettings):
@@ -46,6 +48,11 @@ class MiniGridSettings(ReplayedSettings):
         ids = [each for each in pool_tasks("MiniGrid") if each.startswith(_PREFIX)]
         if (task := _PREFIX + self.task.removeprefix(_PREFIX)) not in ids:
             raise unknown("MiniGrid task", task, ids)
+        if task.removeprefix(_PREFIX).startswith(_NEED_THE_MISSION):
+            say_once(
+                f"warning: {task} names its goal in a mission, which the agent is not told. "
+                "So the agent can only guess."
+            )
         grids = [Grid(task, level_range(self.num_levels, split)) for _ in range(num_envs)]
         return MiniGrid(grids, env_seeds(seed, split, num_envs), self)
 

@@ -61,13 +61,13 @@ def draw_all(
             with rc_context(_font_settings(fonts)):
                 if fonts:  # A text takes its fonts when it is made.
                     chart = drawing(comparison) or chart
-                images[name] = _saved(chart, comparison, fonts)
+                images[name] = _saved(chart, comparison)
     return images
 
 
-def _saved(chart: Chart, comparison: Comparison, fonts: list[Font]) -> Drawn:
+def _saved(chart: Chart, comparison: Comparison) -> Drawn:
     if any(has_math(run.name.method) for run in comparison.runs):
-        _set_math(chart, fonts)
+        _set_math(chart)
     if any(run.scale == "smoke" for run in comparison.scored.values()):
         chart.text(0.5, 0.5, "smoke scale", size=26, alpha=0.15, ha="center", va="center")
     svg, pdf = io.BytesIO(), io.BytesIO()
@@ -82,12 +82,20 @@ def _all_text(chart: Chart) -> str:
 
 
 def _font_settings(fonts: list[Font]) -> dict[Any, Any]:
-    """A PDF can embed only TrueType fonts as type 42, so any other makes them all type 3."""
+    r"""Matplotlib's settings for a figure that needs these fonts beside the main one.
+
+    A text with a formula has no list of fonts, so there the first is reached as `\mathsf`.
+    A PDF can embed only TrueType fonts as type 42, so any other makes them all type 3.
+    """
     if not fonts:
         return {}
     true_type = all(font.path.lower().endswith(".ttf") for font in fonts)
     return {
         "font.family": [MAIN_FAMILY, *(font.family for font in fonts)],
+        "mathtext.fontset": "custom",
+        "mathtext.sf": FontProperties(family=[fonts[0].family]).get_fontconfig_pattern(),
+        "mathtext.cal": "cmsy10",
+        "mathtext.fallback": "stixsans",
         "pdf.fonttype": 42 if true_type else 3,
     }
 
@@ -112,11 +120,15 @@ def _style(width: float) -> Iterator[None]:
         yield
 
 
-def _set_math(chart: Chart, fonts: list[Font]) -> None:
+def _set_math(chart: Chart) -> None:
     """Maths is off for every text but those that hold a formula."""
 
+    def words(part: str) -> str:
+        fallback = {ord(each): rf"$\mathsf{{{each}}}$" for each in lacking(part)}
+        return part.translate({ord("$"): r"\$"} | fallback)
+
     def source(text: Text) -> str:
-        return rendered(text.get_text(), lambda words: words.replace("$", r"\$"), "${}$".format)
+        return rendered(text.get_text(), words, "${}$".format)
 
     # All are read before any is set, as panels that share an axis share its labels.
     ticks = {
@@ -130,8 +142,3 @@ def _set_math(chart: Chart, fonts: list[Font]) -> None:
     for text in chart.findobj(Text):
         if has_math(text.get_text()):
             text.set(text=source(text), parse_math=True)
-    # The words beside a formula are set in a text's first font alone.
-    for text in chart.findobj(Text):
-        needed = [font.family for font in fonts if font.characters & set(text.get_text())]
-        if needed and text.get_parse_math():
-            text.set_fontfamily(needed)
