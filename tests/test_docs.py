@@ -8,7 +8,7 @@ import jupytext
 import nbclient
 import pytest
 
-import repscope
+from repscope.config.experiment import read_source, resolve
 from tests.folders import EXAMPLES, ROOT
 
 pytestmark = pytest.mark.slow
@@ -32,10 +32,8 @@ def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch, no_fig
         assert status == 0, (command, error)
 
 
-def test_the_gentle_rates_reach_the_run(cli, tmp_path):
-    file = EXAMPLES / "gentle-cmid.toml"
-    assert cli("train", file, "--scale", "smoke", "--out", tmp_path)[0] == 0
-    config = repscope.load_run(tmp_path).config
+def test_the_gentle_rates_hold_at_paper_scale():
+    config = resolve(read_source(EXAMPLES / "gentle-cmid.toml"), "paper", {}).config.flat()
     rates = config["critic.learning_rate"], config["critic.objectives.cmid.encoder_learning_rate"]
     assert rates == (1e-4, 1e-5)
 

@@ -50,7 +50,8 @@ class Experiment:
     def reduced_rates(self) -> dict[str, tuple[float, float]]:
         """The learning rates that the scale has lowered, each with the published one before it."""
         keys = self.config.flat()
-        rates = [key for key in _SCALED_RATES if key in keys]
+        own = tuple(f"{k}." for k, table in objective_keys.tables(keys).items() if "class" in table)
+        rates = [key for key in _SCALED_RATES if key in keys and not key.startswith(own)]
         others = {key: value for key, value in keys.items() if key not in rates}
         source = {"preset": others.pop("preset")}
         published = layered(source, "paper", others).flat()

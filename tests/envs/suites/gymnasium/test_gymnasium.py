@@ -172,7 +172,7 @@ def test_an_environment_that_does_not_replay_is_resumed_and_recorded_as_inexact(
         ("{environments}:always_the_same", {"num_envs": 2}, "a new environment at each call"),
         ("{environments}:Clok", {}, "Did you mean Clock?"),
         ("{environments}:Clock", {"kwargs": {"speed": 1}}, "unexpected keyword argument 'speed'"),
-        ("{environments}:Clock", {"kwargs": {"shape": None}}, "must fit in TOML"),
+        ("{environments}:Clock", {"kwargs": {"shape": {1, 2}}}, "must fit in TOML"),
         ("CartPole-v1", {"pictures": "observation"}, "are not images"),
     ],
 )
