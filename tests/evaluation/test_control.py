@@ -11,10 +11,12 @@ from PIL import Image
 
 import repscope
 from repscope.config.experiment import resolve
+from repscope.dotted import flatten
+from repscope.studies.study import read_study
 from tests.folders import EXAMPLES, contents
 
 
-def test_distractors_has_the_published_settings():
+def test_the_distractors_study_has_the_published_settings():
     chosen = {
         "agent.algorithm": "ppg",
         "agent.shared_encoder": False,
@@ -42,10 +44,8 @@ def test_distractors_has_the_published_settings():
         "measurement.steps": 2**15,
         "measurement.num_envs": 32,
     }
-    assert (
-        published.items()
-        <= resolve({"preset": "distractors"}, "paper", chosen).config.flat().items()
-    )
+    source = {"preset": "distractors"} | flatten(read_study("video-distractors")[1].settings)
+    assert published.items() <= resolve(source, "paper", chosen).config.flat().items()
 
 
 @pytest.mark.parametrize(
