@@ -15,7 +15,7 @@ import torch
 from timing import configured, print_header, print_row
 from torch.nn.functional import cosine_similarity
 
-from repscope.machine import keep_freed_memory
+from repscope.system.machine import keep_freed_memory
 
 COLUMNS = {
     "critic/cmid/discriminator_loss": "discriminator's loss",
@@ -62,13 +62,13 @@ def main(preset: str, updates: int, overrides: list[str]) -> None:
     keep_freed_memory()
     with config.runtime.applied(), config.env.make("train", config.seed) as env:
         learner = config.make_learner(env)
-        trainer, encoder = learner.trainer, learner.model.critic.encoder
+        trainer, encoder = learner.agent.trainer, learner.agent.critic.encoder
         critic = Steps(trainer.adams["critic"], encoder)
         objective = trainer.objectives["critic"].attached["critic/cmid"]
         cmid, live = Steps(objective.encoder_adam, encoder), LiveUnits(objective.discriminator[-2])
 
         def update() -> dict[str, float]:
-            return learner.advance() | {
+            return learner.collect_and_update().means() | {
                 "live": live.last.item(),
                 "critic": critic.last.norm().item(),
                 "cmid": cmid.last.norm().item(),
@@ -76,7 +76,7 @@ def main(preset: str, updates: int, overrides: list[str]) -> None:
             }
 
         for _ in range(config.agent.random_steps):
-            learner.advance()
+            learner.collect_and_update().means()
         print_header("updates", *COLUMNS.values())
         tenth = max(1, updates // 10)
         for done in range(tenth, updates + 1, tenth):

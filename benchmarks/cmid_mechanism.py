@@ -23,16 +23,16 @@ from timing import print_header, print_row
 
 import repscope
 from repscope.agents.batch import SampleBatch
-from repscope.agents.replay import ReplayBuffer
+from repscope.agents.replay_buffer import ReplayBuffer
 from repscope.agents.sample import Draw, Sample, Sampling
-from repscope.analysis.disentanglement import disentanglement, raked_weights
-from repscope.analysis.statistics import holm
-from repscope.analysis.t_tests import difference
+from repscope.analysis.geometry.disentanglement import disentanglement, raked_weights
+from repscope.analysis.statistics.intervals import holm
+from repscope.analysis.statistics.t_tests import difference
 from repscope.envs.suites import sprites
-from repscope.machine import keep_freed_memory
 from repscope.networks.features import Convolutions, FeatureEncoder
 from repscope.networks.targets import frozen_copy, polyak_update
 from repscope.objectives.cmid import Cmid
+from repscope.system.machine import keep_freed_memory
 
 SEEDS, RATES = range(10), (1e-4, 3e-4, 1e-3)
 FORMS = ("cmid", "unconditioned", "no random convolution")

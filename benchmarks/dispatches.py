@@ -44,11 +44,19 @@ def main() -> None:
             patch.object(Replayed, "__call__", autospec=True, side_effect=Replayed.__call__) as run,
         ):
             learner = config.make_learner(env)
-            while sum(call.args[0] is not learner.act for call in run.call_args_list) < 6:
-                learner.advance()
+            while (
+                sum(call.args[0] is not learner.agent.sample_actions for call in run.call_args_list)
+                < 6
+            ):
+                learner.collect_and_update().means()
         calls = [call.args for call in run.call_args_list]
-        acting = before_and_after(*[each for each in calls if each[0] is learner.act][-1])
-        updates = [before_and_after(*e) for e in [c for c in calls if c[0] is not learner.act][-2:]]
+        acting = before_and_after(
+            *[each for each in calls if each[0] is learner.agent.sample_actions][-1]
+        )
+        updates = [
+            before_and_after(*e)
+            for e in [c for c in calls if c[0] is not learner.agent.sample_actions][-2:]
+        ]
         print_row(name, *(sum(pair) // 2 for pair in zip(*updates, strict=True)), *acting)
 
 

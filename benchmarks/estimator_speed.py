@@ -13,8 +13,8 @@ from sklearn.neighbors import KDTree
 from timing import alone, print_header, print_row, seconds, settled
 
 import repscope
-from repscope.analysis.rows import draw_rows
-from repscope.machine import keep_freed_memory
+from repscope.analysis.data.rows import draw_rows
+from repscope.system.machine import keep_freed_memory
 
 ROWS, WIDTH, K = 4096, 256, 3
 

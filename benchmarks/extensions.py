@@ -8,8 +8,8 @@ from itertools import product
 import torch
 from timing import alone, configured, print_header, print_row, seconds
 
-from repscope.machine import keep_freed_memory
 from repscope.networks.pretrained import PretrainedEncoder
+from repscope.system.machine import keep_freed_memory
 
 RANDOM_STEPS = 200
 
@@ -22,9 +22,16 @@ def rates(preset: str, num_envs: int) -> tuple[float, float]:
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner, times = config.make_learner(env), []
         for _ in range(RANDOM_STEPS // num_envs + 2):
-            learner.advance()
+            learner.collect_and_update().means()
         while sum(times) < 6:
-            times.append(seconds(lambda: (learner.advance(), learner.advance())))
+            times.append(
+                seconds(
+                    lambda: (
+                        learner.collect_and_update().means(),
+                        learner.collect_and_update().means(),
+                    )
+                )
+            )
     return num_envs * (updates := 2 * len(times) / sum(times)), updates
 
 

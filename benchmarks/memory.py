@@ -9,7 +9,7 @@ import numpy as np
 from timing import alone, peak_memory, print_header, print_row
 
 import repscope
-from repscope.machine import keep_freed_memory
+from repscope.system.machine import keep_freed_memory
 
 RUNS = {
     "assembly, decoupled PPG with two objectives": (

@@ -20,8 +20,8 @@ from timing import (
 )
 from torch.utils.flop_counter import FlopCounterMode
 
-from repscope.agents.replay import ReplayBuffer
-from repscope.machine import keep_freed_memory
+from repscope.agents.replay_buffer import ReplayBuffer
+from repscope.system.machine import keep_freed_memory
 
 METHODS = {
     "DrQ": ["agent.algorithm=drq"],
@@ -45,18 +45,18 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = config.make_learner(env)
         for _ in range(200):
-            learner.advance()
+            learner.collect_and_update().means()
 
         def pair() -> None:
-            learner.advance_unread(print)
-            learner.advance_unread(print)
+            learner.collect_and_update(print)
+            learner.collect_and_update(print)
 
         for _ in range(9 if device == "cuda" else 1):  # on a GPU, past the first checks of graphs
             pair()
         times = []
         while sum(times) < 3 or len(times) < 3:
             times.append(seconds(pair))
-        learner.update.eager = True
+        learner.agent.update.eager = True
         with FlopCounterMode(display=False) as counter:
             pair()
     memory = torch.cuda.max_memory_reserved() if device == "cuda" else peak_memory()

@@ -28,10 +28,10 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import repscope
 from repscope.agents.on_policy.trainer import Trainer
-from repscope.machine import keep_freed_memory
 from repscope.networks.devices import accelerate
 from repscope.networks.encoders import make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
+from repscope.system.machine import keep_freed_memory
 
 STEPS = 64 * 32
 PPO_KEYS = "env.task=starpilot", "agent.rollout_length=32", "agent.minibatches=1"
@@ -100,11 +100,11 @@ def ours(device: str, *keys: str) -> tuple[float, int]:
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = config.make_learner(env)
         for _ in range(6 * (device == "cuda")):  # past the first checks of graphs
-            learner.advance()
-        time = settled(learner.advance, device)
-    accelerate(learner.model, bf16=False, compiled=False)
+            learner.collect_and_update().means()
+        time = settled(lambda: learner.collect_and_update().means(), device)
+    accelerate(learner.agent, bf16=False, compiled=False)
     with FlopCounterMode(display=False) as counter:
-        encoder, image = learner.model.acting.encoder, torch.zeros(1, 3, 64, 64)
+        encoder, image = learner.agent.acting.encoder, torch.zeros(1, 3, 64, 64)
         encoder(image)
         for _ in range(3):
             encoder(image).sum().backward()
@@ -123,7 +123,7 @@ def auxiliary_minibatches(device: str) -> list[float]:
         with config.runtime.applied(), config.env.make("train", 0) as env:
             learner = config.make_learner(env)
             with patch.object(Trainer, "step", autospec=True, side_effect=Trainer.step) as step:
-                learner.advance()
+                learner.collect_and_update().means()
         steps.append(step.call_args_list[-2:])  # the auxiliary phase's last, of actor and critic
 
     def again(calls) -> float:

@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import print_header, print_row
 
 import repscope
-from repscope.machine import keep_freed_memory
+from repscope.system.machine import keep_freed_memory
 
 SHARED = ("none", "curl", "ted", "cmid", "spr")
 STEPS = {"assembly": 65_536, "shortcut": 4000}

@@ -7,8 +7,8 @@ import sys
 
 from timing import print_header, print_row
 
-from repscope.analysis.statistics import mean
-from repscope.analysis.t_tests import difference
+from repscope.analysis.statistics.intervals import mean
+from repscope.analysis.statistics.t_tests import difference
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.reading import compare
 from repscope.report.sections.cells import mean_and_error, p_value, with_interval

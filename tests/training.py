@@ -3,9 +3,9 @@
 import itertools
 import json
 import multiprocessing
+import os
 import signal
 import time
-from pathlib import Path
 
 import repscope
 from repscope.studies.worker import work
@@ -24,14 +24,14 @@ def in_process(function, *arguments, **options):
 
 def work_until_killed(request, renames):
     """Be a study's worker, and die just before so many files have been put in place."""
-    count, replace = itertools.count(1), Path.replace
+    count, replace = itertools.count(1), os.rename
 
     def fatal(path, target):
         if next(count) == renames:
             signal.raise_signal(signal.SIGKILL)
         return replace(path, target)
 
-    Path.replace = fatal
+    os.rename = fatal
     for folder in request.folders:
         folder.path.mkdir(parents=True, exist_ok=True)
     assert work(request)

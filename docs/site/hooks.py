@@ -12,11 +12,11 @@ from mkdocs.structure.files import File
 
 import repscope
 from repscope.cli.main import app
+from repscope.components.settings import show_value
+from repscope.config.building import key_help
 from repscope.config.experiment import layered
 from repscope.config.presets import PRESETS
-from repscope.config.schema import key_help
 from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
-from repscope.settings import show_value
 from repscope.studies.study import BUILT_IN as STUDIES
 from repscope.studies.study import Study, read_study
 
@@ -24,7 +24,8 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 MARK = "<!-- generated -->"
 GIVEN_TO_USERS = (
     "repscope.objectives.interface.Sequence",
-    *(f"repscope.agents.own.interface.{name}" for name in ("Setup", "Replay", "Steps")),
+    "repscope.agents.interface.Setup",
+    *(f"repscope.agents.replay.{name}" for name in ("Replay", "Steps")),
 )
 RESULTS = {
     "evaluation.json": {"": "store.results.Evaluation", "splits.SPLIT": "store.results.Returns"},

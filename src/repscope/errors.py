@@ -1,4 +1,4 @@
-"""The errors that repscope raises on purpose."""
+"""The errors and warnings that repscope raises on purpose."""
 
 import difflib
 import importlib.util
@@ -19,6 +19,10 @@ class MissingExtraError(UserError):
     def __init__(self, what: str, extra: str, then: str = "") -> None:
         command = " && ".join(filter(None, [f'pip install ".[{extra}]"', then]))
         super().__init__(f"{what} needs the {extra} extra. In repscope's folder, run: {command}")
+
+
+class RepscopeWarning(UserWarning):
+    """Something that a user should put right, though the work can go on."""
 
 
 class DivergedError(ArithmeticError):

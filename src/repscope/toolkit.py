@@ -1,5 +1,7 @@
 """What objectives are built from. The built-in ones use nothing else, so any may be copied."""
 
+from repscope.components.registry import Rule
+from repscope.components.settings import Count, Few, Fraction, NonNegative, Positive
 from repscope.envs.actions import Box
 from repscope.networks.augmentations import random_shift
 from repscope.networks.devices import to_device
@@ -7,8 +9,6 @@ from repscope.networks.initialisation import orthogonal
 from repscope.networks.mlp import mlp
 from repscope.networks.policies import Categorical
 from repscope.networks.targets import frozen_copy, polyak_update
-from repscope.registry import Rule
-from repscope.settings import Count, Few, Fraction, NonNegative, Positive
 
 __all__ = [
     "Box",

@@ -2,8 +2,10 @@
 
 import torch
 
-from repscope.agents.on_policy.learner import OnPolicyLearner
-from repscope.agents.on_policy.model import ActorCritic
+from repscope.agents.interface import device_of
+from repscope.agents.learner import Learner
+from repscope.agents.on_policy.agent import OnPolicyAgent
+from repscope.agents.replay import Training
 from repscope.config.experiment import resolve
 from repscope.config.keys import read_overrides
 from tests.counting import Counting
@@ -26,26 +28,20 @@ def make_learner(
     keys |= SETTINGS | ({} if algorithm == "ppo" else AUXILIARY)
     config = resolve(keys, "paper", read_overrides(overrides)).config
     env = env or Counting([2, 3, 5, 9])
-    model = ActorCritic(config.agent, env.spaces, config.seed)
-    learner = OnPolicyLearner(
-        env,
-        model.to(device, dtype),
-        agent=config.agent,
-        actor=config.actor,
-        critic=config.critic,
-        seed=config.seed,
-        chunk_size=chunk_size,
-    )
+    agent = OnPolicyAgent(config.agent, env.spaces, config.seed).to(device, dtype)
+    learner = Learner(agent, Training(env, config.agent, config.networks, config.seed, chunk_size))
     return learner, config
 
 
 def collect(learner):
-    return learner.collector.collect(learner.act, learner.model.device, lambda count: None)
+    return learner.collector.collect(
+        learner.agent.sample_actions, device_of(learner.agent), lambda count: None
+    )
 
 
 def play(learner):
     """The next rollout, with its targets."""
-    return learner.with_targets(collect(learner))
+    return learner.agent.with_targets(collect(learner))
 
 
 def flat(tensors):

@@ -54,24 +54,26 @@ def on_policy_update(actions, device):
     rollout, loss = rollout.to(torch.device(device)), partial(policy_phase_terms, config.agent)
     rows = torch.arange(0, 24, 2)
     return lambda: [
-        t.step(loss, rollout, rows, with_objectives=True) for t in learner.trainers.values()
+        t.step(loss, rollout, rows, with_objectives=True) for t in learner.agent.trainers.values()
     ]
 
 
 def off_policy_update(method, device):
     learner, keys = off_policy.make_learner(*OFF_POLICY[method])
-    config, buffer = resolve(keys, "paper", {}).config, learner.buffer
+    config, buffer = resolve(keys, "paper", {}).config, learner.replay.buffer
     networks = {"actor": config.actor, "critic": config.critic}
     trainer = OffPolicyTrainer(
-        learner.model.to(device), config.agent, networks, learner._sampling.actions, seed=0
+        learner.agent.to(device), config.agent, networks, learner.agent.sampling.actions, seed=0
     )
     buffer._device = buffer._storage = torch.device(device)
     buffer._columns = {name: column.to(device) for name, column in buffer._columns.items()}
     for episode in buffer._episodes.values():
         episode.first_frame = episode.first_frame.to(device)
-    rows = buffer.draw(config.agent.batch_size, learner.generator)
+    rows = buffer.draw(config.agent.batch_size, learner.replay.generator)
     return lambda: [
-        trainer.update(Sample(Draw(buffer, rows, 0), learner._sampling), learner.generator)
+        trainer.update(
+            Sample(Draw(buffer, rows, 0), learner.agent.sampling), learner.replay.generator
+        )
     ]
 
 

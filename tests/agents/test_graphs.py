@@ -8,8 +8,8 @@ import repscope
 from repscope.agents.graphs.program import Program
 from repscope.config.experiment import resolve
 from repscope.config.keys import read_overrides
+from repscope.errors import RepscopeWarning
 from repscope.objectives import catalogue
-from repscope.progress import say_once
 from tests.agents.making import flat
 from tests.folders import ROOT
 from tests.training import train, weights
@@ -40,13 +40,13 @@ def make_learner(keys, *more):
 def replayed(learner):
     trainers = getattr(learner, "trainers", {}).values()
     updates = [each for trainer in trainers for each in trainer.updates.values()]
-    return [learner.act, *(updates or [learner.update])]
+    return [learner.agent.sample_actions, *(updates or [learner.agent.update])]
 
 
 def advance(learner, updates):
     rows = []
     while len(rows) < updates:
-        rows += filter(None, [learner.advance()])
+        rows += filter(None, [learner.collect_and_update().means()])
     return rows
 
 
@@ -153,14 +153,14 @@ def test_an_objective_that_is_not_static_runs_eagerly_with_one_line(
             return {"loss": weight(self, batch) * batch.latents.square().mean()}
 
     monkeypatch.setitem(catalogue.BUILT_IN, "odd", Odd)
-    say_once.cache_clear()
-    rows = [
-        advance(make_learner(f"{OFF} critic.objectives=odd runtime.graphs={each}"), 8)
-        for each in (True, False)
-    ]
+    with pytest.warns(RepscopeWarning, match="the update runs eagerly") as caught:
+        rows = [
+            advance(make_learner(f"{OFF} critic.objectives=odd runtime.graphs={each}"), 8)
+            for each in (True, False)
+        ]
     assert rows[0] == rows[1]
-    (line,) = capsys.readouterr().err.splitlines()
-    assert (line.startswith("note: the update runs eagerly"), reason in line) == (True, True), line
+    (warning,) = caught
+    assert reason in str(warning.message)
 
 
 def test_a_replay_that_fails_midway_leaves_the_eager_update(monkeypatch):

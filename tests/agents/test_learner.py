@@ -57,11 +57,11 @@ def test_five_rollouts_give_the_literal_algorithms_weights(
 ):
     env = Recorded([2, 3, 5, 9], Box((-1, -1), (1, 1)) if continuous else None)
     learner, config = make_learner(algorithm, shared, overrides, env=env)
-    literal = Literal(learner.model, config, continuous)
+    literal = Literal(learner.agent, config, continuous)
     for rollout in range(1, 6):
         env.steps.clear()
         minibatches.clear()
-        learner.advance()
+        learner.collect_and_update().means()
         literal.take_in(env.steps)
 
         uses = Counter((name, aux, key) for name, aux, keys in minibatches for key in keys)
@@ -85,7 +85,7 @@ def test_five_rollouts_give_the_literal_algorithms_weights(
             literal.end_auxiliary_phase()
         assert uses == expected
 
-        for name, network in learner.model.networks.items():
+        for name, network in learner.agent.networks.items():
             ours, theirs = (flat(n.parameters()) for n in (network, literal.networks[name]))
             torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-7)
 
@@ -103,7 +103,7 @@ def test_a_rows_successor_is_its_own_envs_next_step_in_its_own_episode():
 def test_a_time_limit_bootstraps_from_the_true_last_observation():
     settings = {"agent.scale_rewards": False, "agent.discount": 0.5, "agent.gae_lambda": 1}
     learner, _ = make_learner("ppo", False, settings, env=Counting([3] * 4))
-    critic = learner.model.valuing
+    critic = learner.agent.valuing
     critic.encoder.forward = lambda images: images[:, :, 0, 0].double()
     critic.value = lambda counters, states: 10 * counters[:, 2]  # V = 10 × the episode's step
     # Rewards are 1, 2, 3. The first episode is cut off at an image worth 30; the second ends.
@@ -127,7 +127,7 @@ def test_chunked_gradients_equal_whole_ones(shared, objectives):
         rollout, loss = play(learner), partial(policy_phase_terms, config.agent)
         rows = torch.randperm(24, generator=torch.Generator().manual_seed(0))[:18]
         values, gradients = [], []
-        for trainer in learner.trainers.values():
+        for trainer in learner.agent.trainers.values():
             values += trainer.gradients(
                 loss, Draw(rollout, rows.numpy(), 0), with_objectives=True
             ).values()
@@ -141,8 +141,8 @@ def test_chunked_gradients_equal_whole_ones(shared, objectives):
 @pytest.mark.parametrize("shared", [True, False])
 def test_dcpgs_delayed_head_sees_no_returns_in_the_policy_phase(shared):
     learner, config = make_learner("dcpg", shared)
-    learner.advance()
-    trainer, rollout = learner.trainers[learner.model.acting.name], play(learner)
+    learner.collect_and_update().means()
+    trainer, rollout = learner.agent.trainers[learner.agent.acting.name], play(learner)
     nan = torch.full((24,), torch.nan)
 
     def gradient(experience):
@@ -160,7 +160,7 @@ def test_the_buffer_holds_uint8_and_only_what_a_phase_will_see():
     learner, _ = make_learner("ppg", True, "agent.auxiliary_period=4")
     held = []
     for _ in range(7):
-        learner.advance()
+        learner.collect_and_update().means()
         held.append(len(kept := learner.state_dict()["buffer"]["blocks"]))
     assert held == [0, 0, 1, 0, 0, 0, 1]
     assert kept[0].data["observations"].dtype == torch.uint8
@@ -184,6 +184,6 @@ def test_a_gpu_gives_the_cpus_weights(monkeypatch, algorithm, shared, share_of_g
         env = Counting([2, 3, 5, 9], actions)
         learner, _ = make_learner(algorithm, shared, *objectives, env=env, device=device)
         for _ in range(3):
-            learner.advance()
-        weights.append(flat(learner.model.parameters()).cpu())
+            learner.collect_and_update().means()
+        weights.append(flat(learner.agent.parameters()).cpu())
     torch.testing.assert_close(*weights, rtol=0, atol=1e-5)

@@ -10,7 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-import repscope
+from repscope.cli.study_tables import _with_queue
+from repscope.store.status import find_runs
 from tests.training import results, wait_for
 
 pytestmark = pytest.mark.slurm
@@ -95,7 +96,7 @@ def submit_limit(jobs):
 
 
 def states(out):
-    return {run.method: run.state for run in repscope.load_runs(out).itertuples()}
+    return {run.name.method: run.state for run in _with_queue(find_runs(out))}
 
 
 @pytest.fixture(scope="module")

@@ -1,10 +1,10 @@
 import pytest
 
 from repscope import UserError, make_env
+from repscope.config.building import build_config, key_help
 from repscope.config.experiment import read_source, resolve
 from repscope.config.keys import read_overrides, read_sweeps
 from repscope.config.presets import PRESETS
-from repscope.config.schema import build_config, key_help
 
 
 def experiment(source, *overrides, scale="paper"):

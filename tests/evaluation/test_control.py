@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 import repscope
+from repscope.components.dotted import flatten
 from repscope.config.experiment import resolve
-from repscope.dotted import flatten
 from repscope.studies.study import read_study
 from tests.folders import EXAMPLES, contents
 

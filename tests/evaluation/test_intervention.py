@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import repscope
-from repscope.analysis.erasure import fit_eraser
+from repscope.analysis.geometry.erasure import fit_eraser
 from repscope.evaluation.intervention import erasing
 from tests.folders import EXAMPLES
 from tests.training import train, weights

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 import repscope
-from repscope.analysis.latents import named_encoders
+from repscope.analysis.encoding.latents import named_encoders
 from repscope.networks import pretrained
 from repscope.networks.pretrained import PretrainedEncoder, backbone
 from tests.training import train, weights

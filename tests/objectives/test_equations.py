@@ -33,8 +33,8 @@ class Case:
         learner, _ = make_learner(
             "ppo", False, f"{role}.objectives={name}", "agent.scale_rewards=false", env=env
         )
-        learner.advance()
-        trainer, rollout = learner.trainers[role], play(learner)
+        learner.collect_and_update().means()
+        trainer, rollout = learner.agent.trainers[role], play(learner)
         rows = torch.randperm(24, generator=torch.Generator().manual_seed(0))[:13]
         self.network, self.encoder = trainer.network, trainer.network.encoder
         self.objective = trainer.objectives.attached[f"{role}/{name}"]
@@ -100,15 +100,15 @@ def test_micos_gradient_is_finite_and_small_for_equal_parallel_and_zero_vectors(
 @pytest.mark.parametrize("algorithm", ["ppo", "ppg"])
 def test_micos_target_moves_after_every_step_of_either_phase(algorithm):
     learner, _ = make_learner(algorithm, False, "critic.objectives.mico.target_rate=0.25")
-    trainer = learner.trainers["critic"]
+    trainer = learner.agent.trainers["critic"]
     expected = [flat(trainer.network.encoder.parameters())]
     trainer._adam.register_step_post_hook(
         lambda *_: expected.append(
             0.75 * expected[-1] + 0.25 * flat(trainer.network.encoder.parameters())
         )
     )
-    learner.advance()
-    learner.advance()
+    learner.collect_and_update().means()
+    learner.collect_and_update().means()
     assert len(expected) - 1 == {"ppo": 12, "ppg": 4 + 4}[algorithm]
     target = trainer.objectives.attached["critic/mico"].target
     torch.testing.assert_close(flat(target.parameters()), expected[-1])

@@ -12,10 +12,10 @@ import torch
 from torch.distributions import Normal, TanhTransform, TransformedDistribution
 
 import repscope
+from repscope.components.seeding import derive_seed
 from repscope.config.code import pinned
 from repscope.config.experiment import resolve
 from repscope.objectives import catalogue
-from repscope.seeding import derive_seed
 from tests.agents.making import flat
 from tests.agents.off_policy.literal import Literal, mlp, randconv, shift
 from tests.agents.off_policy.making import SIZES, NoiseEnvironment
@@ -35,7 +35,7 @@ class Transcription(Literal):
     """One call of an objective, on copies of it and of its encoder as they were before."""
 
     def __init__(self, objective, batch, learner, target, history):
-        self.twin, self.model = deepcopy((objective, learner.model))
+        self.twin, self.model = deepcopy((objective, learner.agent))
         self.w, self.target, self.history, self.losses = self.twin.host.encoder, target, history, {}
         self.own, self.own_generator = dict(self.twin.named_parameters()), self.twin.host.generator
         self.keys, self.batch = {"agent.padding": PADDING}, batch
@@ -149,7 +149,7 @@ def test_a_pairing_has_the_loss_and_the_gradient_of_its_equations(algorithm, rol
     small = {"hidden_size": 8, "sampled": False, "weight": 0.1} if name == "cmid" else {}
     keys = {f"{role}.objectives.{name}.{key}": value for key, value in small.items()}
     learner = make_learner(algorithm, keys | {f"{role}.objectives": name})
-    trainer = learner.trainers[role] if algorithm in ON else learner.trainer
+    trainer = learner.agent.trainers[role] if algorithm in ON else learner.agent.trainer
     attached = trainer.objectives if algorithm in ON else trainer.objectives[role]
     objective, calls = attached.attached[f"{role}/{name}"], []
     encoder, history = objective.host.encoder, learner.collector.env.simulators[0].history
@@ -191,7 +191,7 @@ def test_a_pairing_has_the_loss_and_the_gradient_of_its_equations(algorithm, rol
 
             patch.setattr(critics, "update", after_the_targets_move)
         while len(calls) < 2:
-            learner.advance()
+            learner.collect_and_update().means()
     assert calls[0] == 0 < calls[1]
 
 
@@ -212,7 +212,7 @@ def test_an_agent_without_sveas_view_draws_one_and_keeps_its_own_stream(algorith
         ]
         while len(views) < 2:
             for learner in learners:
-                learner.advance()
+                learner.collect_and_update().means()
     for found, expected in views:
         assert_close(found, expected)
     assert_close(*(flat(each.model.parameters()) for each in learners))

@@ -20,8 +20,8 @@ ALL = "mico", "dynamics", "advantage", "drac"
 def trained(*arguments, rollouts=4, **options):
     learner, _ = make_learner(*arguments, **options)
     for _ in range(rollouts):
-        figures = learner.advance()
-    return {name: flat(n.parameters()) for name, n in learner.model.networks.items()}, figures
+        figures = learner.collect_and_update().means()
+    return {name: flat(n.parameters()) for name, n in learner.agent.networks.items()}, figures
 
 
 def weighted(weight):
@@ -71,7 +71,7 @@ def test_with_an_auxiliary_phase_objectives_wait_for_it(algorithm):
 def test_an_objectives_gradient_is_added_with_its_weight():
     def gradient(weight):
         learner, config = make_learner("ppo", True, weighted(weight))
-        trainer, loss = learner.trainers["shared"], partial(policy_phase_terms, config.agent)
+        trainer, loss = learner.agent.trainers["shared"], partial(policy_phase_terms, config.agent)
         trainer.gradients(loss, Draw(play(learner), np.arange(24), 0), with_objectives=True)
         return flat(parameter.grad for parameter in trainer.network.parameters())
 
@@ -81,10 +81,10 @@ def test_an_objectives_gradient_is_added_with_its_weight():
 
 def test_heads_share_the_hosts_gradient_clip():
     learner, _ = make_learner("ppo", True, "actor.objectives.advantage.weight=1000")
-    trainer = learner.trainers["shared"]
+    trainer = learner.agent.trainers["shared"]
     head = trainer.objectives.attached["actor/advantage"].head
     before = flat(head.parameters())
-    learner.advance()
+    learner.collect_and_update().means()
     gradients = [p.grad for p in (*trainer.network.parameters(), *head.parameters())]
     assert flat(gradients).norm().item() == pytest.approx(0.5)
     assert not torch.equal(flat(head.parameters()), before)
@@ -140,12 +140,12 @@ def test_an_objective_with_an_optimiser_of_its_own_is_stepped_once_and_checkpoin
 
     monkeypatch.setitem(catalogue.BUILT_IN, "own", Own)
     first, second = (make_learner("ppo", False, "critic.objectives=own")[0] for _ in range(2))
-    assert "critic/own/loss" in first.advance()
+    assert "critic/own/loss" in first.collect_and_update().means()
     own = first.trainers["critic"].objectives.attached["critic/own"]
     assert own.adam.state[own.gain]["step"] == 6
     assert all(parameter is not own.gain for parameter in first.trainers["critic"]._adam.trained)
     second.load_state_dict(copy.deepcopy(first.state_dict()))
-    assert first.advance() == second.advance()
+    assert first.collect_and_update().means() == second.collect_and_update().means()
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "ppg"])
@@ -189,6 +189,6 @@ def test_a_target_encoder_is_kept_only_for_an_objective_that_needs_it(monkeypatc
 
     monkeypatch.setitem(catalogue.BUILT_IN, "forgetful", Forgetful)
     learner, _ = make_learner("ppo", False, "actor.objectives=spr", "critic.objectives=forgetful")
-    assert [each.target is not None for each in learner.trainers.values()] == [True, False]
+    assert [each.target is not None for each in learner.agent.trainers.values()] == [True, False]
     with pytest.raises(repscope.UserError, match=r'Add needs = \("target",\)'):
-        learner.advance()
+        learner.collect_and_update().means()

@@ -76,9 +76,9 @@ def test_a_transition_has_its_own_states_also_at_a_time_limit(algorithm):
     if algorithm == "ppo":
         store = collect(learner)
     else:
-        store = learner.buffer
+        store = learner.replay.buffer
         while store.count < 30:
-            learner.advance()
+            learner.collect_and_update().means()
     states, later, actions, rewards = (
         store.column(name, np.arange(30))
         for name in ("states", "next_states", "actions", "rewards")
@@ -130,9 +130,9 @@ def test_batch_norm_is_as_if_unchunked_and_only_the_agents_own_view_moves_it(tmp
     )
 
     learner = make_learner("shortcut", f"{NORMALISED} critic.objectives=ted agent.padding=1")
-    module, seen = learner.model.critic.encoder.trunk.module, []
+    module, seen = learner.agent.critic.encoder.trunk.module, []
     module[0].register_forward_hook(lambda _, x, y: seen.append(y) if y.requires_grad else None)
-    while not learner.advance():
+    while not learner.collect_and_update().means():
         assert module[1].num_batches_tracked == 0
     assert (len(seen), module[1].num_batches_tracked) == (2, 1)
     torch.testing.assert_close(module[1].running_mean, 0.1 * seen[0].mean(dim=(0, 2, 3)))
@@ -141,8 +141,8 @@ def test_batch_norm_is_as_if_unchunked_and_only_the_agents_own_view_moves_it(tmp
 def test_the_learning_rate_falls_linearly():
     learner, rates = make_learner("assembly", "agent.anneal_steps=512"), []
     for _ in range(4):
-        learner.advance()
-        rates.append(learner.trainers["shared"]._adam.param_groups[0]["lr"])
+        learner.collect_and_update().means()
+        rates.append(learner.agent.trainers["shared"]._adam.param_groups[0]["lr"])
     assert rates == pytest.approx([2e-3, 1.5e-3, 1e-3, 0.5e-3])
 
 
@@ -152,7 +152,7 @@ def test_an_algorithm_of_ones_own_is_measured_and_reported_and_its_code_needs_tr
     assert set(run.measure()["encoders"]) == {"shared", "untrained", "observation"}
     assert json.loads((tmp_path / "run.json").read_text())["modified"] == ["agent.buffer_size"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("repscope.user_code._sources", {})
+        patch.setattr("repscope.pins._sources", {})
         assert "Dqn-shared" in repscope.write_report(tmp_path).read_text("utf-8")
         assert "--trust-code" in cli("evaluate", tmp_path, "--again")[2]
         assert cli("evaluate", tmp_path, "--again", "--trust-code")[0] == 0
@@ -191,8 +191,8 @@ def test_a_bad_combination_is_refused_before_any_write(cli, tmp_path, keys, mess
 @pytest.mark.parametrize("overlap", [False, True])
 def test_overlapped_updates_come_before_the_step_and_are_as_many(overlap):
     learner, seen = make_learner("shortcut", f"agent.overlap={overlap} agent.random_steps=10"), []
-    update = learner.update
-    learner.update = lambda draw: (seen.append(learner.buffer.count), update(draw))[1]
+    update = learner.agent.update
+    learner.agent.update = lambda draw: (seen.append(learner.replay.buffer.count), update(draw))[1]
     for _ in range(14):
-        learner.advance()
+        learner.collect_and_update().means()
     assert seen == [count - overlap for count in (11, 12, 13, 14)]

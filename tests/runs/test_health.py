@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import repscope
-from repscope.analysis.geometry import effective_rank
+from repscope.analysis.geometry.shape import effective_rank
 from repscope.envs.actions import Box, Discrete
 from repscope.runs.health import CollapseWatch, StuckPolicyWatch
 

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import repscope
+from repscope.components.dotted import flatten
 from repscope.config.experiment import resolve
-from repscope.dotted import flatten
 from repscope.envs.suites.correlated.settings import ACTION_REPEATS
 from repscope.store.checkpoints import load_checkpoint
 from tests.agents.off_policy.making import METHODS

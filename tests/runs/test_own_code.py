@@ -10,10 +10,10 @@ from dataclasses import replace
 import pytest
 
 import repscope
-from repscope import user_code
 from repscope.config.keys import read_overrides
 from repscope.studies.plan import make_plan
 from repscope.studies.running import carry_out, make_launcher
+from repscope.user_code import pins
 from tests.folders import EXAMPLES, ROOT, contents
 
 MINE = "critic.objectives.mine.class=next_latent.py:NextLatent"
@@ -23,12 +23,12 @@ MINE = "critic.objectives.mine.class=next_latent.py:NextLatent"
 def here(tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(EXAMPLES, tmp_path / "my project"))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(user_code, "_sources", {})
+    monkeypatch.setattr(pins, "_sources", {})
     return tmp_path / "my project"
 
 
 def as_a_new_process():
-    user_code._sources.clear()
+    pins._sources.clear()
 
 
 def train(cli, *overrides, preset="assembly"):
@@ -180,7 +180,7 @@ def test_required_settings_are_filled_in(cli, here):
             "agent.algorithm=ppg actor.objectives.x.class=bad.py:Rows",
             "dictionary of scalar tensors",
         ),
-        ("actor.objectives.x.class=broken.py:X", "broken.py, line 2, failed to load: NameError"),
+        ("actor.objectives.x.class=broken.py:X", "broken.py, line 2: y = z"),
         (
             "actor.objectives.x.class=bad.py:Needy agent.shared_encoder=true",
             "requires agent.shared",
@@ -240,14 +240,6 @@ def test_local_imports_are_hashed_copied_and_run_as_they_were(project, here, whe
     as_a_new_process()
     assert value("old", "steps=512", trust_code=True) == 11
     assert sys.path == path
-
-
-def test_a_run_whose_pin_left_out_its_imports_goes_on(project, here, monkeypatch):
-    key = "critic.objectives.mine.class=outer.py:Mine"
-    with monkeypatch.context() as first_release:
-        first_release.setattr(user_code, "local_imports", lambda module: ())
-        repscope.train("assembly", key, out="run", scale="smoke")
-    assert repscope.train("assembly", key, "steps=512", out="run", scale="smoke").step == 512
 
 
 @pytest.mark.slow

@@ -138,7 +138,7 @@ def test_a_slow_off_policy_minibatch_is_waited_for(tmp_path, monkeypatch, assert
 
     with monkeypatch.context() as patch:
         patch.setattr(stopping, "PATIENCE_SECONDS", 0)
-        patch.setattr(stopping, "say", told.append)
+        patch.setattr(stopping.logger, "info", told.append)
         after_call(patch, *OFF_POLICY.minibatch, 3, outlast_the_patience)
         with pytest.raises(KeyboardInterrupt):
             OFF_POLICY.train(tmp_path, 8)
@@ -247,7 +247,7 @@ def test_weights_that_the_last_update_ruined_are_not_saved(tmp_path, monkeypatch
     checkpoints = contents(tmp_path / "checkpoints")
 
     def ruin(training, *_):
-        next(training.learner.model.parameters()).data.fill_(torch.nan)
+        next(training.learner.agent.parameters()).data.fill_(torch.nan)
 
     after_call(monkeypatch, loop.TrainingLoop, "_advance", 1, ruin)
     with pytest.raises(repscope.DivergedError, match="is not finite at step"):

@@ -12,7 +12,7 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import repscope
-from repscope.agents.on_policy.learner import OnPolicyLearner
+from repscope.agents.learner import Learner
 from repscope.agents.on_policy.trainer import Trainer
 from repscope.store.checkpoints import load_checkpoint
 from tests.folders import EXAMPLES, contents
@@ -51,7 +51,7 @@ def test_sigkill_in_mid_episode_changes_nothing(tmp_path, capsys, preset, overri
 def test_rows_logged_after_the_checkpoint_are_not_doubled(tmp_path, monkeypatch):
     train(tmp_path / "alone", "steps=1024")
     train(tmp_path / "stopped", "steps=256")
-    advance = OnPolicyLearner.advance
+    advance = Learner.collect_and_update
 
     def interrupted(learner, *arguments):
         if learner.step == 768:
@@ -59,7 +59,7 @@ def test_rows_logged_after_the_checkpoint_are_not_doubled(tmp_path, monkeypatch)
         return advance(learner, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(OnPolicyLearner, "advance", interrupted)
+        patch.setattr(Learner, "collect_and_update", interrupted)
         with pytest.raises(KeyboardInterrupt):
             train(tmp_path / "stopped", "steps=1024")
     assert json.loads((tmp_path / "stopped/run.json").read_text())["status"] == "stopped"

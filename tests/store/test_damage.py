@@ -11,8 +11,8 @@ import sys
 import pytest
 
 import repscope
-from repscope.machine import cgroup_limits
 from repscope.runs import run as run_module
+from repscope.system.machine import cgroup_memory_limits
 from tests.folders import contents
 from tests.training import train, untimed_log, wait_for, weights
 
@@ -177,4 +177,4 @@ def test_the_limits_of_every_enclosing_cgroup_are_read(tmp_path):
     for name, value in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{value}\n")
-    assert list(cgroup_limits(("memory.max",), ("memory.limit_in_bytes",), tmp_path)) == [[7], [5]]
+    assert list(cgroup_memory_limits(tmp_path)) == [7, 5]

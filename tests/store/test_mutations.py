@@ -10,8 +10,8 @@ import repscope
 from repscope.report.data.reading import compare
 from repscope.store.status import find_runs
 from repscope.store.weights import read_weights
+from repscope.studies.iterating import record_plan
 from repscope.studies.plan import make_plan
-from repscope.studies.running import _record
 from repscope.studies.same_data import compare_study
 from repscope.studies.worker import complete_run
 
@@ -36,7 +36,7 @@ RUN = "agent/shortcut/seed-0"
 def original(tmp_path_factory):
     out = tmp_path_factory.mktemp("mutations") / "study"
     plan = make_plan("shortcut", out, KEYS, scale="smoke", seeds=[0, 1])
-    _record(plan)
+    record_plan(plan)
     for job in plan.jobs:
         complete_run(job.experiment, job.folder, keep_checkpoints=True)
     compare_study(out, ["measurement.rows=32"], trust_code=False)

@@ -112,3 +112,11 @@ def test_a_whole_study_is_evaluated_and_measured_over_training(cli, project):
         assert over.iloc[-1] == table[f"shared_{quantity}"]["plain"]
     assert table["critic.objectives.mine.hidden_size"].isna().tolist() == [True, False]
     assert "agent.clip_range" not in table
+
+
+def test_a_command_outdates_no_method_that_it_did_not_name(cli, project):
+    runs, again = project / "runs", ("study", project / "study.toml", "--scale", "smoke", "--out")
+    assert cli(*again, runs, "--methods", "mine", "steps=512", "--rerun-outdated")[0] == 0
+    assert "2 finished" in cli("status", runs)[1]
+    assert cli("study", runs, "--seeds", "1", "--trust-code")[0] == 0
+    assert repscope.load_runs(runs)["step"].tolist() == [256, 256, 512, 512]

@@ -9,10 +9,9 @@ import pytest
 
 from repscope.config.experiment import resolve
 from repscope.config.runtime import RuntimeSettings
-from repscope.machine import machine_cores
-from repscope.store.queue import write_ticket
 from repscope.studies.launchers import slots, slurm_job
 from repscope.studies.launchers.on_slurm import array_limit
+from repscope.studies.launchers.slurm_queue import write_ticket
 from repscope.studies.plan import make_plan
 from repscope.studies.running import make_launcher
 
@@ -138,29 +137,6 @@ def test_a_run_with_eight_cores_keeps_to_the_users_limit_on_threads(
     [keys] = request.runs.values()
     assert (request.threads, keys["runtime.threads"]) == (threads, threads)
     assert (f"to {threads} of its 8 cores" in capsys.readouterr().err) == (not key and threads < 8)
-
-
-@pytest.mark.parametrize(
-    ("own", "files", "quotas"),
-    [
-        ("0::/", {"cpu.max": "150000 100000"}, [2]),
-        ("0::/a/b", {"a/b/cpu.max": "max 100000", "a/cpu.max": "50000 100000"}, [1]),
-        ("0::/", {}, []),
-        (
-            "4:memory:/docker/x\n2:cpu,cpuacct:/docker/x",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
-            [3],
-        ),
-        ("1:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, []),
-    ],
-)
-def test_a_cgroups_quota_is_read_as_cores(tmp_path, monkeypatch, own, files, quotas):
-    contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in (contents | {"proc/self/cgroup": own}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{text}\n")
-    monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64))
-    assert machine_cores(tmp_path) == min([64, *quotas])
 
 
 def test_a_slurm_job_goes_on_past_a_run_that_it_gives_up(tmp_path, monkeypatch):

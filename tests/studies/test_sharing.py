@@ -7,7 +7,8 @@ import pytest
 
 import repscope
 from repscope.config.keys import read_overrides
-from repscope.studies.plan import grouped, make_plan
+from repscope.studies.jobs import grouped
+from repscope.studies.plan import make_plan
 from repscope.studies.running import make_launcher
 from tests.training import in_process, results, train, weights, work_until_killed
 

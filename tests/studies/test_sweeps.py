@@ -9,7 +9,8 @@ import repscope
 from repscope.config.keys import read_sweeps
 from repscope.report.data.reading import compare
 from repscope.store.manifest import write_manifest
-from repscope.studies.plan import grouped, make_plan
+from repscope.studies.jobs import grouped
+from repscope.studies.plan import make_plan
 from repscope.studies.running import jobs_left
 from repscope.studies.worker import complete_run
 from tests.agents.making import flat

@@ -91,8 +91,8 @@ class SampleBatch(Batch):
     def sequence(self, steps: int) -> Sequence:
         return self.sample.sequence(steps)
 
-    def shift(self, pictures: Tensor, generator: torch.Generator) -> Tensor:
-        return self.sample.shift(pictures, generator)
+    def shift(self, images: Tensor, generator: torch.Generator) -> Tensor:
+        return self.sample.shift(images, generator)
 
     @property
     def latents(self) -> Tensor:
@@ -110,14 +110,14 @@ class SampleBatch(Batch):
     def target_next_latents(self) -> Tensor:
         return self._once(self._target_encoder(), self.next_view)
 
-    def encode(self, pictures: Tensor) -> Tensor:
-        shared = self.sample.is_view(pictures) and torch.is_grad_enabled()
-        return (self._once if shared else self._apply)(self._encoder, pictures)
+    def encode(self, images: Tensor) -> Tensor:
+        shared = self.sample.is_view(images) and torch.is_grad_enabled()
+        return (self._once if shared else self._apply)(self._encoder, images)
 
     @torch.no_grad()
-    def encode_target(self, pictures: Tensor) -> Tensor:
-        shared = self.sample.is_view(pictures)
-        return (self._once if shared else self._apply)(self._target_encoder(), pictures)
+    def encode_target(self, images: Tensor) -> Tensor:
+        shared = self.sample.is_view(images)
+        return (self._once if shared else self._apply)(self._target_encoder(), images)
 
     @torch.no_grad()
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import torch
 
-from repscope.state import State
+from repscope.components.state import State
 
 _SHARE_OF_GPU = 0.6
 

@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.agents.graphs.tape import fetched
-from repscope.agents.replay import ReplayBuffer
+from repscope.agents.replay_buffer import ReplayBuffer
+from repscope.components.state import State
 from repscope.envs.contract import Environment, Images, Step
 from repscope.envs.episodes import EpisodeTally, summarise
 from repscope.envs.stillness import Stillness
 from repscope.errors import DivergedError
 from repscope.networks.devices import to_device
-from repscope.state import State
 
 
-class Seen(NamedTuple):
+class PolicyInput(NamedTuple):
     """What a policy acts on, and its random stream."""
 
     images: Tensor
@@ -27,9 +27,9 @@ class Seen(NamedTuple):
     def on(self, device: torch.device) -> tuple[Tensor, Tensor | None]:
         """The images and the states, fetched to a device."""
 
-        def get(seen: Seen) -> tuple[Tensor, Tensor | None]:
-            states = None if seen.states is None else to_device(seen.states, device)
-            return to_device(seen.images, device).contiguous(), states
+        def get(given: PolicyInput) -> tuple[Tensor, Tensor | None]:
+            states = None if given.states is None else to_device(given.states, device)
+            return to_device(given.images, device).contiguous(), states
 
         return fetched(self, get)
 
@@ -62,32 +62,31 @@ class Collector:
         """Each env's state vector now, if the agent takes one."""
         return torch.from_numpy(self.env.state_vectors()) if self.env.records_states else None
 
-    def take_into(
-        self, buffer: ReplayBuffer, actions: Tensor, stored: Tensor, *, with_ended: bool = False
-    ) -> None:
+    def take_into(self, buffer: ReplayBuffer, actions: Tensor, stored: Tensor) -> None:
         """One step of every env, kept in a buffer. `stored` stands for the actions there."""
-        o, first, states = torch.from_numpy(self.observation), self.episodes.at_start, self.states()
+        observations, states = torch.from_numpy(self.observation), self.states()
+        first = self.episodes.at_start
         step = self.take(actions)
         buffer.add(
-            o,
+            observations,
             torch.from_numpy(step.last_observation),
             first,
             actions=stored,
             rewards=torch.from_numpy(step.reward).to(torch.get_default_dtype()),
             terminated=torch.from_numpy(step.terminated),
+            ended=torch.from_numpy(step.ended),
             **state_columns(states, step),
-            **{"ended": torch.from_numpy(step.ended)} if with_ended else {},
         )
 
     def move_to(self, env: Environment) -> None:
         """Go on in another environment. Unfinished episodes are cut short, as by a time limit."""
         env.records_states, self.env = self.env.records_states, env
-        self.begin_again(np.ones(env.num_envs, bool), env.reset())
+        self.restart_episodes(np.ones(env.num_envs, bool), env.reset())
 
-    def begin_again(self, envs: NDArray[np.bool_], observation: Images) -> None:
+    def restart_episodes(self, env_mask: NDArray[np.bool_], observation: Images) -> None:
         """Forget these envs' episodes. `observation` is what every env sees now."""
         self.observation = observation
-        self.episodes.forget(envs)
+        self.episodes.forget(env_mask)
 
     def metrics(self) -> dict[str, float]:
         """The count of episodes, and the means of the latest."""
@@ -106,10 +105,10 @@ class Collector:
         self.observation = state["observation"]
         self.episodes.load_state_dict(state["episodes"])
         self.generator.set_state(state["generator"])
-        self.stillness.load_state_dict(state.get("stillness", {}))
+        self.stillness.load_state_dict(state["stillness"])
         if restart := self.env.load_state_dict(state["env"]):
             self.restarted = int(restart.envs.sum())
-            self.begin_again(*restart)
+            self.restart_episodes(*restart)
 
 
 def state_columns(states: Tensor | None, step: Step) -> dict[str, Tensor]:

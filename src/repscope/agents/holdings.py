@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from repscope.components.state import State
 from repscope.errors import UserError
-from repscope.progress import say_once
-from repscope.state import State
+from repscope.system.messages import warn
 
 _MODULE_INTERNALS = frozenset(vars(nn.Module()))
 
@@ -27,8 +27,8 @@ class Optimisers:
 
     def state_dict(self) -> State:
         if late := self._found().keys() - self._first:
-            say_once(
-                f"warning: {self._owner} makes {', '.join(sorted(late))} after it has started. "
+            warn(
+                f"{self._owner} makes {', '.join(sorted(late))} after it has started. "
                 "Make it in __init__, or a resume loses its state, and a host trains the same "
                 "parameters."
             )
@@ -36,7 +36,7 @@ class Optimisers:
 
     def load_state_dict(self, state: State) -> None:
         for name, each in self._found().items():
-            if name in state:  # repscope 0.1.0 saved only the optimisers that are attributes
+            if name in state:
                 each.load_state_dict(state[name])
 
     def _found(self) -> dict[str, Optimizer | LRScheduler]:

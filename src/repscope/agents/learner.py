@@ -1,65 +1,52 @@
-"""What the training loop needs of any agent."""
+"""The one loop that trains every agent: collect some steps, then let the agent learn."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, final
 
-import torch
-from torch import Tensor
-
-from repscope.agents.collector import Collector
-from repscope.agents.model import AgentModel
+from repscope.agents.interface import Agent
+from repscope.agents.replay import OnProgress, Training
 from repscope.agents.settings import AgentSettings
 from repscope.agents.terms import TermRecord
-from repscope.seeding import derive_seed
-from repscope.state import State, Stateful
+from repscope.components.state import State, Stateful
 
 
-class Learner(ABC):
-    """Plays and trains, a little at a time. Between two advances its state can be saved."""
+@final
+class Learner:
+    """An agent in training. Between two updates, its whole state can be saved."""
 
-    model: AgentModel
-    collector: Collector
+    def __init__(self, agent: Agent, training: Training) -> None:
+        self.agent = agent
+        self.replay = agent.start_training(training)
+        self.collector = self.replay.collector
+        self._parts: dict[str, Stateful] = {"model": agent}
+        self._parts |= self.replay.parts() | agent.training_state()
 
-    def __init__(self, seed: int) -> None:
-        self.step = 0
+    @property
+    def step(self) -> int:
         """Environment steps so far."""
-        self.generator = torch.Generator().manual_seed(derive_seed(seed, "minibatches"))
+        return self.replay.step
 
-    @abstractmethod
-    def advance(self, on_progress: Callable[[float], None] = lambda step: None) -> dict[str, float]:
-        """Play on, make the updates that follow, and give their terms' means.
-
-        `on_progress` is told now and then how far it has come, in environment steps.
-        """
-
-    def advance_unread(self, on_progress: Callable[[float], None]) -> TermRecord:
-        """The same, for a caller that can wait for the terms, so that the device need not."""
-        return TermRecord(self.advance(on_progress))
-
-    @abstractmethod
-    def observations(self, count: int) -> Tensor:
-        """Up to so many, evenly spaced over what the last advance trained on. It draws nothing."""
-
-    @abstractmethod
-    def parts(self) -> dict[str, Stateful]:
-        """All else that has a state, by name."""
+    def collect_and_update(self, on_progress: OnProgress = lambda step: None) -> TermRecord:
+        """Collect and update once. The losses stay on the device until the caller reads them."""
+        self.replay.collect(on_progress)
+        terms = self.agent.learn(self.replay)
+        self.replay.after_learning()
+        return terms if isinstance(terms, TermRecord) else TermRecord(terms)
 
     def state_dict(self) -> State:
-        parts = {name: part.state_dict() for name, part in self.parts().items()}
-        return {"step": self.step, "generator": self.generator.get_state(), **parts}
+        parts = {name: part.state_dict() for name, part in self._parts.items()}
+        return {"step": self.step, "generator": self.replay.generator.get_state(), **parts}
 
     def load_state_dict(self, state: State) -> None:
-        self.step = state["step"]
-        self.generator.set_state(state["generator"])
-        for name, part in self.parts().items():
+        self.replay.step = state["step"]
+        self.replay.generator.set_state(state["generator"])
+        for name, part in self._parts.items():
             part.load_state_dict(state[name])
 
 
 class Family(NamedTuple):
-    """Some algorithms that share a learner. A package here registers one as its `FAMILY`."""
+    """Algorithms that one `Agent` class implements. A module here registers one as its `FAMILY`."""
 
     settings: type[AgentSettings]
-    model: Callable[..., AgentModel]
-    """From the settings, the spaces and the seed."""
-    learner: Callable[..., Learner]
+    agent: Callable[..., Agent]
+    """Makes the agent from the settings, the spaces and the seed."""

@@ -10,12 +10,12 @@ from torch.optim import Adam
 from repscope.agents.holdings import Optimisers, check_registered, checked_terms
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms
-from repscope.dotted import Keys
+from repscope.components.dotted import Keys
+from repscope.components.seeding import derive_seed, seeded_torch
+from repscope.components.state import State
 from repscope.objectives.catalogue import find_objective
 from repscope.objectives.interface import Batch, Host, Objective, Role
-from repscope.progress import say
-from repscope.seeding import derive_seed, seeded_torch
-from repscope.state import State
+from repscope.system.messages import logger
 
 
 class Objectives:
@@ -110,8 +110,8 @@ class HostAdam(Adam):
 
     def load_state_dict(self, state_dict: State) -> None:
         if len(state_dict["param_groups"][0]["params"]) > len(self.trained):
-            say(
-                "warning: until now this run has trained some parameters of an objective twice. "
+            logger.warning(
+                "until now this run has trained some parameters of an objective twice. "
                 "That stops here, and the moments of the objective's optimisers start again."
             )
             kept = {index: each for index, each in state_dict["state"].items() if index < self._own}

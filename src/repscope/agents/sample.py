@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.agents.graphs.tape import branch, fetched
+from repscope.components.seeding import derive_seed
 from repscope.envs.actions import Actions
 from repscope.networks.augmentations import random_convolution, random_shift
 from repscope.networks.devices import to_device
 from repscope.objectives.interface import Sequence, action_features
-from repscope.seeding import derive_seed
 
 Numbers = NDArray[np.int64]
 T = TypeVar("T")

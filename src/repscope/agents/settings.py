@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from pydantic import field_validator
 
 from repscope import user_code
-from repscope.dotted import Keys
+from repscope.components.dotted import Keys
+from repscope.components.registry import Rule
+from repscope.components.settings import Epochs, Fraction, Positive, Settings
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError, unknown
 from repscope.networks.pretrained import read_name
 from repscope.objectives.interface import Role
-from repscope.registry import Rule
-from repscope.settings import Epochs, Fraction, Positive, Settings
 
 
 class NetworkSettings(Settings):
@@ -53,8 +53,8 @@ class AgentSettings(Settings, ABC):
     family: ClassVar[str]
     built_in_encoders: ClassVar[tuple[str, ...]]
     scale_caps: ClassVar[tuple[Rule, ...]]
-    long_advances: ClassVar[bool]
-    """Whether one advance may take hours. Each then has a row in the log, and may be abandoned."""
+    long_updates: ClassVar[bool]
+    """Whether one update may take hours. Each then has a row in the log, and may be abandoned."""
 
     algorithm: str
     shared_encoder: bool
@@ -85,6 +85,10 @@ class AgentSettings(Settings, ABC):
         """Whether it trains on changed images."""
         return False
 
+    def capacity(self, num_envs: int) -> int:
+        """How many transitions a replay buffer holds for it."""
+        return num_envs * self.steps_at_a_time
+
     def completed(self) -> "AgentSettings":
         """With any settings of a user's class checked and filled in."""
         return self
@@ -97,8 +101,9 @@ class AgentSettings(Settings, ABC):
                 "vector. correlated, shortcut and sprites have, and a Gymnasium environment whose "
                 "observation holds more than its image."
             )
-        size = spaces.state_size
-        return size * (self.state_vector == "both"), size * (self.state_vector != "none")
+        actor = spaces.state_size if self.state_vector == "both" else 0
+        critic = spaces.state_size if self.state_vector != "none" else 0
+        return actor, critic
 
     def encoder_of(self, role: str) -> str:
         """The name of the encoder that plays the actor's or the critic's part."""
@@ -131,8 +136,8 @@ class AgentSettings(Settings, ABC):
         """Refuse settings that do not fit together."""
 
     @abstractmethod
-    def untrained_parts(self, advances: int, num_envs: int) -> str:
-        """What so few advances would not reach, and the key that brings it nearer; or nothing."""
+    def untrained_parts(self, rollouts: int, num_envs: int) -> str:
+        """What so few rollouts would not reach, and the key that brings it nearer; or nothing."""
 
     @abstractmethod
     def rehearsal(self, num_envs: int, *, real_minibatch: bool) -> Keys:

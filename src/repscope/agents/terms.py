@@ -40,10 +40,13 @@ def backward(
 class TermRecord:
     """Every minibatch's terms. They stay on the device until they are read, so no update waits."""
 
-    def __init__(self, known: dict[str, float] | None = None) -> None:
-        self._known = known or {}
+    def __init__(self, values: dict[str, Tensor] | None = None) -> None:
         self._names: list[str] = []
         self._values: list[Tensor] = []
+        self.add(values or {})
+
+    def __bool__(self) -> bool:
+        return bool(self._names)
 
     def add(self, values: dict[str, Tensor]) -> None:
         self._names += values
@@ -58,7 +61,7 @@ class TermRecord:
             if not np.isfinite(value):
                 raise DivergedError(f"the term {name} became {value}")
             by_name[name].append(value)
-        return self._known | {name: float(np.mean(own)) for name, own in by_name.items()}
+        return {name: float(np.mean(own)) for name, own in by_name.items()}
 
 
 def read_means(records: Sequence[TermRecord]) -> Iterator[dict[str, float]]:

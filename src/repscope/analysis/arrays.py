@@ -10,6 +10,9 @@ from scipy import special, stats
 
 from repscope.errors import UserError
 
+ROUNDING = 1e-5
+"""A latent that changes by less than this share of its largest activation has not changed."""
+
 
 def as_array(values: Any, name: str) -> NDArray[Any]:
     """A NumPy array with a first axis and only finite values. `name` is for the error."""
@@ -44,6 +47,14 @@ def aligned_arrays(**inputs: Any) -> dict[str, NDArray[Any]]:
 def as_floats(array: NDArray[Any]) -> NDArray[Any]:
     """The same numbers in float32 or float64, whose differences cannot overflow."""
     return array.astype(np.promote_types(array.dtype, np.float32), copy=False)
+
+
+def varying_units(latents: NDArray[Any], largest: float) -> NDArray[np.bool_]:
+    """The columns that vary by more than the rounding of a number as large as `largest`.
+
+    Standardising would give any other the weight of a real one.
+    """
+    return np.asarray(np.ptp(latents, axis=0) > ROUNDING * largest)
 
 
 def normal_scores(values: NDArray[Any]) -> NDArray[np.float64]:

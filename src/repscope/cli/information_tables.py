@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TypeVar
 
 from repscope.analysis.estimators.mutual_information import Estimate
-from repscope.analysis.metrics import METRICS, QUANTITIES
+from repscope.analysis.measuring.metrics import METRICS, QUANTITIES
 from repscope.analysis.probes.probe import Probe
 from repscope.analysis.results import (
     EstimateFields,

@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from repscope.cli.printing import print_table
+from repscope.components.settings import show_value
+from repscope.config.building import key_help
 from repscope.config.experiment import layered, read_source
 from repscope.config.keys import read_overrides
 from repscope.config.objective_keys import loadable
 from repscope.config.presets import PRESETS, find_preset
-from repscope.config.schema import key_help
 from repscope.errors import UserError, unknown
 from repscope.objectives.catalogue import BUILT_IN as OBJECTIVES
-from repscope.settings import show_value
 from repscope.studies.study import BUILT_IN as STUDIES
 from repscope.studies.study import read_study
 

@@ -5,13 +5,15 @@ Commands import what they need when they run, so that `--help` answers at once.
 
 import io
 import sys
+import warnings
 from typing import Annotated, NoReturn
 
 import typer
 
 from repscope.cli import run_commands, study_commands, tool_commands
 from repscope.errors import DivergedError, UserError
-from repscope.machine import keep_freed_memory, naming_lack_of_memory
+from repscope.system.machine import explain_out_of_memory, keep_freed_memory
+from repscope.system.messages import logger, show_warning
 from repscope.version import VERSION
 
 app = typer.Typer(
@@ -64,7 +66,8 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     keep_freed_memory()
     try:
-        with naming_lack_of_memory():
+        with explain_out_of_memory(), warnings.catch_warnings():
+            warnings.showwarning = show_warning
             app(arguments, prog_name="repscope")
     except UserError as error:
         _fail(str(error), 2)
@@ -76,5 +79,5 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    logger.error(message)
     sys.exit(status)

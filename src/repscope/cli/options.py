@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from repscope.files import to_json
+from repscope.system.files import to_json
 
 T = TypeVar("T")
 Overrides = Annotated[

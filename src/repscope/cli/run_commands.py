@@ -9,7 +9,7 @@ import typer
 
 from repscope.cli.options import Json, Overrides, ScaleName, show
 from repscope.errors import DamagedError, UserError
-from repscope.progress import say
+from repscope.system.messages import logger
 
 if TYPE_CHECKING:
     from repscope.runs.run import Run
@@ -64,13 +64,15 @@ def train(
     try:
         run = training.train(source, *overrides or (), out=out, scale=scale, trust_code=trust_code)
     except KeyboardInterrupt:
-        say("stopped. The same command goes on from the last checkpoint.")
+        logger.info("stopped. The same command goes on from the last checkpoint.")
         raise
     print_evaluation(result := run.evaluate())
     if result["step"] < (final := load_run(run.path, at="final")).step:
         print()
         print_evaluation(final.evaluate())
-    say(f"To see what its encoders hold, run: repscope measure {shlex.quote(str(run.path))}")
+    logger.info(
+        f"To see what its encoders hold, run: repscope measure {shlex.quote(str(run.path))}"
+    )
 
 
 def evaluate(
@@ -95,12 +97,12 @@ def evaluate(
             splits = _open(loaded.path, str(step), trust_code).evaluate(*keys, again=again)[
                 "splits"
             ]
-            say(
+            logger.info(
                 f"step {step:,}: "
                 + ", ".join(f"{k} {v['mean_return']:.3f}" for k, v in splits.items())
             )
         for path in loaded.record(*keys) if video else ():
-            say(f"Video: {path}")
+            logger.info(f"Video: {path}")
         return result
 
     _for_each(run, at, trust_code, work, lambda result, _: print_evaluation(result), json=json)
@@ -130,7 +132,7 @@ def measure(
         lambda result, _: print_information(result),
         json=json,
     )
-    say(f"For its pictures, run: repscope report {shlex.quote(str(run))}")
+    logger.info(f"For its pictures, run: repscope report {shlex.quote(str(run))}")
 
 
 def saliency(
@@ -210,7 +212,7 @@ def compare(
     runs, out = [_open(each, at, trust_code) for each in folders], out or Path("compare.png")
     result = comparing.compare(*runs, settings=keys, layers=layers, seed=seed, out=out)
     show(result, print_comparison, json=json)
-    say(f"Picture: {out}")
+    logger.info(f"Picture: {out}")
 
 
 def _for_each(
@@ -224,7 +226,8 @@ def _for_each(
 ) -> None:
     """Work on a run; or on each trained run under a folder, whose JSON is then by run folder."""
     from repscope.store.folder import RunFolder
-    from repscope.store.status import find_runs, readable_manifest
+    from repscope.store.manifest import readable_manifest
+    from repscope.store.status import find_runs
 
     if RunFolder(path).holds_run() or not any(path.glob("*/**/run.json")):
         show(work(_open(path, at, trust_code)), lambda result: table(result, path), json=json)
@@ -232,13 +235,13 @@ def _for_each(
     removed, results = manifest.removed if (manifest := readable_manifest(path)) else [], {}
     for run in (each for each in find_runs(path) if each.name.method not in removed):
         if not (run.record and run.record.status == "complete"):
-            say(f"{run.name} is left out, as it is {run.state}.")
+            logger.info(f"{run.name} is left out, as it is {run.state}.")
             continue
-        say(f"\n{run.name}") if json else print(f"\n{run.name}")
+        logger.info(f"\n{run.name}") if json else print(f"\n{run.name}")
         try:
             result = work(_open(run.folder.path, at, trust_code))
         except DamagedError as error:
-            say(f"{run.name} is left out: {error}")
+            logger.info(f"{run.name} is left out: {error}")
             continue
         results[str(run.folder.path)] = result
         if not json:

@@ -8,7 +8,7 @@ import typer
 
 from repscope.cli.options import Overrides, ScaleName
 from repscope.errors import UserError
-from repscope.progress import say
+from repscope.system.messages import logger
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")]
 Names = Annotated[
@@ -132,10 +132,10 @@ def study(
     try:
         ended = carry_out(launcher, rerun_outdated=rerun_outdated)
     except KeyboardInterrupt:
-        say("stopped. The same command goes on from each run's last checkpoint.")
+        logger.info("stopped. The same command goes on from each run's last checkpoint.")
         raise
     if not ended:
-        say(f"To follow the runs: repscope status {shlex.quote(str(plan.out))}")
+        logger.info(f"To follow the runs: repscope status {shlex.quote(str(plan.out))}")
         return
     report([plan.out])
     if print_failures(plan):

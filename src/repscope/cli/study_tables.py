@@ -4,15 +4,17 @@ import shlex
 import shutil
 import textwrap
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from repscope.cli.printing import print_table
-from repscope.progress import say
-from repscope.store.manifest import SET_ASIDE, RunName
+from repscope.errors import UserError
+from repscope.store.manifest import SET_ASIDE, RunName, readable_manifest
 from repscope.store.saved_results import why_outdated
-from repscope.store.status import RunStatus, find_runs, with_queue
-from repscope.studies.recipe import read_recipe
+from repscope.store.status import RunStatus, find_runs
+from repscope.studies.launchers.slurm_queue import live_jobs
+from repscope.system.messages import logger
 
 if TYPE_CHECKING:
     from repscope.report.data.comparison import Comparison
@@ -24,7 +26,7 @@ def print_status(folder: Path) -> None:
     """A line for each run under a folder."""
     from repscope.studies.iterating import outdated_in
 
-    runs, stale = find_runs(folder), outdated_in(folder)
+    runs, stale = _with_queue(find_runs(folder)), outdated_in(folder)
     states = ["outdated" if run.name in stale else run.state for run in runs]
     print_table(
         ["method", "task", "seed", "state", "steps", "note"],
@@ -35,9 +37,24 @@ def print_status(folder: Path) -> None:
     )
     print("\n" + ", ".join(f"{n} {state}" for state, n in Counter(states).items()))
     if stale:
-        recipe = read_recipe(folder)
-        flags = "--rerun-outdated" + " --trust-code" * bool(recipe and recipe.references)
-        say(f"To train those anew, run: repscope study {shlex.quote(str(folder))} {flags}")
+        manifest, flags = readable_manifest(folder), "--rerun-outdated"
+        if manifest and manifest.command and manifest.command.references:
+            flags += " --trust-code"
+        logger.info(f"To train those anew, run: repscope study {shlex.quote(str(folder))} {flags}")
+
+
+def _with_queue(runs: list[RunStatus]) -> list[RunStatus]:
+    """The same runs, with those that wait in a Slurm job as queued."""
+    idle = (run for run in runs if run.state not in ("running", "finished"))
+    try:
+        queued = live_jobs(run.folder.ticket_file for run in idle)
+    except UserError as error:
+        logger.warning(f"queued runs are not shown as such. {error}")
+        return runs
+    return [
+        replace(run, state="queued", error="") if run.folder.ticket_file in queued else run
+        for run in runs
+    ]
 
 
 def _note(run: RunStatus) -> str:
@@ -63,7 +80,7 @@ def print_plan(launcher: "Launcher", *, rerun_outdated: bool) -> None:
 
     plan, needs = launcher.plan, launcher.footprints
     left, rows = jobs_left(plan, stale := outdated(plan.jobs)), []
-    for job, found in zip(plan.jobs, with_queue([job.status() for job in plan.jobs]), strict=True):
+    for job, found in zip(plan.jobs, _with_queue([job.status() for job in plan.jobs]), strict=True):
         need = needs[job.name.method]
         undone = "unfinished" if found.state == "finished" and job in left else found.state
         state = "outdated" if job.name in stale else undone
@@ -94,7 +111,7 @@ def print_failures(plan: "Plan") -> bool:
     """List a plan's failed runs with their errors. True if there are any."""
     failed = [run for job in plan.jobs if (run := job.status()).error]
     for run in failed:
-        say(f"error: {run.name} failed: {run.error}")
+        logger.error(f"{run.name} failed: {run.error}")
     return bool(failed)
 
 

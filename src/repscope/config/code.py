@@ -5,11 +5,12 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from repscope import user_code
+from repscope.components.dotted import Keys
 from repscope.config.sources import anchored
-from repscope.dotted import Keys
 from repscope.errors import UserError
-from repscope.files import atomic
-from repscope.local_imports import read_copies
+from repscope.system.files import atomic
+from repscope.user_code import pins
+from repscope.user_code.imports import read_copies
 
 FOLDER = "code"
 _KEYS = re.compile(r"env\.task|agent\.(encoder|class)|(actor|critic)\.objectives\.[^.]+\.class")
@@ -22,8 +23,8 @@ def references(keys: Keys) -> dict[str, str]:
 
 def pinned(keys: Keys, home: Path) -> Keys:
     """A user's keys, with the code that they name read, pinned and trusted; and whole paths."""
-    pins = {key: user_code.pin(value, home) for key, value in references(keys).items()}
-    return anchored(keys, home) | pins
+    code = {key: pins.pin(value, home) for key, value in references(keys).items()}
+    return anchored(keys, home) | code
 
 
 def keep_copies(keys: Keys, run: Path) -> dict[str, dict[str, str]]:
@@ -32,7 +33,7 @@ def keep_copies(keys: Keys, run: Path) -> dict[str, dict[str, str]]:
 
 
 def keep_copy(reference: str, run: Path) -> dict[str, str]:
-    source, copy = user_code.source_of(reference), Path(FOLDER, user_code.copy_name(reference))
+    source, copy = pins.source_of(reference), Path(FOLDER, pins.copy_name(reference))
     imports = {copy.with_suffix("") / each.file: each.data for each in source.imports}
     for file, data in (imports | {copy: source.data}).items():
         with atomic(run / file) as stream:
@@ -49,18 +50,12 @@ def trust_copies(keys: Keys, run: Path) -> None:
 def trust_copy(reference: str, run: Path) -> None:
     if user_code.is_trusted(reference):
         return
-    if not (path := run / FOLDER / user_code.copy_name(reference)).is_file():
+    if not (path := run / FOLDER / pins.copy_name(reference)).is_file():
         raise UserError(f"{path}, the run's copy of {reference}, is missing.")
     imports = read_copies(path.with_suffix(""))
-    user_code.trust(reference, user_code.Source(path.resolve(), path.read_bytes(), imports))
+    pins.trust(reference, pins.Source(path.resolve(), path.read_bytes(), imports))
 
 
 def importable(keys: Keys) -> AbstractContextManager[None]:
     """A block in which the code that the keys name can import the user's modules."""
     return user_code.imports_of(references(keys).values())
-
-
-def as_first_pinned(keys: Keys, held: Keys) -> Keys:
-    """The pins of a run by repscope 0.1.0, for those of the keys that name the same files."""
-    old = {key: held.get(key) for key in references(keys)}
-    return {key: pin for key, pin in old.items() if pin and user_code.adopt(pin, keys[key])}

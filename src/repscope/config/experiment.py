@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from repscope.components.dotted import Keys, flatten
+from repscope.components.registry import Rule, matching
+from repscope.components.settings import show_value
 from repscope.config import code, objective_keys
+from repscope.config.building import build_config, check_config
 from repscope.config.keys import read_toml
 from repscope.config.objective_keys import merge
 from repscope.config.presets import PRESETS, find_preset
 from repscope.config.scales import caps
-from repscope.config.schema import Config, build_config, check_config
-from repscope.dotted import Keys, flatten
+from repscope.config.schema import Config
 from repscope.errors import UserError, unknown
 from repscope.objectives.interface import Objective
-from repscope.registry import Rule, matching
-from repscope.settings import show_value
 
 _CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.class", "agent.shared_encoder")
 """With the list of objectives, these pick an experiment. Any other key departs from it."""

@@ -12,8 +12,8 @@ from repscope.config.objective_keys import loadable
 from repscope.config.schema import Config
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
-from repscope.machine import machine_memory
 from repscope.networks.chunks import default_chunk_size
+from repscope.system.machine import machine_memory
 
 _PROCESS = 450 * 2**20  # Python, PyTorch and a simulator
 _LOG_BYTES_A_ROW = 1200
@@ -104,7 +104,7 @@ def _weight_bytes(config: Config, spaces: Spaces) -> int:
     built_in = config.agent.encoder in config.agent.built_in_encoders
     built_in = built_in and "agent.class" not in config.flat()
     with torch.device("meta" if built_in else "cpu"):
-        model = config.make_model(spaces)
+        model = config.make_agent(spaces)
     heads = (getattr(settings, "hidden_size", 0) for *_, settings in loadable(config.flat()))
     squares = sum(size**2 for size in heads if isinstance(size, int))
     return 4 * (sum(each.numel() for each in model.parameters()) + squares)

@@ -1,19 +1,24 @@
 """Settings as users write them, in TOML or as KEY=VALUE, and as flat tables of dotted keys."""
 
 import ast
-import codecs
 import json
 import re
 import tomllib
-import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date, time
 from pathlib import Path
 from typing import Any
 
+from repscope.components.dotted import (
+    MOST_DEPTH,
+    Keys,
+    check_size,
+    flatten,
+    too_deep,
+    too_many_digits,
+)
 from repscope.config import code
-from repscope.dotted import MOST_DEPTH, Keys, check_size, flatten, too_deep, too_many_digits
 from repscope.envs.arguments import is_argument, to_saved
 from repscope.errors import UserError
 
@@ -75,29 +80,18 @@ def read_sweeps(texts: Iterable[str]) -> Keys:
 def read_toml(path: Path) -> Keys:
     """A TOML file, as any editor saves it."""
     try:
-        with path.open("rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST_FILE + 1)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}.") from error
-    if len(data) > _LARGEST_FILE:
-        raise UserError(f"{path} is larger than 1 MB, which is too much for a file of settings.")
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}, is not UTF-8. Save the file as UTF-8.") from error
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+        raise UserError(f"{path} is not UTF-8. Save the file as UTF-8.") from error
+    if len(text) > _LARGEST_FILE:
+        raise UserError(f"{path} is larger than 1 MB, which is too much for a file of settings.")
     try:
         return _parsed(text, path)
     except tomllib.TOMLDecodeError as error:
-        last_line = f"at its end, line {len(text.rstrip().splitlines())}"
-        reason = str(error).replace("at end of document", last_line)
-        if at := re.search(r"line (\d+), column (\d+)", reason):
-            found = text.split("\n")[int(at[1]) - 1][int(at[2]) - 1 :][:1]
-            if not found.isascii():  # as pasted from a web page, and hard to see
-                reason += f", where it has a {unicodedata.name(found, 'strange character').lower()}"
-        raise UserError(f"{path} is not valid TOML: {reason}.") from error
+        raise UserError(f"{path} is not valid TOML: {error}.") from error
 
 
 def _parsed(text: str, where: object) -> Keys:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from repscope import user_code
-from repscope.dotted import Keys, flatten
+from repscope.components.dotted import Keys, flatten
 from repscope.errors import UserError
-from repscope.objectives.saved_settings import to_plain
+from repscope.user_code.saved_settings import to_plain
 
 if TYPE_CHECKING:
     from repscope.objectives.interface import Objective

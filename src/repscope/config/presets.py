@@ -1,8 +1,8 @@
 """The presets, each registered by its suite."""
 
+from repscope.components.registry import registered
 from repscope.envs.preset import Preset
 from repscope.errors import unknown
-from repscope.registry import registered
 
 PRESETS: dict[str, Preset] = registered("repscope.envs.suites", "PRESET")
 

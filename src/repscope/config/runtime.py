@@ -9,10 +9,10 @@ import torch
 from pydantic import AfterValidator, Field
 from torch import nn
 
+from repscope.components.seeding import random_states_kept
+from repscope.components.settings import Count, NonNegative, Settings, Whole
 from repscope.errors import UserError
 from repscope.networks.devices import accelerate
-from repscope.seeding import random_states_kept
-from repscope.settings import Count, NonNegative, Settings, Whole
 
 
 def check_device(device: str) -> str:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from repscope.dotted import Keys
+from repscope.components.dotted import Keys
+from repscope.components.registry import Rule, matching
 from repscope.errors import unknown
-from repscope.registry import Rule, matching
 
 SCALES = ("paper", "small", "smoke")
 _SMOKE = {

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from repscope.dotted import Keys
+from repscope.components.dotted import Keys
 from repscope.errors import UserError
 
 WHOLE = "agent.weights_from"

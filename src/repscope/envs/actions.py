@@ -1,6 +1,6 @@
 """The kinds of action. `size` is the length of one as a network takes it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -56,8 +56,6 @@ class Box:
 
     low: tuple[float, ...]
     high: tuple[float, ...]
-    legacy: bool = field(default=False, compare=False, repr=False)
-    """Whether no entry is to count as `wide`, as none did in repscope 0.1.0."""
 
     @property
     def size(self) -> int:
@@ -66,7 +64,7 @@ class Box:
     @property
     def wide(self) -> NDArray[np.bool_]:
         """The entries whose range reaches beyond ±1, and so beyond a tanh."""
-        return np.asarray((np.abs([self.low, self.high]).max(axis=0) > 1) & (not self.legacy))
+        return np.asarray(np.abs([self.low, self.high]).max(axis=0) > 1)
 
     @property
     def bounded(self) -> NDArray[np.bool_]:

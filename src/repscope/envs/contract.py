@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
+from repscope.components.seeding import derive_seed
+from repscope.components.settings import NumEnvs, Settings
+from repscope.components.state import State
 from repscope.envs.actions import Actions, Box
 from repscope.errors import UserError, unknown
-from repscope.machine import machine_memory
-from repscope.seeding import derive_seed
-from repscope.settings import NumEnvs, Settings
-from repscope.state import State
+from repscope.system.machine import machine_memory
 
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, ...] = ("train", "test")

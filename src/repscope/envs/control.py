@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from repscope.components.registry import Rule
+from repscope.components.settings import Count, NumEnvs
 from repscope.envs.contract import LARGEST_SIZE
 from repscope.envs.preset import OFF_POLICY, ON_POLICY, SMALL
 from repscope.envs.replayed import ReplayedSettings
-from repscope.registry import Rule
-from repscope.settings import Count, NumEnvs
 
 
 class ControlSettings(ReplayedSettings):

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from repscope.components.state import State
 from repscope.envs.contract import Environment, Step
-from repscope.state import State
 
 
 class Episode(NamedTuple):

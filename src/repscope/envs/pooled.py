@@ -13,10 +13,10 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.components.state import State
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Environment, Images, Restart, Step
 from repscope.errors import UserError
-from repscope.state import State
 
 Ids = NDArray[np.int64]
 Info = dict[str, NDArray[Any]]

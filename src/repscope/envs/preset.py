@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from repscope.components.registry import Rule
 from repscope.envs.contract import EnvSettings
-from repscope.registry import Rule
 
 ON_POLICY, OFF_POLICY = {"family": "on-policy"}, {"family": "off-policy"}
 SMALL, SMOKE = {"scale": "small"}, {"scale": "smoke"}

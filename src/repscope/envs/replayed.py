@@ -11,6 +11,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.components.seeding import derive_seed
+from repscope.components.settings import Few, TimeLimit
+from repscope.components.state import State
 from repscope.envs.actions import Actions
 from repscope.envs.contract import (
     Environment,
@@ -21,9 +24,6 @@ from repscope.envs.contract import (
     check_observation_size,
 )
 from repscope.errors import UserError
-from repscope.seeding import derive_seed
-from repscope.settings import Few, TimeLimit
-from repscope.state import State
 
 
 class ReplayedSettings(EnvSettings):

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
+from repscope.components.settings import Fraction
 from repscope.envs.contract import Images, Split, env_seeds
 from repscope.envs.replayed import ReplayedEnvironment, ReplayedSettings, Simulator
 from repscope.errors import UserError
-from repscope.settings import Fraction
 
 SCENARIOS = ("A blue", "A green", "B blue", "B green", "A other", "B other")
 """By level id."""

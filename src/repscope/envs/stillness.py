@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from repscope.components.state import State
 from repscope.envs.contract import Images, Step
-from repscope.state import State
 
 _FEWEST_STEPS, _FEWEST_FRAMES, _FEWEST_RESETS, _BLANK_STEPS = 32, 256, 2, 1000
 _TIMES_LONGER = 4
@@ -44,4 +44,4 @@ class Stillness:
         return {"longest": self._longest}
 
     def load_state_dict(self, state: State) -> None:
-        self._longest = state.get("longest", -1)
+        self._longest = state["longest"]

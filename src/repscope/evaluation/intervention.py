@@ -9,24 +9,31 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from repscope.agents.model import AgentModel
-from repscope.analysis.erasure import Eraser, Matrix, fit_eraser, independence_weights
-from repscope.analysis.factors import repaint
-from repscope.analysis.latents import encode_all
-from repscope.analysis.layers import narrowed
-from repscope.analysis.probing import Prober
-from repscope.analysis.rows import Rows, draw_rows
-from repscope.analysis.transitions import Transitions
+from repscope.agents.interface import Agent
+from repscope.analysis.data.rows import Rows, draw_rows
+from repscope.analysis.data.transitions import Transitions
+from repscope.analysis.encoding.latents import encode_all
+from repscope.analysis.encoding.layers import narrowed
+from repscope.analysis.geometry.erasure import (
+    Eraser,
+    Matrix,
+    fit_eraser,
+    independence_weights,
+    random_eraser,
+)
+from repscope.analysis.measuring.by_probes import Prober
+from repscope.analysis.measuring.factors import repaint
+from repscope.components.seeding import derive_seed
+from repscope.components.settings import listed
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config
 from repscope.envs.contract import Environment
 from repscope.errors import unknown
 from repscope.evaluation.measurement import play
 from repscope.evaluation.returns import evaluate_model
-from repscope.progress import progress, say
-from repscope.seeding import derive_seed
-from repscope.settings import listed
 from repscope.store.results import Erasure
+from repscope.system.messages import logger
+from repscope.system.progress import progress
 
 _REPAINTED = ("variant", "colour")
 _ROWS_A_DIRECTION = 10
@@ -52,16 +59,16 @@ def check_variable(name: str, env: Environment, config: Config) -> None:
         raise unknown("variable", name, known)
 
 
-def erase(model: AgentModel, config: Config, name: str) -> Erasure:
+def erase(agent: Agent, config: Config, name: str) -> Erasure:
     """Fit the eraser on half of some episodes, probe the other half, and evaluate both splits."""
     check_fits(config, training=False, measuring=True)
     with config.env.build("train", 0, 1) as env:
         env.reset()
         check_variable(name, env, config)
     seed, notes = derive_seed(config.seed, "intervention"), list[str]()
-    transitions, _ = play(model, config, seed, probes=False)
+    transitions, _ = play(agent, config, seed, probes=False)
     acting, generator = (
-        {"actor": next(iter(model.encoders().values()))},
+        {"actor": next(iter(agent.encoders().values()))},
         np.random.default_rng(seed),
     )
     width = encode_all(acting, transitions.observations[0, :1])["actor"].size
@@ -75,7 +82,8 @@ def erase(model: AgentModel, config: Config, name: str) -> Erasure:
         notes.append(f"{name} never varied while this agent played, so nothing is erased.")
     weights = _weights(name, values[fitted], {k: v[fitted] for k, v in others.items()}, notes)
     eraser = fit_eraser(latents[fitted], values[fitted], weights)
-    if (directions := eraser.whiten.shape[1]) == eraser.rank:
+    directions = eraser.directions
+    if directions == eraser.rank:
         notes.append(f"{name} takes all {directions} directions of the latent, so nothing is left.")
     elif fitted.sum() < _ROWS_A_DIRECTION * directions:
         notes.append(
@@ -88,13 +96,15 @@ def erase(model: AgentModel, config: Config, name: str) -> Erasure:
         for each in (latents[held], eraser(latents[held]))
     )
     for note in notes:
-        say(f"note: {note}")
-    erasers = [eraser, *(eraser.random(generator) for _ in range(config.intervention.controls))]
+        logger.info(f"note: {note}")
+    erasers = [eraser]
+    for _ in range(config.intervention.controls):
+        erasers.append(random_eraser(latents[fitted], eraser.rank, generator))
     results = []
     with progress(f"erasing {name}", len(erasers), "evaluations") as task:
         for each in erasers:
-            with erasing(model, each):
-                results.append(evaluate_model(model, config)["splits"])
+            with erasing(agent, each):
+                results.append(evaluate_model(agent, config)["splits"])
             task.advance()
     return {
         "rank": eraser.rank,
@@ -107,15 +117,17 @@ def erase(model: AgentModel, config: Config, name: str) -> Erasure:
 
 
 @contextmanager
-def erasing(model: AgentModel, eraser: Eraser) -> Iterator[None]:
+def erasing(agent: Agent, eraser: Eraser) -> Iterator[None]:
     """Inside the block, the eraser lies between the encoder and the policy's head."""
-    like = next(model.parameters())
-    mean, read, write = (torch.tensor(each).to(like) for each in (eraser.mean, *eraser.factors))
+    like = next(agent.parameters())
+    mean, read, write = (
+        torch.tensor(each).to(like) for each in (eraser.mean, eraser.read, eraser.write)
+    )
 
     def hook(module: nn.Module, inputs: object, latents: Tensor) -> Tensor:
         return latents - (latents - mean) @ read @ write
 
-    with model.acting_layer().register_forward_hook(hook):
+    with agent.acting_layer().register_forward_hook(hook):
         yield
 
 

@@ -6,38 +6,40 @@ from typing import cast
 
 from torch import nn
 
-from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.collecting import collect
-from repscope.analysis.latents import encode_parts
-from repscope.analysis.layers import Names, find_layers
-from repscope.analysis.metrics import OBSERVATION, generalisation_bound, measure
-from repscope.analysis.models import Model
-from repscope.analysis.neighbour_metrics import Neighbours
-from repscope.analysis.probing import Prober
+from repscope.agents.interface import Agent, Policy, device_of
+from repscope.analysis.data.collecting import collect
+from repscope.analysis.data.rows import draw_rows
+from repscope.analysis.data.transitions import Transitions
+from repscope.analysis.encoding.latents import encode_parts
+from repscope.analysis.encoding.layers import Names, find_layers
+from repscope.analysis.encoding.models import Model
+from repscope.analysis.measuring.by_neighbours import Neighbours
+from repscope.analysis.measuring.by_probes import Prober
+from repscope.analysis.measuring.metrics import OBSERVATION, generalisation_bound, measure
 from repscope.analysis.results import Measurement
-from repscope.analysis.rows import draw_rows
-from repscope.analysis.transitions import Transitions
+from repscope.components.seeding import derive_seed
+from repscope.components.settings import listed
 from repscope.config.footprint import check_fits
-from repscope.config.schema import Config, MeasurementSettings
+from repscope.config.schema import Config
+from repscope.config.sections import MeasurementSettings
 from repscope.errors import UserError
 from repscope.networks.pretrained import PretrainedEncoder, short_name
-from repscope.progress import progress, say
-from repscope.seeding import derive_seed
-from repscope.settings import listed
 from repscope.store.results import Evaluation, Generalisation, RunMeasurement
 from repscope.store.weights import load_weights
+from repscope.system.messages import logger
+from repscope.system.progress import progress
 
 
-def measure_model(model: AgentModel, config: Config, snapshots: dict[int, Path]) -> RunMeasurement:
+def measure_model(agent: Agent, config: Config, snapshots: dict[int, Path]) -> RunMeasurement:
     """The metrics of the model's encoders, and of all that they are read against."""
     check_fits(config, training=False, measuring=True)
-    untrained = next(iter(config.make_model().encoders().values()))
+    untrained = next(iter(config.make_agent().encoders().values()))
     config.runtime.prepare(untrained)
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")
     layers = chosen_layers(settings)
-    inside = dict.fromkeys(find_layers(model.encoders(), layers), layers)  # of trained ones only
+    inside = dict.fromkeys(find_layers(agent.encoders(), layers), layers)  # of trained ones only
     pretrained = references(config)
-    transitions, optimal = play(model, config, seed)
+    transitions, optimal = play(agent, config, seed)
     on_rows = partial(
         measure,
         transitions,
@@ -45,9 +47,9 @@ def measure_model(model: AgentModel, config: Config, snapshots: dict[int, Path])
         rows=settings.rows,
         k=settings.neighbours,
         seed=derive_seed(seed, "rows"),
-        device=model.device,
+        device=device_of(agent),
     )
-    encoders = model.encoders() | {"untrained": untrained} | pretrained
+    encoders = agent.encoders() | {"untrained": untrained} | pretrained
     measured = on_rows(encoders, shuffles=settings.shuffles, layers=inside)
     with config.env.build("train", 0, 1) as env:
         result = cast(RunMeasurement, {**measured, "world": env.provenance()})
@@ -57,10 +59,12 @@ def measure_model(model: AgentModel, config: Config, snapshots: dict[int, Path])
     if settings.snapshots:
         result["snapshots"] = {}
         if not snapshots:
-            say("note: this run kept no earlier weights. runtime.snapshots sets how many it keeps.")
+            logger.info(
+                "note: this run kept no earlier weights. runtime.snapshots sets how many it keeps."
+            )
         with progress("measuring over training", len(snapshots), "snapshots") as task:
             for step, file in sorted(snapshots.items()):
-                load_weights(file, earlier := config.make_model())
+                load_weights(file, earlier := config.make_agent())
                 config.runtime.prepare(earlier.eval())
                 found = on_rows(earlier.encoders(), shuffles=0, observation=False, factors=False)
                 result["snapshots"][str(step)] = found["encoders"]
@@ -68,15 +72,15 @@ def measure_model(model: AgentModel, config: Config, snapshots: dict[int, Path])
     return result
 
 
-def measure_in_training(model: AgentModel, config: Config) -> dict[str, float]:
+def measure_in_training(agent: Agent, config: Config) -> dict[str, float]:
     """The four metrics of the model's own encoders, to log: by probes, and by neighbours."""
     settings, seed = config.measurement, derive_seed(config.seed, "measurement")
-    transitions, _ = play(model, config, seed)
+    transitions, _ = play(agent, config, seed)
     seed = derive_seed(seed, "rows")
     rows = draw_rows(transitions, settings.rows, config.agent.discount, seed)
-    neighbours = Neighbours(rows, model.device, say, k=settings.neighbours)
+    neighbours = Neighbours(rows, device_of(agent), logger.info, k=settings.neighbours)
     prober, logged = Prober(rows, seed, lambda note: None), {}
-    for name, parts in encode_parts(model.encoders(), prober.images).items():
+    for name, parts in encode_parts(agent.encoders(), prober.images).items():
         for metric, probe in prober.metrics(parts).items():
             logged[f"information/{name}/{metric}"] = probe["nats"]
         for metric, nats in neighbours.nats(*parts[:2]).items():
@@ -115,10 +119,10 @@ def chosen_layers(settings: MeasurementSettings) -> Names:
 
 
 def play(
-    model: AgentModel, config: Config, seed: int, *, probes: bool = True
+    agent: Agent, config: Config, seed: int, *, probes: bool = True
 ) -> tuple[Transitions, dict[str, Model]]:
     """The steps to measure on, from the training levels; and any optimal encoders."""
-    settings, policy = config.measurement, Policy(model, derive_seed(seed, "actions"))
+    settings, policy = config.measurement, Policy(agent, derive_seed(seed, "actions"))
     with config.env.build("train", seed, settings.num_envs) as env:
         return collect(
             env,

@@ -4,23 +4,23 @@ from typing import cast
 
 import numpy as np
 
-from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.models import Model, acting
+from repscope.agents.interface import Agent, Policy
+from repscope.analysis.encoding.models import Model, acting
+from repscope.components.seeding import derive_seed
 from repscope.config.schema import Config
 from repscope.envs.contract import SPLITS, Environment, EnvSettings, Split
 from repscope.envs.episodes import Episode, EpisodeTally, summarise
 from repscope.envs.scenarios import ScenarioSettings
-from repscope.progress import progress
-from repscope.seeding import derive_seed
 from repscope.store.results import (
     Episodes,
     Evaluation,
     Returns,
     means,
 )
+from repscope.system.progress import progress
 
 
-def evaluate_model(model: AgentModel, config: Config, episodes: int | None = None) -> Evaluation:
+def evaluate_model(agent: Agent, config: Config, episodes: int | None = None) -> Evaluation:
     """The returns on each split, from environments and random streams of their own.
 
     Where there are scenarios, each is played by itself, and a split is their weighted mean. So one
@@ -31,7 +31,7 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
     by_episode: dict[str, Episodes] = {}
 
     def play(settings: EnvSettings, split: Split, scenario: str = "") -> Returns:
-        policy = Policy(model, derive_seed(seed, "actions", split), evaluating=True)
+        policy = Policy(agent, derive_seed(seed, "actions", split), evaluating=True)
         with settings.build(split, seed, min(config.evaluation.num_envs, count)) as env:
             played = play_episodes(env, policy, count, scenario or f"the {split} split")
             provenance.update(env.provenance())
@@ -73,11 +73,11 @@ def evaluate_model(model: AgentModel, config: Config, episodes: int | None = Non
     }
 
 
-def evaluate_in_training(model: AgentModel, config: Config, episodes: int) -> dict[str, float]:
+def evaluate_in_training(agent: Agent, config: Config, episodes: int) -> dict[str, float]:
     """Each mean of an evaluation, as metrics to log."""
     return {
         f"evaluation/{name}": mean
-        for name, mean in means(evaluate_model(model, config, episodes)).items()
+        for name, mean in means(evaluate_model(agent, config, episodes)).items()
     }
 
 

@@ -10,26 +10,26 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.models import acting
+from repscope.agents.interface import Agent, Policy, device_of
+from repscope.analysis.encoding.models import acting
+from repscope.components.seeding import derive_seed
 from repscope.config.schema import Config
 from repscope.envs.contact_sheet import enlarged
 from repscope.envs.contract import SPLITS, Environment, Images
-from repscope.files import atomic
-from repscope.progress import progress
-from repscope.seeding import derive_seed
+from repscope.system.files import atomic
+from repscope.system.progress import progress
 
 _NUM_ENVS, _GAP, _CAPTION, _ACTION_ENTRIES = 4, 8, 46, 4
 _FEWEST_FRAMES, _MOST_FRAMES = 48, 1000
 
 
-def record_videos(model: AgentModel, config: Config, stem: Path) -> list[Path]:
+def record_videos(agent: Agent, config: Config, stem: Path) -> list[Path]:
     """A video of each split, with a few envs side by side: MP4 with PyAV, else GIF."""
     seed, paths = derive_seed(config.seed, "recording"), []
     suffix, write = ("mp4", _write_mp4) if importlib.util.find_spec("av") else ("gif", _write_gif)
     for split in SPLITS:
         with config.env.build(split, seed, _NUM_ENVS) as env:
-            frames = _play(env, model, seed, with_states=config.agent.state_vector != "none")
+            frames = _play(env, agent, seed, with_states=config.agent.state_vector != "none")
         paths.append(stem.with_name(f"{stem.name}-{split}.{suffix}"))
         with atomic(paths[-1]) as stream:
             write(stream, [_side_by_side(*each) for each in frames], env.frame_rate)
@@ -37,18 +37,18 @@ def record_videos(model: AgentModel, config: Config, stem: Path) -> list[Path]:
 
 
 def _play(
-    env: Environment, model: AgentModel, seed: int, *, with_states: bool
+    env: Environment, agent: Agent, seed: int, *, with_states: bool
 ) -> list[tuple[Images, list[str]]]:
     """The envs' frames and captions, until each has finished an episode."""
     observation, finished = env.reset(), np.zeros(env.num_envs, bool)
     frames: list[tuple[Images, list[str]]] = []
     with (
-        acting(Policy(model, seed, evaluating=True), env) as act,
+        acting(Policy(agent, seed, evaluating=True), env) as act,
         progress("recording", _MOST_FRAMES, "frames") as task,
     ):
         while len(frames) < (_FEWEST_FRAMES if finished.all() else _MOST_FRAMES):
             frame = observation[:, -env.frame_channels :].copy()
-            values = _values(model, observation, env.state_vectors() if with_states else None)
+            values = _values(agent, observation, env.state_vectors() if with_states else None)
             step = env.step(actions := env.actions.executed(act(observation), env.num_envs))
             frames.append((frame, list(map(caption, actions, step.reward, values))))
             observation, finished = step.observation, finished | step.ended
@@ -57,12 +57,12 @@ def _play(
 
 
 @torch.no_grad()
-def _values(model: AgentModel, images: Images, states: NDArray[Any] | None) -> list[float | None]:
+def _values(agent: Agent, images: Images, states: NDArray[Any] | None) -> list[float | None]:
     """As the critic has them: in scaled rewards, if it trained on those."""
-    if not (value := model.outputs().get("value")):
+    if not (value := agent.outputs().get("value")):
         return [None] * len(images)
-    seen = torch.tensor(images, device=model.device)
-    own = None if states is None else torch.tensor(states, device=model.device)
+    seen = torch.tensor(images, device=device_of(agent))
+    own = None if states is None else torch.tensor(states, device=device_of(agent))
     return [*value(seen.float(), seen.float(), own).flatten().tolist()]
 
 

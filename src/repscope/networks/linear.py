@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d
 
-from repscope.machine import is_amd
+from repscope.system.machine import is_amd
 
 _AMD = is_amd()
 _WIDE, _LARGE = 2**16, 2**27  # weights, and multiplications

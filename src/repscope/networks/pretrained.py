@@ -12,10 +12,10 @@ from typing import Any, Self, final
 import torch
 from torch import Tensor, nn
 
+from repscope.components.seeding import seeded_torch
 from repscope.errors import UserError, require_extra
 from repscope.networks.image_processing import ImageProcessing
 from repscope.networks.inputs import as_input
-from repscope.seeding import seeded_torch
 
 _NAME = re.compile(r"hf:([^@]+)(?:@([1-9]\d{1,2})(?:px)?)?")
 _CACHE_BYTES, _BYTES_AN_ENTRY = 2**30, 200

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from repscope.components.registry import Rule
+from repscope.components.settings import NonNegative, Settings
 from repscope.envs.actions import Actions, Box
 from repscope.networks.devices import to_device
 from repscope.networks.policies import Distribution, SquashedGaussian
-from repscope.registry import Rule
-from repscope.settings import NonNegative, Settings
 
 Role = Literal["actor", "critic"]
 
@@ -104,7 +104,7 @@ class Batch(ABC):
         """z′, likewise."""
 
     @abstractmethod
-    def encode(self, pictures: Tensor) -> Tensor:
+    def encode(self, images: Tensor) -> Tensor:
         """Any images' latents, from the live encoder and with gradient."""
 
     @abstractmethod
@@ -158,7 +158,7 @@ class Batch(ABC):
         """o after SVEA's random convolution, as floats from 0 to 255."""
         raise NotImplementedError
 
-    def shift(self, pictures: Tensor, generator: torch.Generator) -> Tensor:
+    def shift(self, images: Tensor, generator: torch.Generator) -> Tensor:
         """Any images, with the `random_shift` that those views have."""
         raise NotImplementedError
 
@@ -172,7 +172,7 @@ class Batch(ABC):
         """z′ from the target encoder. See `Objective.needs`."""
         raise NotImplementedError
 
-    def encode_target(self, pictures: Tensor) -> Tensor:
+    def encode_target(self, images: Tensor) -> Tensor:
         """Any images' latents, likewise."""
         raise NotImplementedError
 

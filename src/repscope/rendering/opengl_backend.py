@@ -8,7 +8,7 @@ from typing import Any
 import mujoco
 
 from repscope.errors import UserError
-from repscope.variables import variable_set
+from repscope.system.variables import variable_set
 
 _MODULES = {
     "egl": "egl",

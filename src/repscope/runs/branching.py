@@ -6,11 +6,11 @@ import shutil
 from repscope.config.experiment import Experiment
 from repscope.config.schema import Config
 from repscope.envs.scenarios import ScenarioSettings
-from repscope.files import atomic
-from repscope.progress import say
 from repscope.store.checkpoints import load_checkpoint, newest_step, save_checkpoint
 from repscope.store.folder import RunFolder
 from repscope.store.log import TrainingLog, read_metrics
+from repscope.system.files import atomic
+from repscope.system.messages import logger
 
 
 def trunk(config: Config) -> str | None:
@@ -64,7 +64,7 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
             state |= {"keys": config.flat(), "log_position": log.position, "log_tail": log.tail()}
             save_checkpoint(folder.checkpoints, step, state)
         folder.update_record(step=step)
-    say(f"{folder.path} takes its first {step:,} steps from {source.path}.")
+    logger.info(f"{folder.path} takes its first {step:,} steps from {source.path}.")
 
 
 def _with_own_test_split(row: dict[str, float], config: Config) -> dict[str, float]:

@@ -4,31 +4,32 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
-from repscope.analysis.latents import named_encoders
-from repscope.analysis.layers import Layers, find_layers
-from repscope.analysis.metrics import Measurer, Settings, check_request
-from repscope.analysis.models import Model
-from repscope.analysis.notebook import as_table
-from repscope.analysis.rows import Rows, draw_rows, pool_rows
-from repscope.analysis.similarity import save_similarity
-from repscope.analysis.transitions import Transitions
+from repscope.analysis.data.rows import Rows, draw_rows, pool_rows
+from repscope.analysis.data.transitions import Transitions
+from repscope.analysis.encoding.latents import named_encoders
+from repscope.analysis.encoding.layers import Layers, find_layers
+from repscope.analysis.encoding.models import Model
+from repscope.analysis.geometry.similarity import save_similarity
+from repscope.analysis.measuring.metrics import Measurer, Settings, check_request
+from repscope.analysis.measuring.notebook import as_table
+from repscope.components.seeding import derive_seed
+from repscope.components.settings import listed
 from repscope.config.experiment import layered
 from repscope.config.footprint import check_fits
 from repscope.config.keys import Override, read_overrides
 from repscope.config.runtime import RuntimeSettings
-from repscope.config.schema import Config, MeasurementSettings
+from repscope.config.schema import Config
+from repscope.config.sections import MeasurementSettings
 from repscope.errors import UserError
 from repscope.evaluation.measurement import chosen_layers, play
-from repscope.files import check_image_path
 from repscope.networks.pretrained import short_name
 from repscope.runs.run import Run, load_run
-from repscope.seeding import derive_seed
-from repscope.settings import listed
 from repscope.store.results import ComparisonResult
+from repscope.system.files import check_image_path
 
 Source = Run | str | Path | Transitions
 
-_SAME = ("preset", "env.task", "env.num_levels", "env.difficulty", "env.legacy")
+_SAME = ("preset", "env.task", "env.num_levels", "env.difficulty")
 """The keys in which runs must agree, for a level or an observation to mean one thing."""
 
 
@@ -105,8 +106,8 @@ def compare_named(
             config = source._overridden(tuple(settings), "measurement")
             config = config.model_copy(update={"measurement": measurement})
             check_fits(config, training=False, measuring=True)
-            with source._working(config) as model:
-                source, _ = play(model, config, own_seed)
+            with source._working(config) as agent:
+                source, _ = play(agent, config, own_seed)
         return draw_rows(source, measurement.rows, discount, own_seed)
 
     sources: list[Run | Transitions] = [*runs.values(), *others]

@@ -7,7 +7,7 @@ from repscope.config.experiment import layered, read_source
 from repscope.config.keys import Override, read_overrides
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.envs.contract import Environment, Split
-from repscope.files import atomic, check_image_path
+from repscope.system.files import atomic, check_image_path
 
 
 def make_env(

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 
 from repscope.agents.learner import Learner
-from repscope.analysis.geometry import dormant_share, effective_rank, relative_spread
+from repscope.analysis.geometry.shape import dormant_share, effective_rank, relative_spread
 from repscope.envs.actions import Actions, Box
 from repscope.networks.chunks import in_chunks
 from repscope.networks.targets import in_evaluation_mode
-from repscope.progress import say
+from repscope.system.messages import logger
 
 _ROWS, _CHUNK = 256, 64
 _LEAST_ENTROPY = 1e-4
@@ -29,8 +29,8 @@ _MEASURES = {
 
 def geometry(learner: Learner) -> dict[str, float]:
     """Metrics for the log."""
-    images, metrics = learner.observations(_ROWS), dict[str, float]()
-    for name, encoder in learner.model.encoders().items():
+    images, metrics = learner.replay.observations(_ROWS), dict[str, float]()
+    for name, encoder in learner.agent.encoders().items():
         with torch.no_grad(), torch.random.fork_rng(devices=[]), in_evaluation_mode(encoder):
             latents = in_chunks(encoder, images, _CHUNK).cpu().numpy()
         if len(latents) > 1 and np.isfinite(latents).all():  # a divergence has its own message
@@ -78,8 +78,8 @@ class CollapseWatch:
         for name, now in self._collapsed.items():
             best, verdict = self._best[name], "has" if last else "may have"
             if name not in known:
-                say(
-                    f"warning: at step {step:,} the {name} encoder {verdict} collapsed. Its "
+                logger.warning(
+                    f"at step {step:,} the {name} encoder {verdict} collapsed. Its "
                     f"effective rank is {now.rank:.1f} (at best {best.rank:.1f}), its relative "
                     f"spread {now.spread:.2f} (at best {best.spread:.2f}), and {1 - now.awake:.0%} "
                     f"of its units are dormant. {self._advice}".rstrip()
@@ -128,8 +128,8 @@ class StuckPolicyWatch:
         else:
             sign = f"Its entropy is {metrics['entropy']:.2g}, so it tries no other action"
             remedy = "a lower actor.learning_rate, or a higher agent.entropy_weight"
-        say(
-            f"warning: at step {step:,} the policy can no longer change, and has been stuck since "
+        logger.warning(
+            f"at step {step:,} the policy can no longer change, and has been stuck since "
             f"step {self._stuck_steps[0]:,}. {sign}. Start again with {remedy}."
         )
 

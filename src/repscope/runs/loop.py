@@ -6,20 +6,20 @@ from contextlib import nullcontext
 import torch
 
 from repscope.agents.terms import TermRecord, read_means
+from repscope.components.state import State
 from repscope.config.objective_keys import loadable
 from repscope.config.schema import Config
 from repscope.errors import DivergedError, UserError
 from repscope.evaluation.measurement import measure_in_training
 from repscope.evaluation.returns import evaluate_in_training
-from repscope.progress import Task, progress
 from repscope.runs.health import CollapseWatch, StuckPolicyWatch, geometry
 from repscope.runs.stopping import Abandoned, Stop
 from repscope.runs.transfer import Transfer
-from repscope.state import State
 from repscope.store.checkpoints import copied, save_checkpoint
 from repscope.store.folder import RunFolder
 from repscope.store.log import Means, TrainingLog, read_metrics
 from repscope.store.weights import save_weights
+from repscope.system.progress import Task, progress
 
 _SECONDS_BETWEEN_COPIES = 1.0
 _MOST_UNREAD = 1000
@@ -35,7 +35,7 @@ class TrainingLoop:
         self._seconds, self._log_position = 0.0, 0
         self._snapshot_steps = config.snapshot_steps
         self._shifted = bool(checkpoint and checkpoint["shifted"])
-        self._unreported: int | None = checkpoint.get("unreported") if checkpoint else -1
+        self._unreported: int | None = checkpoint["unreported"] if checkpoint else -1
         """Where the last advance began, until its checks are made and its row is written.
 
         It is −1 at the start, so that step 0 is checked.
@@ -73,7 +73,7 @@ class TrainingLoop:
                     self._advance(log, task, stop)
                 except Abandoned:
                     if self._fallback:
-                        learner.model.load_state_dict(self._fallback["learner"]["model"])
+                        learner.agent.load_state_dict(self._fallback["learner"]["model"])
                         self._save(folder, log, self._fallback)
                     raise
                 self._report(folder, log, task, stop)
@@ -90,7 +90,7 @@ class TrainingLoop:
     def _advance(self, log: TrainingLog, task: Task, stop: Stop) -> None:
         """An off-policy advance is one minibatch, so a stop waits for it. Others can take hours."""
         learner, before = self.learner, self.learner.step
-        long = self._config.agent.long_advances
+        long = self._config.agent.long_updates
         if long and time.monotonic() - self._copied_at >= _SECONDS_BETWEEN_COPIES:
             self._fallback, self._copied_at = copied(self._state(log)), time.monotonic()
         if before == self._config.correlation_shift_step and not self._shifted:
@@ -98,7 +98,7 @@ class TrainingLoop:
         started = time.monotonic()
         try:
             with stop.abandonable() if long else nullcontext():
-                self._unread.append((before, learner.advance_unread(task.update)))
+                self._unread.append((before, learner.collect_and_update(task.update)))
         except DivergedError as error:
             self._read_terms()  # which may hold an earlier cause
             raise _diverged(f"{error} in the update after step {before:,}") from None
@@ -162,7 +162,7 @@ class TrainingLoop:
 
     def _checks(self, folder: RunFolder, before: int) -> dict[str, float]:
         """Whichever of a snapshot, measurement and evaluation is due."""
-        config, model, step = self._config, self.learner.model, self.learner.step
+        config, model, step = self._config, self.learner.agent, self.learner.step
         metrics: dict[str, float] = {}
         measuring, at_shift = (
             self._passed(config.measurement.interval, before),
@@ -214,13 +214,13 @@ class TrainingLoop:
         self._check_finite()
         log.sync()
         save_checkpoint(folder.checkpoints, step, state)
-        save_weights(folder.weights_file, self.learner.model.state_dict(), step)
+        save_weights(folder.weights_file, self.learner.agent.state_dict(), step)
         folder.update_record(step=step)
         self._fallback, self._saved_at = None, time.monotonic()
 
     def _check_finite(self) -> None:
         """A finite loss can have a gradient that is not, which only the next loss would show."""
-        for name, weights in self.learner.model.named_parameters():
+        for name, weights in self.learner.agent.named_parameters():
             if not weights.isfinite().all():
                 raise _diverged(f"{name} is not finite at step {self.learner.step:,}")
 

@@ -1,15 +1,16 @@
 """Finding what would stop a run before anything is written, not hours in."""
 
-from repscope.analysis.layers import find_layers
+from repscope.analysis.encoding.layers import find_layers
+from repscope.components.seeding import seeded_torch
+from repscope.components.settings import listed
 from repscope.config import code
+from repscope.config.building import build_config
 from repscope.config.experiment import Experiment
 from repscope.config.footprint import check_fits
-from repscope.config.schema import Config, build_config
+from repscope.config.schema import Config
 from repscope.evaluation.intervention import check_variable
 from repscope.evaluation.measurement import chosen_layers, references
-from repscope.progress import say
-from repscope.seeding import seeded_torch
-from repscope.settings import listed
+from repscope.system.messages import logger
 from repscope.user_code import is_pretrained
 
 
@@ -19,21 +20,23 @@ def preflight(config: Config, *, measuring: bool) -> None:
     check_environment(config)
     references(config)
     if config.measurement.layers:
-        find_layers(config.make_model().encoders(), chosen_layers(config.measurement))
+        find_layers(config.make_agent().encoders(), chosen_layers(config.measurement))
     if own_code := code.references(config.flat()):
         rehearse(config, real_minibatch=any(key.endswith(".class") for key in own_code))
     if is_pretrained(config.agent.encoder) and config.agent.augments:
-        say(
-            f"warning: {config.agent.name} augments its images, so {config.agent.encoder} encodes "
+        logger.warning(
+            f"{config.agent.name} augments its images, so {config.agent.encoder} encodes "
             "them anew in each update. With plain sac, each frame is encoded once."
         )
     if missed := config.untrained_parts:
         event, key = (
             ("shifts", "shift.step") if config.correlation_shift_step else ("ends", "steps")
         )
-        say(f"warning: {config.label} {event} before its {missed}, or raise {key}.")
+        logger.warning(f"{config.label} {event} before its {missed}, or raise {key}.")
     if (shift := config.shift.step) and not config.correlation_shift_step:
-        say(f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}.")
+        logger.info(
+            f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}."
+        )
 
 
 def note_reduced_rates(experiment: Experiment) -> None:
@@ -43,7 +46,7 @@ def note_reduced_rates(experiment: Experiment) -> None:
         for key, (published, used) in experiment.reduced_rates.items()
     ]
     if rates:
-        say(
+        logger.info(
             f"note: at {experiment.scale} scale, {' and '.join(rates)}. "
             "At reduced sizes the published rates collapse the features."
         )
@@ -55,7 +58,7 @@ def rehearse(config: Config, *, real_minibatch: bool) -> None:
     rehearsal = build_config(config.flat() | keys)
     with seeded_torch(0), rehearsal.env.build("train", 0, rehearsal.env.num_envs) as env:
         learner = rehearsal.make_learner(env)
-        while not learner.advance() and rehearsal.agent.untrained_parts(
+        while not learner.collect_and_update().means() and rehearsal.agent.untrained_parts(
             learner.step // rehearsal.steps_per_rollout, rehearsal.env.num_envs
         ):
             pass

@@ -8,14 +8,15 @@ from typing import cast
 
 from torch import nn
 
-from repscope.agents.model import AgentModel, Policy
-from repscope.analysis.notebook import as_pictures, as_table, html_table
+from repscope.agents.interface import Agent, Policy, device_of
+from repscope.analysis.measuring.notebook import as_images, as_table, html_table
+from repscope.components.dotted import Keys
+from repscope.components.seeding import derive_seed
 from repscope.config import code
 from repscope.config.experiment import Experiment, describe_scale, override
 from repscope.config.keys import Override, read_overrides
 from repscope.config.runtime import RuntimeSettings, check_device
 from repscope.config.schema import Config
-from repscope.dotted import Keys
 from repscope.envs.contract import Environment, Split
 from repscope.errors import UserError
 from repscope.evaluation import intervention
@@ -24,9 +25,7 @@ from repscope.evaluation.returns import evaluate_model
 from repscope.evaluation.saliency import explain_model
 from repscope.evaluation.video import record_videos
 from repscope.networks.devices import accelerate
-from repscope.progress import say
-from repscope.seeding import derive_seed
-from repscope.settings import whole_number
+from repscope.runs.kept_weights import find_weights, result_step, weights_by_step
 from repscope.store.damage import check_readable
 from repscope.store.folder import RunFolder
 from repscope.store.log import read_metrics
@@ -52,6 +51,7 @@ from repscope.store.saved_results import (
 )
 from repscope.store.status import run_status
 from repscope.store.weights import load_weights, weights_step
+from repscope.system.messages import logger
 from repscope.version import VERSION
 
 
@@ -82,7 +82,7 @@ class Run:
     ) -> None:
         self._folder, self._runtime = folder, runtime
         self._config = folder.config()
-        self._weights_file = self._find_weights(at)
+        self._weights_file = find_weights(folder, self._config, at)
 
     def __repr__(self) -> str:
         return f"<repscope.Run {self.path}>"
@@ -150,8 +150,8 @@ class Run:
     def record(self, *overrides: Override) -> list[Path]:
         """Write a video of each split into `videos`. `overrides` are as for `evaluate`."""
         config = self._overridden(overrides, "evaluation")
-        with self._working(config) as model:
-            return record_videos(model, config, self.path / "videos" / self._stem(config))
+        with self._working(config) as agent:
+            return record_videos(agent, config, self.path / "videos" / self._stem(config))
 
     def measure(self, *overrides: Override, again: bool = False) -> InformationFile:
         """What the encoders hold, as in `information.json`.
@@ -160,8 +160,10 @@ class Run:
         `overrides` may change `measurement.*` and `runtime.*`.
         """
 
-        def measure(model: AgentModel, config: Config) -> RunMeasurement:
-            return measure_model(model, config, self._other_weights())
+        def measure(agent: Agent, config: Config) -> RunMeasurement:
+            others = weights_by_step(self._folder)
+            others.pop(self.step, None)
+            return measure_model(agent, config, others)
 
         result = self._result(INFORMATION, measure, overrides, again)
         evaluation = self._saved(EVALUATION).latest(self.step)
@@ -182,15 +184,15 @@ class Run:
         one scenario or another environment. Its images are then kept apart, and its numbers not.
         """
 
-        def explain(model: AgentModel, config: Config) -> RunSaliency:
+        def explain(agent: Agent, config: Config) -> RunSaliency:
             scale = self._folder.record().scale
             described = describe_scale(scale, Experiment(config, scale).modified)
-            return explain_model(model, config, folder, f"at step {self.step:,}; {described}")
+            return explain_model(agent, config, folder, f"at step {self.step:,}; {described}")
 
         folder = self.path / "saliency" / self._stem(self._overridden(overrides, "saliency"))
         again = again or not folder.exists()
         found = self._result(SALIENCY, explain, overrides, again)
-        return as_pictures(found, sorted(folder.glob("*.png")))
+        return as_images(found, sorted(folder.glob("*.png")))
 
     def intervene(self, erase: str, *overrides: Override, again: bool = False) -> InterventionFile:
         """The returns with one variable erased from the acting latent, as in `intervention.json`.
@@ -203,27 +205,18 @@ class Run:
         stamp = self._stamp(config, INTERVENTION.settings(config))
         result = self._saved(INTERVENTION).current(self.step, stamp["settings"])
         if again or result is None or erase not in result["erased"]:
-            with self._working(config) as model:
-                erasure = intervention.erase(model, config, erase)
-                intact = result["intact"] if result else evaluate_model(model, config)["splits"]
+            with self._working(config) as agent:
+                erasure = intervention.erase(agent, config, erase)
+                intact = result["intact"] if result else evaluate_model(agent, config)["splits"]
             others = result["erased"] if result else {}
             result = {**stamp, "intact": intact, "erased": others | {erase: erasure}}
         self._save(INTERVENTION, result)
         return {**result, "erased": {erase: result["erased"][erase]}}
 
     def _stem(self, config: Config) -> str:
-        """The name of pictures and videos: by step, and by environment if it is another."""
+        """The name of images and videos: by step, and by environment if it is another."""
         own = config.env == self._config.env
         return f"step-{self.step}" + ("" if own else f"-{derive_seed(0, repr(config.env)):x}"[:7])
-
-    def _other_weights(self) -> dict[int, Path]:
-        """Those that the run kept of other steps than this."""
-        folder = self._folder
-        files = {step: folder.snapshot_file(step) for step in folder.snapshot_steps()}
-        if (last := weights_step(folder.weights_file)) is not None:
-            files = {step: file for step, file in files.items() if step < last}
-            files[last] = folder.weights_file
-        return {step: file for step, file in files.items() if step != self.step}
 
     def _stamp(self, config: Config, settings: Keys) -> Stamp:
         scale = self._folder.record().scale
@@ -243,7 +236,7 @@ class Run:
     def _result(
         self,
         kind: ResultKind[Result],
-        compute: Callable[[AgentModel, Config], Mapping[str, object]],
+        compute: Callable[[Agent, Config], Mapping[str, object]],
         overrides: tuple[Override, ...],
         again: bool,
     ) -> Result:
@@ -257,8 +250,8 @@ class Run:
         if kind is SALIENCY and result != saved.latest(self.step):
             result = None  # its images have since been drawn over
         if result is None:
-            with self._working(config) as model:
-                result = cast(Result, {**stamp, **compute(model, config)})
+            with self._working(config) as agent:
+                result = cast(Result, {**stamp, **compute(agent, config)})
         if elsewhere:  # a result in another environment is not the run's own
             return cast(Result, {**result, "env": elsewhere})
         self._save(kind, result)
@@ -267,7 +260,9 @@ class Run:
     def _overridden(self, overrides: tuple[Override, ...], *sections: str) -> Config:
         keys = read_overrides(overrides)
         config = override(self._config.model_copy(update={"runtime": self._runtime}), keys)
-        free = [*sections, "runtime", *["env"] * (sections in [("evaluation",), ("saliency",)])]
+        free = [*sections, "runtime"]
+        if sections in [("evaluation",), ("saliency",)]:
+            free.append("env")
         for key in keys:
             if key.partition(".")[0] not in free:
                 listed = ", ".join(f"{each}.*" for each in free)
@@ -277,57 +272,38 @@ class Run:
         return config
 
     @contextmanager
-    def _working(self, config: Config) -> Iterator[AgentModel]:
-        """The model, on the device and with the threads that `config` asks for."""
-        model = self._loaded[0]
-        home = model.device
+    def _working(self, config: Config) -> Iterator[Agent]:
+        """The agent, on the device and with the threads that `config` asks for."""
+        agent = self._loaded[0]
+        home = device_of(agent)
         try:
             with config.runtime.applied(), code.importable(config.flat()):
-                config.runtime.prepare(model)
-                yield model
+                config.runtime.prepare(agent)
+                yield agent
         finally:
-            accelerate(model.to(home), bf16=False, compiled=False)
+            accelerate(agent.to(home), bf16=False, compiled=False)
 
     def _save(self, kind: ResultKind[Result], result: Result) -> None:
         """Make it the latest: at the top of the folder, if these weights stand for the run."""
         saved = self._saved(kind)
         if result == saved.latest(self.step):
             return
-        stands_for_run = self._correlation_shift or weights_step(self._folder.weights_file)
+        stands_for_run = result_step(self._folder, self._config)
         file = saved.main_file if self.step == stands_for_run else saved.snapshot_file(self.step)
         try:
             saved.save(result, file)
         except OSError as error:
-            say(f"warning: the result is not saved, as {file} cannot be written: {error.strerror}.")
+            logger.warning(
+                f"the result is not saved, as {file} cannot be written: {error.strerror}."
+            )
 
     @cached_property
-    def _loaded(self) -> tuple[AgentModel, int]:
+    def _loaded(self) -> tuple[Agent, int]:
         config = self._config
         if not self._weights_file.exists():
             raise UserError(
                 f"{self.path} has no weights yet. To train it, run: repscope train {self.path}"
             )
-        model = config.make_model()
-        step = load_weights(self._weights_file, model)
-        return model.eval().to(self._runtime.torch_device()), step
-
-    def _find_weights(self, at: int | str | None) -> Path:
-        final, snapshots = self._folder.weights_file, self._folder.snapshot_steps()
-        if at == "final" or (at is None and self._correlation_shift is None):
-            return final
-        step = self._correlation_shift if at in ("shift", None) else whole_number(at)
-        if final.exists() and step == weights_step(final):
-            return final
-        if isinstance(step, int) and step in snapshots:
-            return self._folder.snapshot_file(step)
-        kept = ", ".join(
-            [*map(str, snapshots), *["shift"] * (self._correlation_shift in snapshots), "final"]
-        )
-        asked = "shift" if at is None else at
-        raise UserError(f"{self.path} kept no weights at {asked}. Choose from: {kept}.")
-
-    @cached_property
-    def _correlation_shift(self) -> int | None:
-        """The step of the shift, if the newest weights have reached it."""
-        shift, final = self._config.correlation_shift_step, self._folder.weights_file
-        return shift if shift and final.exists() and weights_step(final) >= shift else None
+        agent = config.make_agent()
+        step = load_weights(self._weights_file, agent)
+        return agent.eval().to(self._runtime.torch_device()), step

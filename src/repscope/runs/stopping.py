@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from repscope.progress import say
+from repscope.system.messages import logger
 
 PATIENCE_SECONDS = 3.0
 
@@ -54,7 +54,7 @@ class Stop:
         if not self._met.wait(PATIENCE_SECONDS):
             self._ringing = True
             _thread.interrupt_main(number)
-            say("stopping at a checkpoint. Ctrl-C now ends the run without one.")
+            logger.info("stopping at a checkpoint. Ctrl-C now ends the run without one.")
 
     def _close(self) -> None:
         self._met.set()

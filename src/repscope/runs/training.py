@@ -3,25 +3,24 @@
 import errno
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
+from repscope.agents.interface import device_of
+from repscope.components.dotted import Keys
+from repscope.components.seeding import derive_seed, seeded_torch
+from repscope.components.settings import listed
 from repscope.config import code
+from repscope.config.building import build_config, differences
 from repscope.config.experiment import Experiment, override, read_source, resolve
 from repscope.config.keys import Override, read_overrides
 from repscope.config.presets import PRESETS
-from repscope.config.schema import Config, build_config, differences
+from repscope.config.schema import Config
 from repscope.errors import UserError
-from repscope.files import remove_leftovers, system_error
-from repscope.machine import machine_cores, naming_lack_of_memory
-from repscope.progress import say
 from repscope.runs.loop import TrainingLoop
 from repscope.runs.preflight import note_reduced_rates, preflight
 from repscope.runs.run import Run
 from repscope.runs.stopping import stop_requests
 from repscope.runs.transfer import Transfer, warn_of_changed_sources
-from repscope.seeding import derive_seed, seeded_torch
-from repscope.settings import listed
 from repscope.store.checkpoints import load_checkpoint, newest_step
 from repscope.store.damage import repair
 from repscope.store.folder import RunFolder
@@ -29,6 +28,9 @@ from repscope.store.log import mend_log
 from repscope.store.provenance import provenance
 from repscope.store.tracking import check_tracking
 from repscope.store.weights import save_weights
+from repscope.system.files import remove_leftovers, system_error
+from repscope.system.machine import explain_out_of_memory, machine_cores
+from repscope.system.messages import logger
 
 _NO_ROOM = {
     errno.ENOSPC: "the disk is full. Free some space",
@@ -67,13 +69,19 @@ def train(
             code.trust_copies(folder.config().flat(), folder.path)
         experiment = Experiment(override(folder.config(), keys), own_scale)
     else:
-        experiment = resolve(read_source(source, trust_code=trust_code), scale or "paper", keys)
+        experiment = resolve(_source_keys(source, trust_code=trust_code), scale or "paper", keys)
         if out is None:
             raise UserError("a new run needs a folder. Add --out, such as --out runs/first.")
         folder = RunFolder(out)
     train_experiment(experiment, folder)
     intervene_as_asked(run := Run(folder, runtime=experiment.config.runtime), experiment.config)
     return run
+
+
+def _source_keys(source: str | Path, *, trust_code: bool) -> Keys:
+    """Those of a preset or a TOML file. A run's own `config.toml` is read in the run's format."""
+    keys, run = read_source(source, trust_code=trust_code), RunFolder(Path(source).parent)
+    return run.keys() if Path(source) == run.config_file and run.holds_run() else keys
 
 
 def intervene_as_asked(run: Run, config: Config) -> None:
@@ -90,16 +98,16 @@ def train_experiment(
     All that can be refused is, before any write.
     """
     repair(folder)
-    config = (experiment := as_begun(experiment, folder)).config
+    config = experiment.config
     warn_of_changed_sources(config, folder)
     if is_complete(folder, config):
         remove_leftovers(folder.path)
         _take_result_settings(experiment, folder)
-        say(f"{folder.path} is complete, at step {folder.record().step:,}.")
+        logger.info(f"{folder.path} is complete, at step {folder.record().step:,}.")
         return
     check_tracking(config)
     runtime = config.runtime.model_copy(update={"threads": threads_for(config, folder)})
-    with naming_lack_of_memory(), runtime.applied(), code.importable(config.flat()):
+    with explain_out_of_memory(), runtime.applied(), code.importable(config.flat()):
         preflight(config, measuring=bool(config.measurement.interval))
         note_reduced_rates(experiment)
         transfer = Transfer(config, folder) if newest_step(folder.checkpoints) is None else None
@@ -149,17 +157,6 @@ def _train_locked(
                 if config.saliency.after_training:
                     run.saliency()
         folder.update_record(status="stopped" if until else "complete")
-
-
-def as_begun(experiment: Experiment, folder: RunFolder) -> Experiment:
-    """An experiment, with what repscope 0.1.0 did otherwise kept so, if it began this folder."""
-    if not folder.holds_work():
-        return experiment
-    keys, held = experiment.config.flat(), folder.config().flat()
-    kept = code.as_first_pinned(keys, held)
-    kept |= {key: held[key] for key in ["env.legacy"] if key in held and key in keys}
-    same = kept.items() <= keys.items()
-    return experiment if same else replace(experiment, config=build_config(keys | kept))
 
 
 @contextmanager
@@ -225,11 +222,11 @@ def _restored_loop(config: Config, folder: RunFolder, transfer: Transfer | None)
     )
     learner = loop.learner
     if checkpoint:
-        mend_log(folder.metrics_file, checkpoint["log_position"], checkpoint.get("log_tail", ""))
-        say(f"resuming {folder.path} from step {learner.step:,}.")
+        mend_log(folder.metrics_file, checkpoint["log_position"], checkpoint["log_tail"])
+        logger.info(f"resuming {folder.path} from step {learner.step:,}.")
         if folder.record().status == "complete":
             save_weights(
-                folder.snapshot_file(learner.step), learner.model.state_dict(), learner.step
+                folder.snapshot_file(learner.step), learner.agent.state_dict(), learner.step
             )
     return loop
 
@@ -240,7 +237,7 @@ def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop)
     experiment = Experiment(config, earlier.scale if earlier else experiment.scale)
     inexact = earlier.inexact_resumes if earlier else []
     if restarted := learner.collector.restarted:
-        say(f"warning: {restarted} envs did not replay exactly, and restart their episodes.")
+        logger.warning(f"{restarted} envs did not replay exactly, and restart their episodes.")
         inexact = [*inexact, learner.step]
     folder.start(
         config,
@@ -249,6 +246,6 @@ def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop)
         scale=experiment.scale,
         modified=experiment.modified,
         inexact_resumes=inexact,
-        **provenance(learner.collector.env, learner.model.device),
+        **provenance(learner.collector.env, device_of(learner.agent)),
     )
     folder.update_record(code=code.keep_copies(config.flat(), folder.path))

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
-from repscope.agents.model import AgentModel
+from repscope.agents.interface import Agent
+from repscope.components.settings import show_value
 from repscope.config.schema import Config
 from repscope.config.sources import STUDY, Source, sources
 from repscope.errors import UserError
-from repscope.files import Json
-from repscope.progress import say
-from repscope.settings import show_value
 from repscope.store.folder import RunFolder
 from repscope.store.weights import read_weights
+from repscope.system.files import Json
+from repscope.system.messages import logger
 
 _SAME = ("agent.encoder", "agent.shared_encoder", "agent.shared_features")
 """Differences that shapes need not show. For one encoder, only the first matters."""
@@ -40,7 +40,7 @@ class Transfer:
             except UserError as error:
                 raise UserError(f"{key}: {error}") from None
         if self._taken:
-            self.apply(config.make_model())  # so that a misfit is refused before any write
+            self.apply(config.make_agent())  # so that a misfit is refused before any write
 
     @property
     def record(self) -> Json:
@@ -49,16 +49,16 @@ class Transfer:
             {"sources": {k: each.record for k, each in self._taken.items()}} if self._taken else {}
         )
 
-    def apply(self, model: AgentModel) -> None:
+    def apply(self, agent: Agent) -> None:
         for key, (tensors, record) in self._taken.items():
             role = key.partition(".")[0]
             part = (
-                model if role == "agent" else model.encoders()[self._config.agent.encoder_of(role)]
+                agent if role == "agent" else agent.encoders()[self._config.agent.encoder_of(role)]
             )
             _check_fit(part, tensors, f"{key}: the weights of {record['run']}")
             part.load_state_dict(tensors)
-            if part is not model:
-                model.encoders_replaced()
+            if part is not agent:
+                agent.encoders_replaced()
 
 
 def source_folders(config: Config, folder: RunFolder) -> dict[str, tuple[Source, Path]]:
@@ -87,7 +87,7 @@ def warn_of_changed_sources(config: Config, folder: RunFolder) -> None:
             file.is_file()
             and hashlib.sha256(file.read_bytes()).hexdigest() != recorded[key]["sha256"]
         ):
-            say(f"warning: {folder.path} began from other weights than {path} has now.")
+            logger.warning(f"{folder.path} began from other weights than {path} has now.")
 
 
 def _read(path: Path, encoder: str, config: Config, planned: Config | None) -> _Weights:
@@ -107,7 +107,7 @@ def _read(path: Path, encoder: str, config: Config, planned: Config | None) -> _
         raise UserError(f"{path} has no {encoder} encoder, but {' and '.join(names)}.")
     record: Json = {"run": str(path)}
     if planned:
-        tensors = planned.make_model().state_dict()
+        tensors = planned.make_agent().state_dict()
     else:
         shift = theirs.correlation_shift_step
         if not (file := source.snapshot_file(shift) if shift else source.weights_file).is_file():

@@ -15,11 +15,11 @@ import numpy as np
 import torch
 
 from repscope.agents.blocks import Block
+from repscope.components.state import State
 from repscope.errors import DamagedError
-from repscope.files import atomic
-from repscope.progress import say
-from repscope.state import State
 from repscope.store.migrations import FORMAT_VERSION, upgraded
+from repscope.system.files import atomic
+from repscope.system.messages import logger
 
 _KEPT = 2
 _ARRAY, _BLOCK = "numpy.ndarray", "repscope.Block"
@@ -82,23 +82,24 @@ def load_checkpoint(folder: Path) -> State | None:
         nonlocal reading
         if isinstance(node, dict) and _BLOCK in node:
             reading = _block_file(folder, node[_BLOCK])
-            return Block(_map_tree(unpack, _read(reading, mapped=True)), node[_BLOCK])
-        return node[_ARRAY].numpy() if isinstance(node, dict) and _ARRAY in node else node
+            return Block(_map_tree(_unpack_array, _read(reading, mapped=True)), node[_BLOCK])
+        return _unpack_array(node)
 
     paths = _newest_first(folder)
     for path in paths:
+        reading = path
         try:
-            return upgraded("checkpoint", _map_tree(unpack, _read(reading := path)["state"]), path)
+            return upgraded("checkpoint", _map_tree(unpack, _read(path)["state"]), path)
         except _DAMAGE:
             part = "" if reading == path else f" in its buffer's {reading.name}"
-            say(f"warning: the checkpoint {path} is damaged{part}, and is passed over.")
+            logger.warning(f"the checkpoint {path} is damaged{part}, and is passed over.")
     if paths:
         raise DamagedError(all_damaged(folder))
     return None
 
 
 def peek_checkpoint(folder: Path, *, with_blocks: bool = False) -> State | None:
-    """The newest checkpoint whose own file is whole, without its buffer and with arrays packed.
+    """The newest checkpoint whose own file is whole, without its buffer.
 
     `with_blocks` passes over one whose buffer has a file that is missing or cut short.
     """
@@ -107,7 +108,7 @@ def peek_checkpoint(folder: Path, *, with_blocks: bool = False) -> State | None:
             contents = _read(path, mapped=True)
             blocks = (_block_file(folder, name) for name in contents["blocks"] if with_blocks)
             if all(map(zipfile.is_zipfile, blocks)):
-                return upgraded("checkpoint", contents["state"], path)
+                return upgraded("checkpoint", _map_tree(_unpack_array, contents["state"]), path)
     return None
 
 
@@ -132,6 +133,10 @@ def copied(state: dict[str, Any]) -> State:
         return node.copy() if isinstance(node, np.ndarray) else node
 
     return dict(_map_tree(copy, state))
+
+
+def _unpack_array(node: Any) -> Any:
+    return node[_ARRAY].numpy() if isinstance(node, dict) and _ARRAY in node else node
 
 
 def _own_storage(node: Any) -> Any:

@@ -3,16 +3,16 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from repscope.components.seeding import derive_seed
 from repscope.errors import DamagedError
-from repscope.files import read_json, write_json
-from repscope.progress import say_once
-from repscope.seeding import derive_seed
 from repscope.store.manifest import folder_name
 from repscope.store.migrations import FORMAT_VERSION, upgraded
 from repscope.store.results import ComparisonResult
 from repscope.store.saved_results import names_agree
 from repscope.store.status import RunStatus
 from repscope.store.validation import validated
+from repscope.system.files import read_json, write_json
+from repscope.system.messages import warn
 
 
 def comparison_file(study: Path, task: str, seed: int) -> Path:
@@ -38,7 +38,7 @@ def read_comparison(study: Path, runs: list[RunStatus]) -> ComparisonResult | No
     except FileNotFoundError:
         return None
     except DamagedError as error:
-        say_once(f"warning: {error} It is left out until `repscope compare` makes it again.")
+        warn(f"{error} It is left out until `repscope compare` makes it again.")
         return None
     return saved if saved.get("runs") == fingerprints(runs) else None
 

@@ -14,19 +14,19 @@ from typing import NamedTuple
 from pydantic import ValidationError
 from pydantic_core import from_json
 
+from repscope.config.building import build_config
 from repscope.config.experiment import Experiment
 from repscope.config.keys import read_toml
 from repscope.config.scales import SCALES
-from repscope.config.schema import build_config
 from repscope.errors import DamagedError, UserError
-from repscope.files import Json, write_json, write_text
-from repscope.progress import say
 from repscope.store.checkpoints import all_damaged, newest_step, peek_checkpoint
 from repscope.store.folder import RunFolder
 from repscope.store.log import is_torn, mend_log
 from repscope.store.migrations import FIRST_VERSION, FORMAT_VERSION
 from repscope.store.results import RunRecord
 from repscope.store.weights import read_weights, save_weights
+from repscope.system.files import Json, write_json, write_text
+from repscope.system.messages import logger
 
 _MOST_FILES = 6
 
@@ -76,12 +76,7 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
         return weights(file, record.step if complete else None)
     if not to_train:
         return None
-    if (
-        complete
-        and is_torn(folder.metrics_file)
-        and (state := checkpoint())
-        and "log_tail" in state
-    ):
+    if complete and is_torn(folder.metrics_file) and (state := checkpoint()) and state["log_tail"]:
         size = folder.metrics_file.stat().st_size if folder.metrics_file.exists() else 0
         if size < state["log_position"]:
             mend = partial(mend_log, folder.metrics_file, state["log_position"], state["log_tail"])
@@ -114,7 +109,7 @@ def repair(folder: RunFolder) -> None:
             raise DamagedError(damage.message)
         with folder.locked():
             damage.rebuild()
-        say(f"warning: {damage.message.partition('. `repscope train')[0]}, and is rebuilt.")
+        logger.warning(f"{damage.message.partition('. `repscope train')[0]}, and is rebuilt.")
 
 
 def _config_fault(folder: RunFolder, version: int | None) -> str:

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
+from repscope.components.dotted import Keys, flatten
 from repscope.config.keys import read_toml
-from repscope.dotted import Keys, flatten
 from repscope.errors import DamagedError, UserError
-from repscope.files import (
+from repscope.store.migrations import FORMAT_VERSION, corrections, upgraded
+from repscope.store.results import RunRecord
+from repscope.store.validation import validated
+from repscope.system.files import (
     PARTIAL,
     Json,
     check_is_folder,
@@ -20,9 +23,7 @@ from repscope.files import (
     write_json,
     write_text,
 )
-from repscope.store.migrations import FORMAT_VERSION, upgraded
-from repscope.store.results import RunRecord
-from repscope.store.validation import validated
+from repscope.system.messages import logger
 
 if TYPE_CHECKING:
     from repscope.config.schema import Config
@@ -104,7 +105,7 @@ class RunFolder:
 
     def config(self, version: int | None = None) -> "Config":
         """The configuration that those keys make."""
-        from repscope.config.schema import build_config  # so that a supervisor loads no PyTorch
+        from repscope.config.building import build_config  # so that a supervisor loads no PyTorch
 
         keys = self.keys(version)
         try:
@@ -117,6 +118,9 @@ class RunFolder:
         record: Json = {"format_version": FORMAT_VERSION, "created": _now(), "step": 0}
         if self.holds_work():
             record = self.entries()
+            for text in corrections(config.flat(), record["format_version"]):
+                logger.warning(f"from step {record['step']:,} on, this run differs. {text}")
+                record["corrections"] = record.get("corrections", {}) | {text: record["step"]}
             write_text(self.config_file, config.to_toml())  # before the record names its format
         record |= entries | {"format_version": FORMAT_VERSION, "updated": _now()}
         write_json(self.record_file, record)

@@ -9,11 +9,11 @@ from statistics import fmean
 from typing import Any, Self
 
 from repscope.config.schema import Config
-from repscope.files import atomic, parse_json
-from repscope.progress import say, say_once
 from repscope.store.folder import RunFolder
 from repscope.store.migrations import upgraded
 from repscope.store.tracking import tracked
+from repscope.system.files import atomic, parse_json
+from repscope.system.messages import logger, warn
 
 _TAIL_BYTES, _KEPT_BYTES = 2**14, 2**18
 
@@ -106,7 +106,7 @@ def mend_log(path: Path, position: int, tail: str) -> None:
     with atomic(path) as stream:
         stream.write(kept)
     outcome = "is rebuilt from the checkpoint" if whole else "some of its rows are lost"
-    say(f"warning: {path} was cut short, and {outcome}.")
+    logger.warning(f"{path} was cut short, and {outcome}.")
 
 
 def read_metrics(path: Path, position: int | None = None) -> list[dict[str, float]]:
@@ -120,7 +120,7 @@ def read_metrics(path: Path, position: int | None = None) -> list[dict[str, floa
         if isinstance(row, dict) and _is_row(row):
             rows.append(upgraded("log row", row, path))
         elif line.strip():
-            say_once(f"warning: line {number} of {path} is damaged, and is left out.")
+            warn(f"line {number} of {path} is damaged, and is left out.")
     return rows
 
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypedDict  # pydantic cannot read typing's own on Python 3.11
 
 from repscope.analysis.results import Measurement, Metrics, ProbeFields
-from repscope.dotted import Keys
+from repscope.components.dotted import Keys
 
 
 class SourceRecord(TypedDict):
@@ -31,7 +31,8 @@ class RunRecord(BaseModel):
     threads: int = 0
     sources: dict[str, SourceRecord] = {}
     inexact_resumes: list[int] = []
-    corrections: list[str] = []
+    corrections: dict[str, int] = {}
+    """What a later repscope does otherwise, each with the step from which this run has had it."""
     versions: dict[str, str] = {}
     device: str = "an unknown device"
     wandb_id: str | None = None

@@ -8,15 +8,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
-from repscope.analysis.metrics import METRICS, OBSERVATION
+from repscope.analysis.measuring.metrics import METRICS, OBSERVATION
 from repscope.analysis.results import Measurement
+from repscope.components.dotted import Keys
+from repscope.components.seeding import derive_seed
 from repscope.config.schema import EXTRAS, Config
-from repscope.dotted import Keys
 from repscope.envs.contract import SPLITS
 from repscope.errors import DamagedError
-from repscope.files import read_json, write_json
-from repscope.progress import say_once
-from repscope.seeding import derive_seed
 from repscope.store.folder import RunFolder
 from repscope.store.migrations import FORMAT_VERSION, upgraded
 from repscope.store.results import (
@@ -27,6 +25,8 @@ from repscope.store.results import (
     Stamp,
 )
 from repscope.store.validation import validated
+from repscope.system.files import read_json, write_json
+from repscope.system.messages import warn
 from repscope.version import VERSION
 
 Result = TypeVar("Result", bound=Stamp)
@@ -138,7 +138,7 @@ class SavedResults(Generic[Result]):
         except FileNotFoundError:
             return None
         except DamagedError as error:
-            say_once(f"warning: {error} It is left out until it is computed again.")
+            warn(f"{error} It is left out until it is computed again.")
             return None
         return cast(Result, stored)
 

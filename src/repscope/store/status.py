@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from repscope.analysis.results import FactorEntry
+from repscope.components.dotted import Keys, flatten
 from repscope.config.schema import ASIDE, Config
-from repscope.dotted import Keys, flatten
 from repscope.errors import DamagedError, UserError
-from repscope.progress import say, say_once
 from repscope.store.damage import find_damage
 from repscope.store.folder import RunFolder
 from repscope.store.log import last_logged_step, read_metrics
-from repscope.store.manifest import SET_ASIDE, Manifest, RunName, name_from_path, read_manifest
-from repscope.store.queue import live_jobs
+from repscope.store.manifest import SET_ASIDE, RunName, name_from_path, readable_manifest
 from repscope.store.results import (
     EvaluationFile,
     InformationFile,
@@ -88,7 +86,7 @@ class RunStatus:
 
     @property
     def saliency_is_latest(self) -> bool:
-        """Whether the pictures in the folder are this result's."""
+        """Whether the images in the folder are this result's."""
         if not (self.saliency and self.config):
             return False
         saved = SavedResults(self.folder, self.config, SALIENCY)
@@ -162,17 +160,8 @@ def find_runs(path: Path) -> list[RunStatus]:
     if not statuses:
         raise UserError(f"{path} holds no runs.")
     methods = list(dict.fromkeys(each.name.method for each in statuses))
-    statuses = _with_common_settings(with_queue(statuses))
+    statuses = _with_common_settings(statuses)
     return sorted(statuses, key=lambda each: (methods.index(each.name.method), *each.name[1:]))
-
-
-def readable_manifest(study: Path) -> Manifest | None:
-    """A study's manifest. If that is damaged, its runs can still be found and read without it."""
-    try:
-        return read_manifest(study)
-    except DamagedError as error:
-        say_once(f"warning: {error} Until then, runs are named by their folders.")
-        return None
 
 
 def _with_common_settings(runs: list[RunStatus]) -> list[RunStatus]:
@@ -198,20 +187,6 @@ def _with_common_settings(runs: list[RunStatus]) -> list[RunStatus]:
             chosen: dict[str, Any] = {kind.name: results.get([*common, own[i]][0], latest[i])}
             runs[i] = replace(runs[i], **chosen)
     return runs
-
-
-def with_queue(statuses: list[RunStatus]) -> list[RunStatus]:
-    """The same runs, with those that wait in a Slurm job as queued."""
-    idle = (each for each in statuses if each.state not in ("running", "finished"))
-    try:
-        queued = live_jobs(each.folder.ticket_file for each in idle)
-    except UserError as error:
-        say(f"warning: queued runs are not shown as such. {error}")
-        return statuses
-    return [
-        replace(each, state="queued", error="") if each.folder.ticket_file in queued else each
-        for each in statuses
-    ]
 
 
 def run_status(folder: RunFolder, name: RunName | None = None) -> RunStatus:

@@ -8,9 +8,9 @@ from uuid import uuid4
 
 from repscope.config.schema import Config
 from repscope.errors import UserError, require_extra
-from repscope.progress import say
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import name_from_path
+from repscope.system.messages import logger
 
 FAILED, STOPPED = 1, 255  # as W&B itself reports an error and Ctrl-C
 STOP_SECONDS = 15.0
@@ -71,7 +71,7 @@ class Tracker:
                 self._run.log(metrics, step=step, commit=True)
         except Exception as error:
             self._working = False
-            say(f"warning: Weights & Biases failed, and gets no more rows: {error!r}")
+            logger.warning(f"Weights & Biases failed, and gets no more rows: {error!r}")
 
     def finish(self, exit_code: int) -> None:
         """Upload what is left. A run that was stopped waits only briefly, as a requeue follows."""

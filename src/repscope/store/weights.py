@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from repscope.errors import DamagedError, UserError
-from repscope.files import atomic
+from repscope.system.files import atomic
 
 
 def save_weights(path: Path, state: dict[str, Tensor], step: int) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from repscope.config.footprint import show_size
 from repscope.errors import UserError
-from repscope.files import nearest_existing
 from repscope.store.manifest import RunName
+from repscope.studies.jobs import Group
 from repscope.studies.launchers.base import Launcher
-from repscope.studies.plan import Group
+from repscope.system.files import nearest_existing
 
 
 def disk_needed(launcher: Launcher, groups: list[Group], stale: Container[RunName]) -> int:

@@ -6,93 +6,108 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from repscope import user_code
+from repscope.components.dotted import Keys
 from repscope.config import code, objective_keys
-from repscope.dotted import Keys
 from repscope.errors import UserError
-from repscope.progress import say
-from repscope.runs.training import as_begun, training_differences
-from repscope.store.manifest import SET_ASIDE, RunName, read_manifest
-from repscope.studies.plan import Job, Plan, make_plan
-from repscope.studies.recipe import FOLDER, STUDY_FILE, Recipe, read_recipe
+from repscope.runs.training import training_differences
+from repscope.store.manifest import (
+    COPIES,
+    SET_ASIDE,
+    STUDY_FILE,
+    Command,
+    RunName,
+    read_manifest,
+    readable_manifest,
+    write_manifest,
+)
+from repscope.studies.jobs import Job
+from repscope.studies.plan import Plan, Selection, plan_command
 from repscope.studies.study import BUILT_IN
-from repscope.user_code import Pins
+from repscope.system.files import atomic
+from repscope.system.messages import logger
+from repscope.user_code.pins import Pins, pinning
 
 
 def plan_again(
-    study: Path,
-    out: Path,
-    overrides: Keys,
-    *,
-    edited: bool,
-    trust_code: bool,
-    tasks: Sequence[str] | None = None,
-    methods: Sequence[str] | None = None,
-    seeds: Sequence[int] | None = None,
+    study: Path, out: Path, overrides: Keys, selection: Selection, *, edited: bool, trust_code: bool
 ) -> Plan:
     """The runs that a folder lists, or others of its study.
 
     They come from the folder's copies; or if `edited`, from the files as they are now, where those
     are still there. Without `trust_code`, no code is loaded that this process has not been given.
     """
-    recipe, manifest = read_recipe(study), read_manifest(study)
-    if not (recipe and manifest):
+    manifest = read_manifest(study)
+    if not (manifest and manifest.command):
         raise UserError(f"{study} keeps no study file. Name the file, with --out {study}.")
+    command, read_anew = manifest.command, {}
     copy = study / STUDY_FILE if (study / STUDY_FILE).is_file() else None
-    pins, keys = Pins(dict(recipe.pins), trust_code), recipe.overrides
-    if edited and (not copy or BUILT_IN.get(recipe.source, Path(recipe.source)).is_file()):
-        with user_code.pinning(Pins({}, trust_code)):
-            keys = keys | code.pinned(recipe.origins, Path())
+    pins = Pins(dict(command.pins), trust_code)
+    if edited and (not copy or BUILT_IN.get(command.source, Path(command.source)).is_file()):
+        with pinning(Pins({}, trust_code)):
+            read_anew = code.pinned(command.origins, Path())
         copy, pins.known = None, {}
     elif trust_code:
-        for reference in recipe.references:
-            code.trust_copy(reference, study / FOLDER)
+        for reference in command.references:
+            code.trust_copy(reference, study / COPIES)
+    for options in (command.options, *command.options_by_method.values()):
+        own = options["overrides"]
+        own |= {key: read_anew[key] for key in own.keys() & read_anew.keys()} | overrides
+    command.origins = {key: path for key, path in command.origins.items() if key not in overrides}
+
     runs = [run for run in manifest.runs if run.method in manifest.methods]
-    plan = make_plan(
-        recipe.source,
-        out,
-        keys | overrides,
-        scale=recipe.scale,
-        tasks=tasks or list(dict.fromkeys(run.task for run in runs)),
-        methods=methods,
-        seeds=seeds or sorted({run.seed for run in runs}),
-        sweep=recipe.sweep,
-        best_of=recipe.best,
-        copy=copy,
-        pins=pins,
-    )
-    plan.recipe.origins |= {k: v for k, v in recipe.origins.items() if k not in overrides}
-    fixed = [part for part, given in enumerate((methods, tasks, seeds)) if not given]
-    listed = {tuple(run[part] for part in fixed) for run in runs}
-    jobs = [job for job in plan.jobs if tuple(job.name[part] for part in fixed) in listed]
+    tasks = selection.tasks or list(dict.fromkeys(run.task for run in runs))
+    seeds = selection.seeds or sorted({run.seed for run in runs})
+    plan = plan_command(command, out, Selection(tasks, selection.methods, seeds), pins, copy=copy)
+
+    def not_selected(name: RunName) -> tuple[object, ...]:
+        """The parts of a run's name that the selection leaves to the folder's list."""
+        given = selection.methods, selection.tasks, selection.seeds
+        return tuple(part for part, named in zip(name, given, strict=True) if not named)
+
+    listed = set(map(not_selected, runs))
+    jobs = [job for job in plan.jobs if not_selected(job.name) in listed]
     if not jobs:
-        raise UserError(f"{recipe.source} no longer has any method of {study}.")
+        raise UserError(f"{command.source} no longer has any method of {study}.")
     return replace(plan, jobs=jobs, manifest=replace(plan.manifest, runs=[j.name for j in jobs]))
 
 
-def check_trusted(study: Path, recipe: Recipe) -> None:
+def record_plan(plan: Plan) -> None:
+    """Keep in a study's folder all that it takes to go on: its code, its file and its manifest."""
+    assert plan.manifest.command
+    for reference in filter(user_code.is_trusted, plan.manifest.command.references):
+        code.keep_copy(reference, plan.out / COPIES)
+    if plan.file is None:
+        (plan.out / STUDY_FILE).unlink(missing_ok=True)
+    else:
+        with atomic(plan.out / STUDY_FILE) as stream:
+            stream.write(plan.file)
+    write_manifest(plan.out, plan.manifest)
+
+
+def check_trusted(study: Path, command: Command) -> None:
     """Refuse to run code that only a folder names."""
-    for reference in (each for each in recipe.references if not user_code.is_trusted(each)):
+    for reference in (each for each in command.references if not user_code.is_trusted(each)):
         raise UserError(
-            f"{study} names the code {reference}, and keeps a copy in {FOLDER}/{code.FOLDER}. "
+            f"{study} names the code {reference}, and keeps a copy in {COPIES}/{code.FOLDER}. "
             "To run it, read it and add --trust-code (in Python, trust_code=True)."
         )
 
 
 def outdated_in(study: Path) -> dict[RunName, str]:
     """The runs that an edit of the study file or of the user's code has left behind, and why."""
+    manifest = readable_manifest(study)
+    if not (manifest and manifest.command):
+        return {}
     try:
-        if read_recipe(study):
-            kept, now = (
-                plan_again(study, study, {}, edited=each, trust_code=False)
-                for each in (False, True)
-            )
-            before = {job.name: job.given for job in kept.jobs}
-            return outdated(
-                [replace(j, given=j.given | before.get(j.name, set())) for j in now.jobs]
-            )
+        kept, now = (
+            plan_again(study, study, {}, Selection(), edited=edited, trust_code=False)
+            for edited in (False, True)
+        )
+        before = {job.name: job.given for job in kept.jobs}
+        return outdated([replace(j, given=j.given | before.get(j.name, set())) for j in now.jobs])
     except UserError as error:
-        say(f"warning: outdated runs are not shown as such. {error}")
-    return {}
+        logger.warning(f"outdated runs are not shown as such. {error}")
+        return {}
 
 
 def outdated(jobs: list[Job]) -> dict[RunName, str]:
@@ -112,13 +127,13 @@ def set_aside(study: Path, names: Sequence[RunName]) -> None:
     for name in names:
         (target := name.path(folder)).parent.mkdir(parents=True, exist_ok=True)
         name.path(study).rename(target)
-    say(f"{len(names)} outdated runs are set aside in {folder}.")
+    logger.info(f"{len(names)} outdated runs are set aside in {folder}.")
 
 
 def _reason(job: Job) -> str:
     if not ((found := job.status()).config and job.folder.holds_work()):
         return ""
-    held, asked = found.config, as_begun(job.experiment, job.folder).config
+    held, asked = found.config, job.experiment.config
     changed = training_differences(held, asked)
     references = code.references(asked.flat())
     if not all(map(user_code.is_trusted, references.values())):

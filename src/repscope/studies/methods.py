@@ -7,13 +7,13 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+from repscope.components.dotted import Keys, flatten
+from repscope.components.settings import show_value, with_commas
 from repscope.config import code
 from repscope.config.experiment import layered
 from repscope.config.objective_keys import merge, tables
 from repscope.config.sources import STUDY, sources
-from repscope.dotted import Keys, flatten
 from repscope.errors import UserError, unknown
-from repscope.settings import show_value, with_commas
 from repscope.store.manifest import folder_name
 from repscope.studies.study import Study, check_distinct
 

@@ -2,110 +2,24 @@
 
 from collections import Counter
 from collections.abc import Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from repscope import user_code
+from repscope.components.dotted import Keys
 from repscope.config import code
 from repscope.config.experiment import Experiment, layered, resolve
-from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
-from repscope.files import check_is_folder
-from repscope.runs.branching import trunk
-from repscope.runs.training import as_begun, is_complete
-from repscope.runs.transfer import source_folders
-from repscope.settings import listed
 from repscope.store.folder import RunFolder
-from repscope.store.manifest import Manifest, RunName
-from repscope.store.results import Stamp
-from repscope.store.saved_results import (
-    EVALUATION,
-    INFORMATION,
-    INTERVENTION,
-    SALIENCY,
-    ResultKind,
-    why_outdated,
-)
-from repscope.store.status import RunStatus, run_status
+from repscope.store.manifest import Command, Manifest, Options, RunName, readable_manifest
+from repscope.studies.jobs import Job
 from repscope.studies.methods import MAX_RUNS, Method, study_methods
-from repscope.studies.recipe import Best, Recipe
 from repscope.studies.study import BUILT_IN, Study, check_distinct, read_study
 from repscope.studies.tuning import best_points
-from repscope.user_code import Pins
-
-
-@dataclass(frozen=True)
-class Job:
-    """One run of a study."""
-
-    name: RunName
-    experiment: Experiment
-    folder: RunFolder
-    given: frozenset[str] = frozenset()
-    """The keys that the study names for it."""
-
-    def status(self) -> RunStatus:
-        return run_status(self.folder, self.name)
-
-    def sources(self) -> list[Path]:
-        """The runs whose weights it starts from."""
-        return [path for _, path in source_folders(self.experiment.config, self.folder).values()]
-
-    def is_done(self) -> bool:
-        """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
-        if (found := self.status()).state == "damaged":
-            return False
-        if not is_complete(self.folder, asked := as_begun(self.experiment, self.folder).config):
-            return False
-        if not (found.state == "finished" and found.config):
-            return False
-        step, erase = found.config.result_step, listed(asked.intervention.erase)
-        wanted: list[tuple[ResultKind[Any], Stamp | None]] = [
-            (EVALUATION, found.evaluation),
-            (INFORMATION, found.information),
-        ]
-        if asked.saliency.after_training:
-            wanted.append((SALIENCY, found.saliency))
-        if erase:
-            erased = found.interventions["erased"] if found.interventions else {}
-            wanted.append(
-                (INTERVENTION, found.interventions if erased.keys() >= {*erase} else None)
-            )
-        return all(
-            result and not why_outdated(result, step, kind.settings(asked))
-            for kind, result in wanted
-        )
-
-
-Group = list[Job]
-"""What one worker does: a run, with those that share its training or start from its weights."""
-
-
-def grouped(jobs: list[Job]) -> list[Group]:
-    """The jobs, in the order of each group's first. In a group, a source precedes its takers."""
-    by_folder = {job.folder.path.resolve(): job for job in jobs}
-    groups: dict[object, Group] = {}
-    placed: dict[RunName, Group] = {}
-
-    def place(job: Job) -> Group:
-        if job.name not in placed:
-            placed[job.name] = group = groups.setdefault(
-                trunk(job.experiment.config) or job.name, []
-            )
-            for source in (by_folder[path] for path in job.sources() if path in by_folder):
-                if (other := place(source)) is not group:
-                    group[:0] = other
-                    for key in [key for key, each in groups.items() if each is other]:
-                        groups[key] = group
-                    placed.update({each.name: group for each in other})
-            group.append(job)
-        return placed[job.name]
-
-    for job in jobs:
-        place(job)
-    return list({id(group): group for group in groups.values()}.values())
+from repscope.system.files import check_is_folder
+from repscope.user_code.pins import Pins, pinning, unpinned
 
 
 @dataclass(frozen=True)
@@ -115,9 +29,16 @@ class Plan:
     manifest: Manifest
     out: Path
     jobs: list[Job]
-    recipe: Recipe
     file: bytes | None
     """The study file, as it was read."""
+
+
+class Selection(NamedTuple):
+    """The part of a study that a command names. None stands for the study's own."""
+
+    tasks: Sequence[str] | None = None
+    methods: Sequence[str] | None = None
+    seeds: Sequence[int] | None = None
 
 
 def make_plan(
@@ -130,107 +51,125 @@ def make_plan(
     methods: Sequence[str] | None = None,
     seeds: Sequence[int] | None = None,
     sweep: Keys | None = None,
-    best_of: str | Path | Best | None = None,
+    best_of: str | Path | None = None,
+) -> Plan:
+    """The plan of a study file, a built-in study or a preset."""
+    path, _ = read_study(source)
+    if isinstance(source, Path) or (path.is_file() and source not in BUILT_IN):
+        source = str(Path(source).absolute())
+    command = Command(source, {"scale": scale, "overrides": overrides}, sweep or {})
+    tuning = None if best_of is None else Path(best_of)
+    return plan_command(command, out, Selection(tasks, methods, seeds), Pins({}), tuning=tuning)
+
+
+def plan_command(
+    command: Command,
+    out: Path,
+    selection: Selection,
+    pins: Pins,
+    *,
     copy: Path | None = None,
-    pins: Pins | None = None,
+    tuning: Path | None = None,
 ) -> Plan:
     """The runs, seed by seed, so that a study stopped early has whole seeds to report.
 
-    A `copy` of the study file is read in its place.
+    A `copy` of the study file is read in its place. `tuning` is the study that `--best-of` names.
     """
-    path, study = read_study(copy or source)
-    file = path.read_bytes() if path.is_file() else None
-    if isinstance(source, Path) or (file is not None and source not in BUILT_IN):
-        source = str(Path(source).absolute())
-    path, pins = BUILT_IN.get(source, Path(source)), pins or Pins({})
-    named = {k: v for k, v in code.references(overrides).items() if user_code.is_trusted(v)}
-    recipe = Recipe(
-        source=source,
-        scale=scale,
-        overrides=overrides,
-        sweep=sweep or {},
-        best=best_of if isinstance(best_of, Best) else None,
-        pins={},
-        origins={key: user_code.unpinned(value) for key, value in named.items()},
-    )
-    tuning = None if best_of is None or isinstance(best_of, Best) else Path(best_of)
-    with user_code.pinning(pins):
-        manifest, jobs = _expand(path, study, out, recipe, tasks, methods, seeds, tuning)
-    recipe.pins = pins.known
-    return Plan(manifest, out, jobs, recipe, file)
-
-
-def _expand(
-    path: Path,
-    study: Study,
-    out: Path,
-    recipe: Recipe,
-    tasks: Sequence[str] | None,
-    methods: Sequence[str] | None,
-    seeds: Sequence[int] | None,
-    tuning: Path | None,
-) -> tuple[Manifest, list[Job]]:
-    scale = recipe.scale
+    read_from, study = read_study(copy or command.source)
+    path = BUILT_IN.get(command.source, Path(command.source))
     check_is_folder(out)
     if RunFolder(out).holds_run():
         raise UserError(f"{out} holds a single run. Choose another --out for the study.")
-    default_task = layered({"preset": study.preset}, scale, {}).env.task
-    tasks = (study.tasks or [default_task]) if tasks is None else tasks
-    seeds = study.seeds if seeds is None else seeds
-    named = list(study.methods) if methods is None else methods
-    for kind, chosen in {"tasks": tasks, "methods": named, "seeds": seeds}.items():
-        if not len(chosen):
-            raise UserError(f"no {kind} are named.")
-    _check_count(named, tasks, seeds)
-    for kind, chosen in {"tasks": tasks, "methods": named, "seeds": seeds}.items():
-        check_distinct(kind, chosen)
-
-    pinned = {task: code.pinned({"env.task": task}, path.parent) for task in tasks}
-    first = pinned[tasks[0]]
-    every = study_methods(study, path.parent, scale, recipe.overrides, first, recipe.sweep)
-    description = study.description
+    tasks, named, seeds = _selected(study, selection, command.options["scale"])
+    with pinning(pins):
+        task_keys = {task: code.pinned({"env.task": task}, path.parent) for task in tasks}
+        methods = _methods(study, path.parent, command, task_keys[tasks[0]])
     if tuning:
-        if study.tune_on == "test":
-            raise UserError(
-                "the test split cannot choose a setting, as its score would then be too good. "
-                f"Remove tune_on from {path}."
-            )
-        bases = {every[point].base for name in named for point in _points_of(name, every)}
-        own = first | {"seed": seeds[0]}
-        tuned = {k: (v, _resolve(v, own, scale)) for k, v in every.items() if v.base in bases}
-        points, how = best_points(tuned, tuning, out, seeds)
-        recipe.best = Best(points=points, how=how)
-    if best := recipe.best:
-        bases = {every[point].base for point in best.points if point in every}
-        every = {k: v for k, v in every.items() if k in best.points or v.base not in bases}
-        description = f"{description} {best.how}".strip()
-    chosen_methods = list(dict.fromkeys(each for name in named for each in _points_of(name, every)))
-    _check_count(chosen_methods, tasks, seeds)
-    jobs = []
-    for seed, task, name in product(seeds, tasks, chosen_methods):
+        bases = {methods[point].base for name in named for point in _points_of(name, methods)}
+        first_run = task_keys[tasks[0]] | {"seed": seeds[0]}
+        tuned = {
+            name: (method, _resolve(method, first_run, command.options["scale"], {}))
+            for name, method in methods.items()
+            if method.base in bases
+        }
+        command.best = best_points(tuned, tuning, out, seeds, study.tune_on)
+    if command.best:
+        best = command.best["points"]
+        bases = {methods[point].base for point in best if point in methods}
+        methods = {k: v for k, v in methods.items() if k in best or v.base not in bases}
+    points = list(dict.fromkeys(point for name in named for point in _points_of(name, methods)))
+    _check_count(points, tasks, seeds)
+
+    earlier, jobs = readable_manifest(out), []
+    kept_defaults = earlier.kept_defaults if earlier else {}
+    for seed, task, name in product(seeds, tasks, points):
+        method, own = methods[name], task_keys[task] | {"seed": seed}
         try:
-            experiment = _resolve(every[name], pinned[task] | {"seed": seed}, scale)
+            scale = command.options_of(name)["scale"]
+            experiment = _resolve(method, own, scale, kept_defaults.get(name, {}))
         except UserError as error:
             raise UserError(f"method {name}: {error}") from None
         run = RunName(name, task, experiment.config.seed)
-        given = frozenset([*every[name].keys, *every[name].overrides])
+        given = frozenset([*method.keys, *method.overrides])
         jobs.append(Job(run, experiment, RunFolder(run.path(out)), given))
-    swept = {} if best else {name: each for name, each in every.items() if each.values}
-    manifest = Manifest(
-        name=path.stem,
-        description=description,
-        baseline=_points_of(study.baseline or next(iter(study.methods)), every)[0],
+    command.pins = pins.known
+    for key, reference in code.references(command.options["overrides"]).items():
+        if user_code.is_trusted(reference):
+            command.origins.setdefault(key, unpinned(reference))
+    manifest = _manifest(path.stem, study, methods, command)
+    manifest = replace(manifest, runs=[job.name for job in jobs], kept_defaults=kept_defaults)
+    return Plan(manifest, out, jobs, read_from.read_bytes() if read_from.is_file() else None)
+
+
+def _selected(
+    study: Study, selection: Selection, scale: str
+) -> tuple[Sequence[str], Sequence[str], Sequence[int]]:
+    """The tasks, methods and seeds, with the study's own for any that the command leaves open."""
+    tasks, methods, seeds = selection
+    if tasks is None:
+        tasks = study.tasks or [layered({"preset": study.preset}, scale, {}).env.task]
+    methods = list(study.methods) if methods is None else methods
+    seeds = study.seeds if seeds is None else seeds
+    _check_count(methods, tasks, seeds)
+    for kind, chosen in {"tasks": tasks, "methods": methods, "seeds": seeds}.items():
+        if not len(chosen):
+            raise UserError(f"no {kind} are named.")
+        check_distinct(kind, chosen)
+    return tasks, methods, seeds
+
+
+def _methods(study: Study, home: Path, command: Command, task: Keys) -> dict[str, Method]:
+    """By name, each with the options that it was last asked for with."""
+
+    def under(options: Options) -> dict[str, Method]:
+        return study_methods(
+            study, home, options["scale"], options["overrides"], task, command.sweep
+        )
+
+    methods = under(command.options)
+    for name, options in command.options_by_method.items():
+        if name in methods:
+            methods[name] = under(options).get(name, methods[name])
+    return methods
+
+
+def _manifest(name: str, study: Study, methods: dict[str, Method], command: Command) -> Manifest:
+    best = command.best
+    swept = {} if best else {point: each for point, each in methods.items() if each.values}
+    return Manifest(
+        name=name,
+        description=f"{study.description} {best['how']}".strip() if best else study.description,
+        baseline=_points_of(study.baseline or next(iter(study.methods)), methods)[0],
         normalise=study.normalise,
-        runs=[job.name for job in jobs],
         published=study.published,
-        methods=list(every),
-        sweeps={name: {"method": e.base, "values": e.values} for name, e in swept.items()},
+        methods=list(methods),
+        sweeps={point: {"method": e.base, "values": e.values} for point, e in swept.items()},
         test=study.test,
         headline=study.headline,
-        labels=_labels(study, every, short=bool(best)),
+        labels=_labels(study, methods, short=bool(best)),
         math=study.math,
+        command=command,
     )
-    return manifest, jobs
 
 
 def _labels(study: Study, methods: dict[str, Method], *, short: bool) -> dict[str, str]:
@@ -260,9 +199,13 @@ def _points_of(name: str, methods: dict[str, Method]) -> list[str]:
     raise unknown("method", name, {*methods, *(each.base for each in methods.values())})
 
 
-def _resolve(method: Method, own: Keys, scale: str) -> Experiment:
+def _resolve(method: Method, own: Keys, scale: str, kept_defaults: Keys) -> Experiment:
     """A run that is named by a swept value must have it, unless it is only a smoke test."""
     experiment = resolve(method.keys | own, scale, method.overrides)
+    if kept_defaults:
+        applying = experiment.config.flat().keys() & kept_defaults.keys()
+        kept = {key: kept_defaults[key] for key in applying}
+        experiment = resolve(kept | method.keys | own, scale, method.overrides)
     if method.values and scale == "small":
         keys, uncapped = (
             experiment.config.flat(),

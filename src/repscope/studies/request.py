@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from repscope.files import write_text
 from repscope.store.folder import RunFolder
+from repscope.system.files import write_text
 
 
 @dataclass(frozen=True)

@@ -6,28 +6,35 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from repscope.components.dotted import Keys
+from repscope.components.settings import explain
 from repscope.config.keys import Override, plain, read_overrides
 from repscope.config.presets import PRESETS
-from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
-from repscope.progress import say
 from repscope.report.render.page import write_report
 from repscope.runs.preflight import check_environment
 from repscope.runs.transfer import Transfer
-from repscope.settings import explain
 from repscope.store.folder import RunFolder
-from repscope.store.manifest import REPORT, RunName, write_manifest
-from repscope.store.queue import live_jobs
+from repscope.store.manifest import REPORT, STUDY_FILE, RunName, read_manifest
 from repscope.store.tracking import check_tracking
 from repscope.studies.disk import check_disk
-from repscope.studies.iterating import check_trusted, outdated, outdated_in, plan_again, set_aside
+from repscope.studies.iterating import (
+    check_trusted,
+    outdated,
+    outdated_in,
+    plan_again,
+    record_plan,
+    set_aside,
+)
+from repscope.studies.jobs import Group, Job, grouped
 from repscope.studies.launchers.base import Launcher, Resources
 from repscope.studies.launchers.local import Local
 from repscope.studies.launchers.on_ray import OnRay
 from repscope.studies.launchers.on_slurm import OnSlurm
-from repscope.studies.plan import Group, Job, Plan, grouped, make_plan
-from repscope.studies.recipe import STUDY_FILE, keep_recipe, read_recipe
+from repscope.studies.launchers.slurm_queue import live_jobs
+from repscope.studies.plan import Plan, Selection, make_plan
 from repscope.studies.study import BUILT_IN
+from repscope.system.messages import logger
 
 _LAUNCHERS: dict[str, type[Launcher]] = {"local": Local, "ray": OnRay, "slurm": OnSlurm}
 
@@ -134,19 +141,25 @@ def plan_study(
         return make_plan(
             source, out, overrides, scale=scale or "paper", sweep=sweep, best_of=best_of, **chosen
         )
-    if recipe := read_recipe(folder):
-        if sweep or best_of or scale not in (None, recipe.scale):
+    manifest = read_manifest(folder)
+    if manifest and manifest.command:
+        if sweep or best_of or scale not in (None, manifest.command.options["scale"]):
             raise UserError(
                 f"{folder} keeps its own --scale, --sweep and --best-of. To change those, name "
-                f"{recipe.source} or its copy, {folder / STUDY_FILE}."
+                f"{manifest.command.source} or its copy, {folder / STUDY_FILE}."
             )
         if not trust_code:
-            check_trusted(folder, recipe)
+            check_trusted(folder, manifest.command)
     plan = plan_again(
-        folder, out or folder, overrides, edited=rerun_outdated, trust_code=True, **chosen
+        folder,
+        out or folder,
+        overrides,
+        Selection(**chosen),
+        edited=rerun_outdated,
+        trust_code=True,
     )
     if not rerun_outdated and (left := outdated_in(folder)):
-        say(
+        logger.info(
             f"note: this goes on with the folder's own copies. The files have changed since, which "
             f"outdates {len(left)} runs. To take them as they are now, add --rerun-outdated."
         )
@@ -203,24 +216,19 @@ def carry_out(launcher: Launcher, *, rerun_outdated: bool = False) -> bool:
     stale, free = outdated(plan.jobs), sum(map(len, groups))
     left = sum(job.name in stale or not job.is_done() for job in plan.jobs)
     if not left:
-        _record(plan)
-        say(f"all {len(plan.jobs)} runs are finished.")
+        record_plan(plan)
+        logger.info(f"all {len(plan.jobs)} runs are finished.")
         return True
     with launcher.ready(groups):
         if stale:
             set_aside(plan.out, list(stale))
-        _record(plan)
+        record_plan(plan)
         if left > free:
-            say(f"{left - free} of {len(plan.jobs)} runs are already queued or running.")
+            logger.info(f"{left - free} of {len(plan.jobs)} runs are already queued or running.")
         if groups:
-            say(f"{free} of {len(plan.jobs)} runs to do, {launcher.describe(groups)}.")
+            logger.info(f"{free} of {len(plan.jobs)} runs to do, {launcher.describe(groups)}.")
         launcher.launch(groups)
     return launcher.waits
-
-
-def _record(plan: Plan) -> None:
-    write_manifest(plan.out, plan.manifest)
-    keep_recipe(plan.out, plan.recipe, plan.file)
 
 
 def free_groups(jobs: list[Job]) -> list[Group]:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from repscope.config.keys import Override
 from repscope.errors import UserError
-from repscope.progress import say
 from repscope.runs.comparing import compare_named
 from repscope.runs.run import load_run
 from repscope.store.comparisons import write_comparison
 from repscope.store.manifest import read_manifest
 from repscope.store.status import RunStatus, find_runs
+from repscope.system.messages import logger
 
 
 def compare_study(study: Path, settings: Sequence[Override], *, trust_code: bool) -> list[Path]:
@@ -23,9 +23,9 @@ def compare_study(study: Path, settings: Sequence[Override], *, trust_code: bool
     methods, files = {run.name.method for runs in groups.values() for run in runs}, []
     for (task, seed), runs in groups.items():
         if {run.name.method for run in runs if run.evaluation} < methods:
-            say(f"{task}, seed {seed}: left out, as not every method has finished it.")
+            logger.info(f"{task}, seed {seed}: left out, as not every method has finished it.")
             continue
-        say(f"comparing {task}, seed {seed}.")
+        logger.info(f"comparing {task}, seed {seed}.")
         opened = {
             run.name.method: load_run(run.folder.path, device="auto", trust_code=trust_code)
             for run in runs

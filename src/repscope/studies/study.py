@@ -8,13 +8,13 @@ from unicodedata import normalize
 
 from pydantic import Field, ValidationError
 
+from repscope.components.dotted import Keys
+from repscope.components.settings import Settings, Whole, explain
 from repscope.config.keys import read_toml
 from repscope.config.presets import PRESETS
-from repscope.dotted import Keys
 from repscope.errors import UserError, unknown
 from repscope.report.data.labels import check_labels
 from repscope.report.sections.published import PUBLISHED
-from repscope.settings import Settings, Whole, explain
 from repscope.store.manifest import folder_name
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("builtin/*.toml"))}

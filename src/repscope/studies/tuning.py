@@ -5,14 +5,15 @@ from pathlib import Path
 
 from scipy import stats
 
-from repscope.analysis.statistics import mean
+from repscope.analysis.statistics.intervals import mean
+from repscope.config.building import differences
 from repscope.config.experiment import Experiment
-from repscope.config.schema import differences
 from repscope.errors import UserError
-from repscope.progress import say
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.reading import compare
+from repscope.store.manifest import Choice
 from repscope.studies.methods import Method
+from repscope.system.messages import logger
 
 
 def best_points(
@@ -20,8 +21,14 @@ def best_points(
     tuning: Path,
     out: Path,
     seeds: Sequence[int],
-) -> tuple[list[str], str]:
+    split: str,
+) -> Choice:
     """Each method's point with the best training score in `tuning`; and that choice in words."""
+    if split == "test":
+        raise UserError(
+            "the test split cannot choose a setting, as its score would then be too good. "
+            "Remove tune_on from the study file."
+        )
     if not any(each.values for each, _ in methods.values()):
         raise UserError(
             "--best-of chooses among swept values. Give the tuning study's sweep again."
@@ -43,8 +50,9 @@ def best_points(
     listed = ", ".join(map(str, used))
     how = f"Swept settings were chosen by their mean training score on seeds {listed}"
     if other:
-        say(f"warning: the runs in {tuning} differ from these in {', '.join(other)}.")
-    return best, how + (f", in runs with other values of {', '.join(other)}." if other else ".")
+        logger.warning(f"the runs in {tuning} differ from these in {', '.join(other)}.")
+        how += f", in runs with other values of {', '.join(other)}"
+    return {"points": best, "how": f"{how}."}
 
 
 def _other_keys(methods: dict[str, tuple[Method, Experiment]], comparison: Comparison) -> list[str]:
@@ -68,7 +76,7 @@ def _best(points: list[str], comparison: Comparison, seeds: list[int]) -> str:
     for point in points:
         sample = comparison.sample(point, "train_return")
         if any(run.state == "failed" for run in comparison.runs if run.name.method == point):
-            say(f"note: {point} failed on some seed, so it is not chosen.")
+            logger.info(f"note: {point} failed on some seed, so it is not chosen.")
         elif sample is None or len(sample) < len(seeds):
             raise UserError(f"{point} has not finished on every seed in {comparison.home}.")
         else:
@@ -84,5 +92,5 @@ def _best(points: list[str], comparison: Comparison, seeds: list[int]) -> str:
         ranks = stats.rankdata(list(returns.values()), axis=0).mean(axis=1)
         scores, measure = dict(zip(returns, ranks, strict=True)), "rank in training return"
     best = max(scores, key=scores.__getitem__)
-    say(f"chosen: {best}, with a mean {measure} of {scores[best]:.3f}.")
+    logger.info(f"chosen: {best}, with a mean {measure} of {scores[best]:.3f}.")
     return best

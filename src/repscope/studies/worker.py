@@ -15,19 +15,20 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from repscope import user_code
+from repscope.config.building import build_config
 from repscope.config.experiment import Experiment
-from repscope.config.schema import EXTRAS, build_config
+from repscope.config.schema import EXTRAS
 from repscope.errors import DivergedError, UserError
-from repscope.files import write_text
-from repscope.machine import keep_freed_memory
 from repscope.runs.branching import branch, saved_step, trunk
 from repscope.runs.run import Run
-from repscope.runs.training import as_begun, intervene_as_asked, is_complete, train_experiment
+from repscope.runs.training import intervene_as_asked, is_complete, train_experiment
 from repscope.store.checkpoints import keep_last_checkpoint
 from repscope.store.folder import RunFolder
 from repscope.studies.launchers.process import FAILED, POLL_SECONDS, STOPPED
 from repscope.studies.request import Request
+from repscope.system.files import write_text
+from repscope.system.machine import keep_freed_memory
+from repscope.user_code import pins
 
 _HANDOVER_SECONDS = 150
 
@@ -54,7 +55,7 @@ def work(request: Request) -> bool:
     sys.argv = request.command  # for the runs' records
     sys.path += [entry for entry in request.path if entry not in sys.path]
     for reference, files in request.code.items():
-        user_code.trust(reference, user_code.Source.unpack(files))
+        pins.trust(reference, pins.Source.unpack(files))
     runs = {
         RunFolder(path): Experiment(build_config(keys), request.scale)
         for path, keys in request.runs.items()
@@ -83,7 +84,7 @@ def _share_training(runs: dict[RunFolder, Experiment], failed: list[RunFolder]) 
         train_experiment(runs[leader], leader, until=shift)
     for folder in behind if leader not in failed else []:
         with _attempt(folder, failed):
-            if not is_complete(folder, as_begun(runs[folder], folder).config):
+            if not is_complete(folder, runs[folder].config):
                 branch(leader, runs[folder], folder)
 
 

@@ -68,12 +68,12 @@ def descend(adam, loss):
 
 class Literal:
     def __init__(self, learner, keys):
-        self.keys, self.generator, self.losses = keys, stream(learner.generator), {}
-        self.w, self.target = copied(learner.model), copied(learner.model)
-        self.objective = next(iter(learner.trainer.objectives["critic"].attached), None)
+        self.keys, self.generator, self.losses = keys, stream(learner.replay.generator), {}
+        self.w, self.target = copied(learner.agent), copied(learner.agent)
+        self.objective = next(iter(learner.agent.trainer.objectives["critic"].attached), None)
         self.own = {}
         if self.objective:
-            objective = learner.trainer.objectives["critic"].attached[self.objective]
+            objective = learner.agent.trainer.objectives["critic"].attached[self.objective]
             self.own, self.own_generator = copied(objective), stream(objective.host.generator)
         with_critic = list(self.own.values()) if self.objective == "critic/ted" else []
         self.critic_adam = torch.optim.Adam(under(self.w, "critic.") + with_critic, 1e-3)

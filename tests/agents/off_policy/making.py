@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from repscope.agents.off_policy.learner import OffPolicyLearner
-from repscope.agents.off_policy.model import SoftActorCritic
+from repscope.agents.learner import Learner
+from repscope.agents.off_policy.agent import OffPolicyAgent
+from repscope.agents.replay import Training
 from repscope.config.experiment import resolve
 from repscope.config.keys import read_overrides
 from repscope.envs.actions import Box
@@ -87,10 +88,8 @@ def make_learner(*overrides, device="cpu"):
     )
     config = resolve(SIZES | small, "paper", read_overrides(overrides)).config
     env = NoiseEnvironment()
-    model = SoftActorCritic(config.agent, env.spaces, config.seed).to(device)
-    learner = OffPolicyLearner(
-        env, model, agent=config.agent, actor=config.actor, critic=config.critic, seed=config.seed
-    )
+    agent = OffPolicyAgent(config.agent, env.spaces, config.seed).to(device)
+    learner = Learner(agent, Training(env, config.agent, config.networks, config.seed, 0))
     for _ in range(config.agent.random_steps):
-        assert not learner.advance()
+        assert not learner.collect_and_update().means()
     return learner, config.flat()

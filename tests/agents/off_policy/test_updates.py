@@ -29,20 +29,20 @@ def assert_close(found, expected):
 def test_losses_gradients_and_weights_are_those_of_the_equations(case, float64):
     learner, keys = make_learner(*CASES[case])
     with torch.no_grad():  # so that every tap, bias and gain matters
-        for parameter in learner.model.parameters():
-            parameter += 0.1 * torch.randn(parameter.shape, generator=learner.generator)
-    learner.trainer.target.load_state_dict(learner.model.critic.state_dict())
+        for parameter in learner.agent.parameters():
+            parameter += 0.1 * torch.randn(parameter.shape, generator=learner.replay.generator)
+    learner.agent.trainer.target.load_state_dict(learner.agent.critic.state_dict())
     literal, history = Literal(learner, keys), learner.collector.env.simulators[0].history
-    attached = learner.trainer.objectives["critic"].attached.get(literal.objective)
+    attached = learner.agent.trainer.objectives["critic"].attached.get(literal.objective)
     for number in range(5):
-        figures = learner.advance()
+        figures = learner.collect_and_update().means()
         literal.update(history, number)
         expected = {name: loss.item() for name, loss in literal.losses.items()}
         assert_close({name: v for name, v in figures.items() if name.endswith("loss")}, expected)
-        weights = dict(learner.model.named_parameters())
+        weights = dict(learner.agent.named_parameters())
         assert_close(weights, literal.w)
         assert_close(dict(attached.named_parameters()) if attached else {}, literal.own)
-        target = {f"critic.{k}": v for k, v in learner.trainer.target.named_parameters()}
+        target = {f"critic.{k}": v for k, v in learner.agent.trainer.target.named_parameters()}
         assert_close(target, {name: literal.target[name] for name in target})
         if number % 2 or "cmid" in case:  # else the literal actor's loss has added to them
             encoder = [name for name in weights if name.startswith("critic.encoder")]
@@ -91,8 +91,8 @@ def test_actions_span_the_environments_range_and_evaluation_takes_the_mean():
 
 def trained(*overrides, updates=1, **options):
     learner, _ = make_learner(*overrides, **options)
-    figures = [learner.advance() for _ in range(updates)]
-    return learner.model, figures[0]
+    figures = [learner.collect_and_update().means() for _ in range(updates)]
+    return learner.agent, figures[0]
 
 
 @pytest.mark.parametrize("name", ["mico", "dynamics"])
@@ -116,8 +116,11 @@ def test_at_weight_zero_the_base_agent_is_left(name):
     learner, keys = make_learner(f"critic.objectives.{name}.weight=0")
     base, _ = make_learner({k: v for k, v in keys.items() if k.startswith("agent.")})
     for _ in range(4):
-        assert base.advance().items() <= learner.advance().items()
-    assert torch.equal(flat(learner.model.parameters()), flat(base.model.parameters()))
+        assert (
+            base.collect_and_update().means().items()
+            <= learner.collect_and_update().means().items()
+        )
+    assert torch.equal(flat(learner.agent.parameters()), flat(base.model.parameters()))
 
 
 @pytest.mark.cuda
@@ -135,10 +138,10 @@ def test_many_envs_make_the_updates_that_are_due(monkeypatch, ratio, expected):
     config = resolve({"preset": "shortcut"}, "smoke", keys).config
     learner, numbers, counts = config.make_learner(config.env.make("train", 0)), [], []
     monkeypatch.setattr(
-        learner.trainer, "update", lambda each, _: numbers.append(each.draw.number) or {}
+        learner.agent.trainer, "update", lambda each, _: numbers.append(each.draw.number) or {}
     )
     for _ in expected:
-        learner.advance()
+        learner.collect_and_update().means()
         counts.append(len(numbers))
     assert np.diff([0, *counts]).tolist() == expected
     assert (numbers, learner.step) == (list(range(sum(expected))), 20)

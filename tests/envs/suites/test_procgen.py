@@ -1,5 +1,3 @@
-import zlib
-
 import numpy as np
 import pytest
 import torch
@@ -100,15 +98,6 @@ def test_what_cannot_be_restored_starts_again():
         restarted, observation = env.load_state_dict(state)
         assert restarted.tolist() == [False, True, False]
         assert (observation != before).any(axis=(1, 2, 3)).tolist() == [False, True, False]
-
-
-def test_a_state_of_the_first_release_is_restored():
-    with repscope.make_env("procgen", num_envs=3) as env:
-        env.reset()
-        checksum = zlib.crc32(env.step([1, 2, 3]).observation.tobytes())
-        state = {key: env.state_dict()[key] for key in ("resets", "histories")}
-        assert env.load_state_dict(state | {"checksum": checksum}) is None
-        assert env.load_state_dict(state | {"checksum": 0})[0].all()
 
 
 def test_envpool_takes_no_more_threads_than_pytorch():

@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import repscope
-from repscope.config.schema import build_config
+from repscope.config.building import build_config
 from repscope.report.data.reading import compare
 from repscope.report.sections.caveats import caveats
 from repscope.report.sections.colours import method_styles

@@ -13,7 +13,7 @@ from torch.optim.lr_scheduler import LRScheduler
 from repscope.agents.graphs.program import NotStaticError, Program
 from repscope.agents.graphs.tape import Tape
 from repscope.agents.holdings import held
-from repscope.progress import say_once
+from repscope.system.messages import warn
 
 S = TypeVar("S")
 Results = dict[str, Tensor]
@@ -22,14 +22,14 @@ _TOLERANCE = 0.02  # bf16, TF32 and fused kernels round differently
 _STEP_TOLERANCE = 0.25  # Adam turns the rounding of a gradient near 0 into a whole step
 
 
-class Replay(NamedTuple):
+class GraphOptions(NamedTuple):
     """What `runtime.graphs` and `runtime.compile` ask for."""
 
     enabled: bool = False
     compiled: bool = False
 
 
-EAGER = Replay()
+EAGER = GraphOptions()
 
 
 class Replayed(Generic[S]):
@@ -44,7 +44,7 @@ class Replayed(Generic[S]):
         name: str,
         function: Callable[[S], Results],
         owners: Sequence[nn.Module | Optimizer],
-        replay: Replay,
+        replay: GraphOptions,
     ) -> None:
         self._name, self._function, self._owners, self._replay = name, function, owners, replay
         self.programs: list[Program] = []
@@ -97,7 +97,7 @@ class Replayed(Generic[S]):
         return program
 
     def _give_up(self, reason: str, results: Results) -> Results:
-        say_once(f"note: {self._name} runs eagerly, and not as a graph: {reason}.")
+        warn(f"{self._name} runs eagerly, and not as a graph: {reason}.")
         self.eager, self.programs = True, []
         return results
 

@@ -6,8 +6,9 @@ from typing import final
 import torch
 from torch import Tensor, nn
 
-from repscope.agents.model import AgentModel, Output, beside
+from repscope.agents.interface import Agent, Output, with_states
 from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.components.seeding import derive_seed, seeded_torch
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
@@ -15,8 +16,7 @@ from repscope.networks.encoders import OtherEncoder, other_encoder
 from repscope.networks.features import Convolutions, FeatureEncoder
 from repscope.networks.mlp import mlp
 from repscope.networks.policies import SquashedGaussian
-from repscope.progress import say_once
-from repscope.seeding import derive_seed, seeded_torch
+from repscope.system.messages import warn
 
 
 @final
@@ -30,16 +30,17 @@ class Critic(nn.Module):
 
     def q(self, features: Tensor, actions: Tensor, states: Tensor | None = None) -> Tensor:
         """Q1 and Q2, [2, batch]."""
-        inputs = beside(torch.cat([features, actions], dim=1), states)
+        inputs = with_states(torch.cat([features, actions], dim=1), states)
         return torch.stack([head(inputs).squeeze(1) for head in self.heads])
 
 
-@final
-class SoftActorCritic(AgentModel):
-    """The actor has the critic's whole encoder, or its trunk, or nothing of it."""
+class SoftActorCritic(Agent):
+    """The networks. The actor has the critic's whole encoder, or its trunk, or nothing of it."""
+
+    actor_encoder: FeatureEncoder
 
     def __init__(self, settings: OffPolicySettings, spaces: Spaces, seed: int) -> None:
-        super().__init__()
+        super().__init__(Agent.Settings())
         self._settings, actions = settings, spaces.actions
         if not isinstance(actions, Box):
             raise UserError(
@@ -47,8 +48,8 @@ class SoftActorCritic(AgentModel):
                 "Set agent.algorithm to ppo, ppg or dcpg."
             )
         if not actions.bounded.all():
-            say_once(
-                f"warning: {settings.algorithm} squashes its actions, and some have no bound. "
+            warn(
+                f"{settings.algorithm} squashes its actions, and some have no bound. "
                 f"They are held to {actions.finite_ends.T.tolist()}. Bound them to reach further."
             )
         channels, height, width = spaces.shape
@@ -87,7 +88,7 @@ class SoftActorCritic(AgentModel):
     def policy(self, features: Tensor, states: Tensor | None = None) -> SquashedGaussian:
         """π(· | o), from the features that the actor's encoder gives for o."""
         bounds = self._settings.lowest_log_scale, self._settings.highest_log_scale
-        inputs = beside(features, states if self.acts_on_states else None)
+        inputs = with_states(features, states if self.acts_on_states else None)
         return SquashedGaussian(self.policy_head(inputs), *bounds)
 
     def in_range(self, actions: Tensor) -> Tensor:

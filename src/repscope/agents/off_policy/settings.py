@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
-from repscope.dotted import Keys
+from repscope.components.dotted import Keys
+from repscope.components.registry import Rule
+from repscope.components.settings import Count, Few, Fraction, NonNegative, Positive, Whole, Width
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.objectives.interface import Role
-from repscope.registry import Rule
-from repscope.settings import Count, Few, Fraction, NonNegative, Positive, Whole, Width
 
 _SMOKE = {
     "steps": 48,
@@ -34,7 +34,7 @@ class OffPolicySettings(AgentSettings):
 
     family = "off-policy"
     built_in_encoders = ("convolutions",)
-    long_advances = False
+    long_updates = False
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
     algorithm: Literal["sac", "drq", "svea"] = "svea"
@@ -107,6 +107,9 @@ class OffPolicySettings(AgentSettings):
     def augments(self) -> bool:
         return self.algorithm != "sac" or self.shifts
 
+    def capacity(self, num_envs: int) -> int:
+        return self.buffer_size
+
     def updates_after(self, steps: int, num_envs: int) -> int:
         """How many are due once so many agent steps have been taken."""
         learning = steps - math.ceil(self.random_steps / num_envs) * num_envs
@@ -131,7 +134,7 @@ class OffPolicySettings(AgentSettings):
         add(self.encoder != "convolutions", "another encoder is named", "convolutions", "channels")
         add(not plain, f"{self.algorithm} always shifts its images", "shifts")
         add(self.algorithm != "svea", "only svea has it", "shifted_weight", "convolved_weight")
-        for name in ("encoder_from", "freeze_encoder") * self.shared_encoder:
+        for name in ("encoder_from", "freeze_encoder") if self.shared_encoder else ():
             unused[f"actor.{name}"] = (
                 f"the actor reads the critic's encoder. Set critic.{name}, "
                 "or agent.shared_encoder=false"
@@ -154,8 +157,8 @@ class OffPolicySettings(AgentSettings):
                 "actor trains. Set agent.shared_encoder=false, or put it on the critic."
             )
 
-    def untrained_parts(self, advances: int, num_envs: int) -> str:
-        updates = self.updates_after(advances * num_envs, num_envs)
+    def untrained_parts(self, rollouts: int, num_envs: int) -> str:
+        updates = self.updates_after(rollouts * num_envs, num_envs)
         return "" if updates else "first update. Lower agent.random_steps"
 
     def rehearsal(self, num_envs: int, *, real_minibatch: bool) -> Keys:

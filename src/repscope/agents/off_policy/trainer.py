@@ -15,11 +15,11 @@ from repscope.agents.off_policy.views import Views, draw_views
 from repscope.agents.sample import Sample
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms, backward
+from repscope.components.state import Stateful
 from repscope.envs.actions import Box
 from repscope.networks.targets import frozen_copy, polyak_update
 from repscope.networks.user_encoders import track_next_pass
 from repscope.objectives.interface import Role
-from repscope.state import Stateful
 
 _TEMPERATURE_BETAS = (0.5, 0.999)
 

@@ -1,52 +1,51 @@
 """The auxiliary phase of PPG (Cobbe et al., 2021), which DCPG (Moon et al., 2022) shares."""
 
-import torch
+from collections.abc import Iterator
 
+import torch
+from torch import Tensor
+
+from repscope.agents.interface import device_of
 from repscope.agents.on_policy.experience import Experience, join
-from repscope.agents.on_policy.model import ActorCritic
+from repscope.agents.on_policy.model import Network
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.on_policy.trainer import Loss, Trainer
-from repscope.agents.terms import TermRecord, standardise
+from repscope.agents.terms import standardise
 from repscope.networks.chunks import in_chunks
-from repscope.progress import progress
+from repscope.system.progress import progress
 
 
 def auxiliary_phase(
     rollouts: list[Experience],
-    model: ActorCritic,
+    acting: Network,
     trainers: list[Trainer],
     loss: Loss,
     agent: OnPolicySettings,
     generator: torch.Generator,
     chunk_size: int,
-) -> dict[str, float]:
-    """Take every network through its epochs over the buffer, and give the metrics to log."""
+) -> Iterator[dict[str, Tensor]]:
+    """Take every network through its epochs over the buffer, and give each step's terms."""
     segments = [
-        segment for each in _prepared(rollouts, model, chunk_size) for segment in each.segments()
+        segment for each in _prepared(rollouts, acting, chunk_size) for segment in each.segments()
     ]
-    record = TermRecord()
     size = agent.auxiliary_minibatch_rollouts
     total = agent.auxiliary_epochs * len(segments) // size
     with progress("auxiliary phase", total, "minibatches") as task:
         for _ in range(agent.auxiliary_epochs):
-            for chosen in (
-                torch.randperm(len(segments), generator=generator).view(-1, size).tolist()
-            ):
-                minibatch = join([segments[index] for index in chosen]).to(model.device)
+            order = torch.randperm(len(segments), generator=generator)
+            for chosen in order.view(-1, size).tolist():
+                minibatch = join([segments[index] for index in chosen]).to(device_of(acting))
                 rows = torch.arange(len(minibatch))
                 for trainer in trainers:
-                    record.add(trainer.step(loss, minibatch, rows, with_objectives=True))
+                    terms = trainer.step(loss, minibatch, rows, with_objectives=True)
+                    norm = f"{trainer.network.name}/gradient_norm"
+                    yield {f"auxiliary/{k}" if k == norm else k: v for k, v in terms.items()}
                 task.advance()
-    return {
-        f"auxiliary/{name}" if name.endswith("/gradient_norm") else name: value
-        for name, value in record.means().items()
-    }
 
 
 @torch.no_grad()
-def _prepared(rollouts: list[Experience], model: ActorCritic, chunk_size: int) -> list[Experience]:
+def _prepared(rollouts: list[Experience], network: Network, chunk_size: int) -> list[Experience]:
     """With π_old, the policy as it is now, and advantages standardised over the whole buffer."""
-    network = model.acting
     advantages = standardise(torch.stack([rollout["advantages"] for rollout in rollouts]))
     prepared = []
     with progress("recording the policy", len(rollouts), "rollouts") as task:

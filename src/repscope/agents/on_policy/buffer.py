@@ -7,7 +7,7 @@ import torch
 
 from repscope.agents.blocks import Block
 from repscope.agents.on_policy.experience import Experience
-from repscope.state import State
+from repscope.components.state import State
 
 _UNWANTED = ("features", "log_probabilities", "ended", "frozen_values", "standardised_advantages")
 

@@ -1,32 +1,35 @@
 """Playing the policy for one rollout after another."""
 
 from collections.abc import Callable
+from typing import final
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from repscope.agents.collector import Collector, Seen, state_columns
+from repscope.agents.collector import Collector, PolicyInput, state_columns
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
 from repscope.agents.on_policy.reward_scaling import RewardScaler
 from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.agents.replay import OnProgress, Replay
+from repscope.agents.sample import Numbers
+from repscope.components.state import State
 from repscope.envs.contract import Environment, Images, Step
 from repscope.networks.chunks import in_chunks
 from repscope.networks.devices import to_device
-from repscope.state import State
 
 _RECENT_EPISODES = 100
 
 
 @torch.no_grad()
-def choose(network: Network, chunk_size: int, seen: Seen) -> dict[str, Tensor]:
+def choose(network: Network, chunk_size: int, given: PolicyInput) -> dict[str, Tensor]:
     """Each env's action, with what the update needs to know of that choice."""
-    images, states = seen.on(next(network.parameters()).device)
+    images, states = given.on(next(network.parameters()).device)
     features = in_chunks(network.features, images, chunk_size)
     policy = network.policy(features, states)
-    actions = policy.sample(seen.generator)
+    actions = policy.sample(given.generator)
     log_probabilities = policy.log_probability(actions)
     return {"features": features, "actions": actions, "log_probabilities": log_probabilities}
 
@@ -44,7 +47,7 @@ class RolloutCollector(Collector):
     @torch.no_grad()
     def collect(
         self,
-        act: Callable[[Seen], dict[str, Tensor]],
+        act: Callable[[PolicyInput], dict[str, Tensor]],
         device: torch.device,
         tick: Callable[[int], None],
     ) -> Experience:
@@ -57,7 +60,7 @@ class RolloutCollector(Collector):
         for time in range(length):
             observations[:, time] = to_device(torch.from_numpy(self.observation), device)
             first, states = torch.from_numpy(self.episodes.at_start), self.states()
-            row = act(Seen(observations[:, time], states, self.generator))
+            row = act(PolicyInput(observations[:, time], states, self.generator))
             step = self.take(actions := row["actions"])
             record.append(
                 row | {"first": first} | self._outcome(step) | state_columns(states, step)
@@ -92,9 +95,9 @@ class RolloutCollector(Collector):
         outcome = {"rewards": rewards, "terminated": terminated, "ended": ended}
         return {name: torch.from_numpy(each) for name, each in outcome.items()}
 
-    def begin_again(self, num_envs: NDArray[np.bool_], observation: Images) -> None:
-        super().begin_again(num_envs, observation)
-        self._scaler.forget(num_envs)
+    def restart_episodes(self, env_mask: NDArray[np.bool_], observation: Images) -> None:
+        super().restart_episodes(env_mask, observation)
+        self._scaler.forget(env_mask)
 
     def state_dict(self) -> State:
         return super().state_dict() | {
@@ -104,5 +107,48 @@ class RolloutCollector(Collector):
 
     def load_state_dict(self, state: State) -> None:
         self._scaler.load_state_dict(state["scaler"])
-        self._previous = state.get("previous", {})
+        self._previous = state["previous"]
         super().load_state_dict(state)
+
+
+@final
+class RolloutReplay(Replay):
+    """Holds the newest rollout alone, with the rewards as the agent learns from them."""
+
+    collector: RolloutCollector
+
+    def __init__(
+        self,
+        collector: RolloutCollector,
+        act: Callable[[PolicyInput], dict[str, Tensor]],
+        device: torch.device,
+        seed: int,
+        passes_an_image: int,
+    ) -> None:
+        super().__init__(collector, seed)
+        self._act, self._device, self._passes_an_image = act, device, passes_an_image
+        self._rollout: Experience | None = None
+
+    @property
+    def store(self) -> Experience:
+        assert self._rollout
+        return self._rollout
+
+    def collect(self, on_progress: OnProgress) -> None:
+        self._rollout = None  # so that two rollouts are not held at once
+        self.first_step, self._passes, self._on_progress = self.step, 0, on_progress
+        self._rollout = self.collector.collect(self._act, self._device, self.count_passes)
+        self.step += self.collector.env.steps_per_action * len(self._rollout)
+
+    def count_passes(self, images: int) -> None:
+        """Show progress through a long update, by the images that have passed through networks."""
+        self._passes += images
+        agent_steps = self._passes / self._passes_an_image
+        self._on_progress(self.first_step + self.collector.env.steps_per_action * agent_steps)
+
+    def observations(self, count: int) -> Tensor:
+        rows = len(self.store)
+        return self.store.observations[torch.linspace(0, rows - 1, min(count, rows)).long()]
+
+    def _newest_numbers(self) -> Numbers:
+        return np.arange(len(self.store)).reshape(-1, self.store.length).T

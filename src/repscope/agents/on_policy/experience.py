@@ -29,8 +29,8 @@ class Experience:
     """The true next image of each such row, in their order."""
     columns: dict[str, Tensor]
     """All else that is known of each row, such as `actions`, `rewards` and `returns`."""
-    earlier_observations: Tensor | None = None
-    """The image before each env's first row. What repscope 0.1.0 saved has none."""
+    earlier_observations: Tensor
+    """The image before each env's first row."""
 
     stride = 1
 
@@ -65,7 +65,6 @@ class Experience:
                 if steps_on
                 else rows_of(self.observations, rows)
             )
-        assert self.earlier_observations is not None
         earlier = rows_of(self.earlier_observations, rows // self.length)
         begins = to_device(rows % self.length == 0, earlier.device).view(-1, 1, 1, 1)
         before = torch.where(begins, earlier, rows_of(self.observations, (rows - 1).clamp(min=0)))
@@ -90,10 +89,9 @@ class Experience:
         return replace(self, columns=self.columns | columns)
 
     def to(self, device: torch.device) -> Self:
-        earlier = self.earlier_observations
         return replace(
             self,
-            earlier_observations=None if earlier is None else to_device(earlier, device),
+            earlier_observations=to_device(self.earlier_observations, device),
             observations=to_device(self.observations, device),
             last_observations=to_device(self.last_observations, device),
             columns={name: to_device(column, device) for name, column in self.columns.items()},
@@ -103,7 +101,7 @@ class Experience:
         """Each env's rollout by itself. Nothing is copied."""
         counts = self.stops.view(-1, self.length).sum(dim=1).tolist()
         spans = (slice(start, start + self.length) for start in range(0, len(self), self.length))
-        lasts, earlier = torch.split(self.last_observations, counts), self.earlier_observations
+        lasts = torch.split(self.last_observations, counts)
         return [
             Experience(
                 self.length,
@@ -111,21 +109,19 @@ class Experience:
                 self.stops[rows],
                 lasts[env_id],
                 {name: column[rows] for name, column in self.columns.items()},
-                None if earlier is None else earlier[env_id, None],
+                self.earlier_observations[env_id, None],
             )
             for env_id, rows in enumerate(spans)
         ]
 
 
 def join(parts: Sequence[Experience]) -> Experience:
-    """Several, end to end, with what all of them have."""
-    names = [name for name in parts[0].columns if all(name in part.columns for part in parts)]
-    earlier = [each for part in parts if (each := part.earlier_observations) is not None]
+    """Several, end to end."""
     return Experience(
         parts[0].length,
         torch.cat([part.observations for part in parts]),
         torch.cat([part.stops for part in parts]),
         torch.cat([part.last_observations for part in parts]),
-        {name: torch.cat([part[name] for part in parts]) for name in names},
-        torch.cat(earlier) if len(earlier) == len(parts) else None,
+        {name: torch.cat([part[name] for part in parts]) for name in parts[0].columns},
+        torch.cat([part.earlier_observations for part in parts]),
     )

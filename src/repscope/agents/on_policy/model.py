@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from repscope.agents.model import AgentModel, Output, beside
+from repscope.agents.interface import Agent, Output, with_states
 from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.components.seeding import derive_seed, seeded_torch
 from repscope.envs.actions import Actions, Box, MultiDiscrete
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
@@ -17,7 +18,6 @@ from repscope.networks.encoders import PerFrameEncoder, make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
 from repscope.networks.mlp import mlp
 from repscope.networks.policies import Categorical, Distribution, Gaussian, MultiCategorical
-from repscope.seeding import derive_seed, seeded_torch
 
 
 @final
@@ -71,7 +71,7 @@ class Network(nn.Module):
     def policy_outputs(self, features: Tensor, states: Tensor | None) -> Tensor:
         if self.name == "critic":
             raise UserError("a decoupled critic has no policy. Put this objective on the actor.")
-        inputs = beside(features, states if self.acts_on_states else None)
+        inputs = with_states(features, states if self.acts_on_states else None)
         outputs: Tensor = self.policy_head(inputs)
         return outputs
 
@@ -83,16 +83,16 @@ class Network(nn.Module):
         """V(z), [batch]."""
         if not hasattr(self, "value_head"):
             raise UserError("a decoupled PPO actor has no value. Put this objective on the critic.")
-        value: Tensor = self.value_head(beside(features, states)).squeeze(1)
+        value: Tensor = self.value_head(with_states(features, states)).squeeze(1)
         return value
 
 
-@final
-class ActorCritic(AgentModel):
-    """One network called `shared`, or two called `actor` and `critic`."""
+class ActorCritic(Agent):
+    """The networks: one called `shared`, or two called `actor` and `critic`."""
 
     def __init__(self, settings: OnPolicySettings, spaces: Spaces, seed: int) -> None:
-        super().__init__()
+        super().__init__(Agent.Settings())
+        self._settings = settings
         self.networks: dict[str, Network] = {}
         for name in settings.encoder_names:
             with seeded_torch(derive_seed(seed, "weights", name)):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from repscope.state import State
+from repscope.components.state import State
 
 
 class RewardScaler:

@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
-from repscope.dotted import Keys
+from repscope.components.dotted import Keys
+from repscope.components.registry import Rule
+from repscope.components.settings import Count, Epochs, Fraction, NonNegative, Positive, Whole
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.encoders import BUILT_IN
 from repscope.objectives.interface import Role
-from repscope.registry import Rule
-from repscope.settings import Count, Epochs, Fraction, NonNegative, Positive, Whole
 from repscope.user_code import is_pretrained
 
 _SMOKE = {
@@ -39,7 +39,7 @@ class OnPolicySettings(AgentSettings):
 
     family = "on-policy"
     built_in_encoders = BUILT_IN
-    long_advances = True
+    long_updates = True
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
     algorithm: Literal["ppo", "ppg", "dcpg"] = "ppo"
@@ -183,8 +183,8 @@ class OnPolicySettings(AgentSettings):
                 f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."
             )
 
-    def untrained_parts(self, advances: int, num_envs: int) -> str:
-        if not self.has_auxiliary_phase or advances >= self.auxiliary_period:
+    def untrained_parts(self, rollouts: int, num_envs: int) -> str:
+        if not self.has_auxiliary_phase or rollouts >= self.auxiliary_period:
             return ""
         return "first auxiliary phase, so no objective will act. Lower agent.auxiliary_period"
 

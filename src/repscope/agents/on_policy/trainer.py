@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from repscope.agents.graphs.replaying import Replay, Replayed
+from repscope.agents.graphs.replaying import GraphOptions, Replayed
 from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.on_policy.batch import RolloutBatch
 from repscope.agents.on_policy.experience import Experience
@@ -14,9 +14,9 @@ from repscope.agents.on_policy.model import Network
 from repscope.agents.sample import Draw, Sample, Sampling
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Terms, backward
+from repscope.components.state import State
 from repscope.networks.targets import frozen_copy, polyak_update
 from repscope.networks.user_encoders import couples_rows, track_next_pass
-from repscope.state import State
 
 Loss = Callable[[RolloutBatch], Terms]
 """Each term is a mean over the batch's rows."""
@@ -34,21 +34,21 @@ class Trainer:
         *,
         target_rate: float,
         chunk_size: int,
-        replay: Replay,
+        graphs: GraphOptions,
     ) -> None:
         self.network, self.objectives, self.settings = network, objectives, settings
         self._sampling, self._target_rate = sampling, target_rate
         self._chunk_size = 0 if couples_rows(network) else chunk_size
         self._adam = HostAdam(network.parameters(), objectives, settings)
         self.target = frozen_copy(network.encoder) if objectives.need_target else None
-        self._number, self._replay = 0, replay
+        self._number, self._graphs = 0, graphs
         self.updates: dict[tuple[Loss, bool], Replayed[Draw]] = {}
         self._rate = next(network.parameters()).new_zeros((), dtype=torch.float32)
 
     def anneal(self, share: float) -> None:
         """Go on at this share of the learning rate. A graph can follow it only in a tensor."""
         rate = share * self.settings.learning_rate
-        self._adam.param_groups[0]["lr"] = self._rate.fill_(rate) if self._replay.enabled else rate
+        self._adam.param_groups[0]["lr"] = self._rate.fill_(rate) if self._graphs.enabled else rate
 
     def step(
         self, loss: Loss, experience: Experience, rows: Tensor, *, with_objectives: bool
@@ -59,7 +59,7 @@ class Trainer:
                 f"the update of the {self.network.name} network",
                 partial(self._update, loss, with_objectives=with_objectives),
                 [self.network, self._adam, *self.objectives.attached.values()],
-                self._replay,
+                self._graphs,
             )
         values = self.updates[loss, with_objectives](Draw(experience, rows.numpy(), self._number))
         self._number += with_objectives
@@ -98,7 +98,7 @@ class Trainer:
     def load_state_dict(self, state: State) -> None:
         self._adam.load_state_dict(state["adam"])
         self.objectives.load_state_dict(state["objectives"])
-        self._number = state.get("number", 0)
+        self._number = state["number"]
         if self.target:
             self.target.load_state_dict(state["target"])
 

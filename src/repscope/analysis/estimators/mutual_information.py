@@ -16,9 +16,9 @@ from repscope.analysis.estimators.ksg import estimate, usable_rows
 from repscope.analysis.estimators.shuffles import shuffled_rows
 from repscope.analysis.estimators.variables import Labels, Points, Variable
 from repscope.analysis.results import EstimateFields
+from repscope.components.settings import MOST_ROWS, MOST_SHUFFLES
 from repscope.errors import UserError
-from repscope.progress import progress
-from repscope.settings import MOST_ROWS, MOST_SHUFFLES
+from repscope.system.progress import progress
 
 _STDS = 3
 SATURATION = 0.95

@@ -24,7 +24,7 @@ from repscope.analysis.probes.linear import in_span
 from repscope.analysis.probes.prediction import Inputs, Prediction, known_labels, predict
 from repscope.analysis.probes.targets import Target, from_columns, is_binary_code
 from repscope.errors import UserError
-from repscope.progress import tracked
+from repscope.system.progress import tracked
 
 MOST_FEATURES = 8192
 _FEWEST_FOR_MLP = 200  # rows; with fewer, it has little to learn from and most of the cost

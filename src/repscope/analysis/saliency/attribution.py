@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.analysis.arrays import as_array, distinct_rows
-from repscope.analysis.models import Model, evaluating
+from repscope.analysis.encoding.models import Model, evaluating
 from repscope.analysis.saliency.sheet import save_sheet
+from repscope.components.seeding import seeded_torch
 from repscope.errors import UserError
-from repscope.progress import progress
-from repscope.seeding import seeded_torch
+from repscope.system.progress import progress
 
 PATHS = 4
 """How many other frames serve as each image's baselines."""

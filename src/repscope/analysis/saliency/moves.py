@@ -7,12 +7,13 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from repscope.analysis.factors import repaint
-from repscope.analysis.latents import encode_all, varying_units
-from repscope.analysis.models import Model
-from repscope.analysis.rows import draw_rows
-from repscope.analysis.transitions import Transitions
-from repscope.files import atomic
+from repscope.analysis.arrays import varying_units
+from repscope.analysis.data.rows import draw_rows
+from repscope.analysis.data.transitions import Transitions
+from repscope.analysis.encoding.latents import encode_all
+from repscope.analysis.encoding.models import Model
+from repscope.analysis.measuring.factors import repaint
+from repscope.system.files import atomic
 
 Moves = dict[str, dict[str, list[float]]]
 """By encoder, factor and feature."""

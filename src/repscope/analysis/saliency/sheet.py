@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from repscope.errors import UserError
-from repscope.files import atomic
+from repscope.system.files import atomic
 
 _TILE_WIDTH, _GAP, _TEXT, _LETTER, _SMALL_LETTER = 160, 8, 20, 9, 7
 _FEWEST_COLUMNS, _MOST_COLUMNS = 4, 16

@@ -10,6 +10,9 @@ from typing import Any, Literal, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.components.registry import Rule
+from repscope.components.settings import Count
+from repscope.components.state import State
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import (
     Environment,
@@ -21,9 +24,6 @@ from repscope.envs.contract import (
     level_range,
 )
 from repscope.envs.preset import ON_POLICY, Preset
-from repscope.registry import Rule
-from repscope.settings import Count
-from repscope.state import State
 
 ACCEPT, REJECT = 0, 1
 MIN_PARTS, MAX_PARTS = 3, 8

@@ -10,15 +10,15 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
+from repscope.components.registry import Rule
+from repscope.components.settings import Count, Few, NumEnvs, TimeLimit
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Environment, Images, Split, env_seeds, level_range
 from repscope.envs.envpool_loader import make_pool, pool_tasks
 from repscope.envs.preset import ON_POLICY, SMOKE, Preset
 from repscope.envs.replayed import Outcome, ReplayedEnvironment, ReplayedSettings, Simulator
 from repscope.errors import unknown
-from repscope.progress import say_once
-from repscope.registry import Rule
-from repscope.settings import Count, Few, NumEnvs, TimeLimit
+from repscope.system.messages import warn
 
 _PREFIX = "MiniGrid-"
 _SCALES = np.array([25, 51, 127], np.uint8)
@@ -53,8 +53,8 @@ class MiniGridSettings(ReplayedSettings):
         if (task := _PREFIX + self.task.removeprefix(_PREFIX)) not in ids:
             raise unknown("MiniGrid task", task, ids)
         if task.removeprefix(_PREFIX).startswith(_NEED_THE_MISSION):
-            say_once(
-                f"warning: {task} names its goal in a mission, which the agent is not told. "
+            warn(
+                f"{task} names its goal in a mission, which the agent is not told. "
                 "So the agent can only guess."
             )
         grids = [Grid(task, level_range(self.num_levels, split)) for _ in range(num_envs)]

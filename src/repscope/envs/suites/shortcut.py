@@ -9,14 +9,14 @@ from typing import Any, Literal, final
 import numpy as np
 from numpy.typing import NDArray
 
+from repscope.components.registry import Rule
+from repscope.components.settings import TimeLimit
 from repscope.envs import control
 from repscope.envs.actions import Box
 from repscope.envs.contract import Environment, Images, Split
 from repscope.envs.preset import OFF_POLICY, ON_POLICY, Preset
 from repscope.envs.replayed import Outcome
 from repscope.envs.scenarios import ScenarioEnvironment, ScenarioSettings, ScenarioSimulator
-from repscope.registry import Rule
-from repscope.settings import TimeLimit
 
 SIZE = 16
 _SPEEDS = {"A": 0.25, "B": -0.25}

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from repscope.components.registry import Rule
+from repscope.components.settings import TimeLimit
 from repscope.envs.actions import Box
 from repscope.envs.contract import LARGEST_SIZE, Environment, Images, Split
 from repscope.envs.preset import OFF_POLICY, Preset
 from repscope.envs.replayed import Outcome
 from repscope.envs.scenarios import ScenarioEnvironment, ScenarioSettings, ScenarioSimulator
 from repscope.envs.suites import shortcut
-from repscope.registry import Rule
-from repscope.settings import TimeLimit
 
 GOALS = {"A": 0.5, "B": -0.5}
 """Of all three factors."""

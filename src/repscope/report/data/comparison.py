@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from repscope.analysis.statistics import Sample, mean
+from repscope.analysis.statistics.intervals import Sample, mean
+from repscope.components.dotted import Keys
+from repscope.components.settings import listed
 from repscope.config.experiment import describe_scale
-from repscope.dotted import Keys
 from repscope.envs.contract import SPLITS
 from repscope.networks.pretrained import short_name
 from repscope.report.data.contrasts import Contrast, contrasts
 from repscope.report.data.results import collapsed_encoders, quantities
-from repscope.settings import listed
 from repscope.store.manifest import Manifest, RunName
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from repscope.analysis.statistics import SIGNIFICANCE, Sample, holm, mean
-from repscope.analysis.t_tests import Difference, difference
+from repscope.analysis.statistics.intervals import SIGNIFICANCE, Sample, mean
+from repscope.analysis.statistics.t_tests import Difference, difference, holm
 
 
 @dataclass(frozen=True)

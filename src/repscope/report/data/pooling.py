@@ -1,13 +1,10 @@
 """Which runs may be averaged together."""
 
+from repscope.config.building import differences
 from repscope.config.experiment import task_keys
-from repscope.config.schema import differences
-from repscope.dotted import Keys
 from repscope.errors import UserError
 from repscope.store.manifest import RunName
 from repscope.store.status import RunStatus
-
-_READING = "the reading of the environment (env.legacy)"
 
 
 def pool(runs: list[RunStatus]) -> list[RunStatus]:
@@ -17,11 +14,16 @@ def pool(runs: list[RunStatus]) -> list[RunStatus]:
     for run in runs:
         if run.evaluation and run.config:
             method, task, _ = run.name
-            by_task = {"seed", "env.task", _READING, *task_keys(run.config)}
+            by_task = {"seed", "env.task", *task_keys(run.config)}
             _check_alike(firsts.setdefault((method, task), run), run, method, free={"seed"})
             _check_alike(firsts.setdefault((method, None), run), run, method, free=by_task)
             first = firsts.setdefault((None, task), run)  # a user's file may have been edited
-            _check_alike(first, run, task, free={*_keys(first), *_keys(run)} - {"env.task"})
+            _check_alike(
+                first,
+                run,
+                task,
+                free={*first.experiment_keys(), *run.experiment_keys()} - {"env.task"},
+            )
         other = pooled.setdefault(run.name, run)
         if other.folder.path.resolve() != run.folder.path.resolve() and run.evaluation:
             if other.evaluation:
@@ -33,14 +35,11 @@ def pool(runs: list[RunStatus]) -> list[RunStatus]:
     return list(pooled.values())
 
 
-def _keys(run: RunStatus) -> Keys:
-    reading = run.provenance.get("reading")
-    return run.experiment_keys() | ({_READING: reading} if reading else {})
-
-
 def _check_alike(first: RunStatus, second: RunStatus, group: str, *, free: set[str]) -> None:
     """A key that only one of them has is a difference too."""
-    keys = ({k: v for k, v in _keys(run).items() if k not in free} for run in (first, second))
+    keys = (
+        {k: v for k, v in run.experiment_keys().items() if k not in free} for run in (first, second)
+    )
     if changed := differences(*keys):
         heading = (
             f"runs of {group} cannot be pooled, as their experiment keys differ. "

@@ -10,9 +10,9 @@ from repscope.report.data.comparison import Comparison
 from repscope.report.data.labels import as_text, check_labels, marked
 from repscope.report.data.pooling import pool
 from repscope.store.comparisons import read_comparison
-from repscope.store.manifest import Manifest
+from repscope.store.manifest import Manifest, readable_manifest
 from repscope.store.results import ComparisonResult
-from repscope.store.status import RunStatus, find_runs, readable_manifest
+from repscope.store.status import RunStatus, find_runs
 
 _NORMALISATIONS = ("range", "baseline")
 _TESTS = ("welch", "paired")

@@ -9,11 +9,11 @@ import pandas as pd
 
 from repscope.analysis.results import Measurement
 from repscope.evaluation.measurement import generalisation
-from repscope.files import Json
 from repscope.runs.health import CollapseWatch
 from repscope.store.log import read_metrics
 from repscope.store.results import means
 from repscope.store.status import RunStatus, find_runs
+from repscope.system.files import Json
 
 _COLUMNS = ["method", "task", "seed", "state", "step", "scale", "modified", "error", "path"]
 

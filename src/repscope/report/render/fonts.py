@@ -7,7 +7,7 @@ from typing import NamedTuple
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
 
-from repscope.progress import say_once
+from repscope.system.messages import warn
 
 MAIN_FAMILY = "DejaVu Sans"
 
@@ -36,8 +36,8 @@ def fallback_fonts(characters: frozenset[str]) -> list[Font]:
         left -= best.characters
         candidates = [font for font in candidates if font.characters & left]
     if left:
-        say_once(
-            f"warning: no installed font has {' '.join(sorted(left))}, so the figures show boxes "
+        warn(
+            f"no installed font has {' '.join(sorted(left))}, so the figures show boxes "
             "there. Install one, such as Debian's fonts-noto-cjk, and write the report again."
         )
     return chosen

@@ -9,10 +9,10 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
-from repscope.progress import say_once
 from repscope.report.data.labels import as_seen, rendered
 from repscope.report.render.latex_text import escape_character, escape_formula, needs_unicode_engine
 from repscope.report.sections.cells import Cell, Table
+from repscope.system.messages import warn
 
 _NARROW, _WIDE = " .,:;[]()|!'-_fijlrt", "mw%+−±<=>@×&#—…≤≥≠≈→←↔∞"
 _POINTS_AN_INCH, _PADDING = 72.27, 3
@@ -148,8 +148,8 @@ def _escaped(text: str, breakable: float | None = None) -> str:
 
     source = rendered(text, words, escape_formula)
     if needs_unicode_engine(source):
-        say_once(
-            "note: a label has letters that pdfLaTeX cannot set. Compile the report's .tex files "
+        warn(
+            "a label has letters that pdfLaTeX cannot set. Compile the report's .tex files "
             "with XeLaTeX or LuaLaTeX, and a font that has them."
         )
     return source

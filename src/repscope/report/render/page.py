@@ -9,12 +9,11 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
-from repscope.analysis.metrics import QUANTITIES
-from repscope.analysis.statistics import RESAMPLES, mean
+from repscope.analysis.measuring.metrics import QUANTITIES
+from repscope.analysis.statistics.intervals import mean
 from repscope.config.presets import find_preset
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.errors import UserError
-from repscope.files import atomic, check_writable, write_text
 from repscope.report.data.comparison import NEIGHBOURS, Comparison
 from repscope.report.data.labels import as_text, has_math, rendered
 from repscope.report.data.reading import compare
@@ -33,6 +32,7 @@ from repscope.report.sections.published import published_tables
 from repscope.report.sections.return_figures import RETURN_FIGURES
 from repscope.report.sections.sweep_figures import SWEEP_FIGURES
 from repscope.store.manifest import REPORT, RunName
+from repscope.system.files import atomic, check_writable, write_text
 from repscope.version import VERSION
 
 _TABLES: tuple[Callable[[Comparison], Table], ...] = (
@@ -140,7 +140,6 @@ def write_page(
         sheets=_sheets(comparison),
         rows=_rows(comparison),
         software=_software(comparison),
-        resamples=RESAMPLES,
         files=files.name,
         version=VERSION,
     )

@@ -50,7 +50,7 @@ def caveats(comparison: Comparison, stale: Mapping[RunName, str] | None = None) 
     if comparison.collapsed:
         notes.append(describe_collapses(comparison))
     notes += dict.fromkeys(
-        f"Some runs were trained in part before a correction: {text}"
+        f"Some runs trained, at least in part, before this was corrected: {text}"
         for run in comparison.scored.values()
         for text in (run.record.corrections if run.record else ())
     )

@@ -4,8 +4,8 @@ import math
 import re
 from dataclasses import dataclass, field
 
-from repscope.analysis.statistics import Sample, Statistic, interval, mean, standard_error
-from repscope.analysis.t_tests import MOST_SEEDS
+from repscope.analysis.statistics.intervals import Sample, Statistic, interval, mean, standard_error
+from repscope.analysis.statistics.t_tests import MOST_SEEDS
 from repscope.report.data.contrasts import Contrast
 
 MISSING = "n/a"

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from repscope.analysis.statistics import Sample
+from repscope.analysis.statistics.intervals import Sample
 from repscope.envs.scenarios import SCENARIOS
 from repscope.report.data.comparison import Comparison, Curve
 from repscope.report.sections.colours import method_styles

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from repscope.analysis.statistics import Sample, interval, mean
+from repscope.analysis.statistics.intervals import Sample, interval, mean
 from repscope.report.data.comparison import Comparison, Curve
 from repscope.report.data.labels import as_seen, has_math
 from repscope.report.sections.colours import Style
@@ -70,7 +70,7 @@ class Chart(Figure):
             axes.dataLim.set(seen)
             seeds = curve.values.mean(axis=-1)
             axes.update_datalim([(curve.steps[0], seeds.min()), (curve.steps[0], seeds.max())])
-            self._intervals = "Lines are means over seeds, and bands their 95% bootstrap intervals."
+            self._intervals = "Lines are means over seeds, and bands their 95% t intervals."
         self.record(about, step=curve.steps, mean=means, **_ends(bounds))
         self.key[next(iter(about.values()))] = style
         steps_axis(axes)
@@ -78,7 +78,7 @@ class Chart(Figure):
     def estimate(self, sample: Sample, **about: Any) -> tuple[float, float] | None:
         """Record a mean with its seeds, and give its 95% interval."""
         if bounds := interval(mean, sample):
-            self._intervals = "Means are over seeds, with their 95% bootstrap intervals."
+            self._intervals = "Means are over seeds, with their 95% t intervals."
         seeds = {"seeds": " ".join(map(str, sample.mean(axis=1)))}
         self.record(about | seeds, mean=mean(sample), **_ends(bounds))
         return bounds

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from repscope.analysis.metrics import METRICS
-from repscope.analysis.statistics import mean
+from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import NEIGHBOURS, PROBE, Comparison
 from repscope.report.data.contrasts import Contrast
 from repscope.report.sections.cells import (

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from repscope.analysis.statistics import SIGNIFICANCE
+from repscope.analysis.statistics.intervals import SIGNIFICANCE
 from repscope.report.data.comparison import Comparison
 
 

@@ -7,8 +7,8 @@ from itertools import product
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from repscope.analysis.metrics import METRICS, QUANTITIES
-from repscope.analysis.statistics import mean
+from repscope.analysis.measuring.metrics import METRICS, QUANTITIES
+from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import NEIGHBOURS, PROBE, ROLES, Comparison
 from repscope.report.sections.colours import GREY, Style, bar_style, encoder_style, method_styles
 from repscope.report.sections.drawing import STEPS, Chart, Drawing

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from repscope.analysis.metrics import METRICS
+from repscope.analysis.geometry.similarity import Matrix, draw_similarity
+from repscope.analysis.measuring.metrics import METRICS
 from repscope.analysis.results import LatentMap
-from repscope.analysis.similarity import Matrix, draw_similarity
-from repscope.analysis.statistics import mean
+from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import Comparison
 from repscope.report.sections.colours import Style, encoder_style
 from repscope.report.sections.drawing import Chart, Drawing, folded, short

@@ -1,7 +1,7 @@
 """The report's tables of probes and geometry."""
 
-from repscope.analysis.metrics import METRICS
-from repscope.analysis.statistics import mean
+from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.statistics.intervals import mean
 from repscope.envs.contract import SPLITS
 from repscope.report.data.comparison import NEIGHBOURS, PROBE, Comparison
 from repscope.report.sections.cells import Cell, Table, count, mean_and_error

@@ -7,12 +7,12 @@ import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from repscope.analysis.statistics import Sample, percent_change
+from repscope.analysis.statistics.intervals import Sample, percent_change
+from repscope.components.settings import Settings
 from repscope.report.data.comparison import ROLES, Comparison
 from repscope.report.data.contrasts import Contrast, contrasts
 from repscope.report.sections.cells import MISSING, Cell, Table, mean_and_error, with_interval
 from repscope.report.sections.tables import ERRORS
-from repscope.settings import Settings
 
 PUBLISHED = {path.stem: path for path in sorted(Path(__file__).parent.glob("papers/*.toml"))}
 

@@ -9,15 +9,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from repscope.analysis.metrics import METRICS
-from repscope.analysis.statistics import Sample, mean
+from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.statistics.intervals import Sample, mean
+from repscope.components.settings import show_value, whole_number, with_commas
 from repscope.envs.contract import SPLITS
 from repscope.report.data.comparison import ROLES, Comparison
 from repscope.report.sections.colours import DASHES, Style, sweep_colour
 from repscope.report.sections.drawing import Chart, Drawing, folded, short
 from repscope.report.sections.glossary import SCORE_NAMES
 from repscope.report.sections.metric_figures import metric_title
-from repscope.settings import show_value, whole_number, with_commas
 
 Line = list[tuple[Any, str]]
 """Values of one key, each with its method. A method that is not swept over the key has None."""

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 
-from repscope.analysis.metrics import METRICS
-from repscope.analysis.statistics import (
+from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.statistics.intervals import (
     interquartile_mean,
     percent_change,
     probability_of_improvement,
 )
-from repscope.analysis.t_tests import POWER
+from repscope.analysis.statistics.t_tests import POWER
+from repscope.components.settings import show_value
 from repscope.report.data.comparison import NEIGHBOURS, PROBE, ROLES, Comparison
 from repscope.report.data.contrasts import Contrast
 from repscope.report.sections.cells import (
@@ -25,7 +26,6 @@ from repscope.report.sections.cells import (
     with_interval,
 )
 from repscope.report.sections.glossary import FLAGS, SCORE_MEANINGS, SCORE_NAMES, describe_test
-from repscope.settings import show_value
 
 REFERENCES = ("untrained", "observation", "optimal_actor", "optimal_critic")
 ERRORS = "Mean ± standard error over seeds."
@@ -85,7 +85,7 @@ def returns_table(comparison: Comparison) -> Table:
     best = "a person's" if atari else "the best"
     note = (
         f"{SCORE_MEANINGS[comparison.normalisation].format(best=best)} {unseen} {ERRORS} "
-        "IQM is the mean of the middle half of the runs, with its 95% bootstrap interval."
+        "IQM is the mean of the middle half of the runs, with its 95% t interval."
     )
     if contrasts:
         note += (
@@ -112,7 +112,7 @@ def changes_table(comparison: Comparison, kind: str = PROBE) -> Table:
     note = (
         "Level, value, inverse and forward are what an encoder holds about the level, the return "
         "to come, the action taken and the next step. Each is given as a change from "
-        f"{comparison.against}, with its 95% bootstrap interval. Bold with * is significant by "
+        f"{comparison.against}, with its 95% t interval. Bold with * is significant by "
         f"{describe_test(comparison)}. It is n/a where the baseline shows no information."
     )
     name, source = ("changes", "probes") if kind == PROBE else ("changes-neighbours", "neighbours")

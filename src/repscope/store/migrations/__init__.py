@@ -4,13 +4,13 @@ Each file is upgraded in memory as it is read, so opening a folder changes nothi
 takes the current format on disk when it is next written.
 """
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
+from repscope.components.dotted import Keys
 from repscope.errors import DamagedError, UserError
-from repscope.files import Json
 from repscope.store.migrations import to_format_2
+from repscope.system.files import Json
 
 FORMAT_VERSION = 2
 FIRST_VERSION = 1
@@ -28,8 +28,8 @@ Kind = Literal[
     "comparison",
     "study",
 ]
-_UPGRADES: dict[int, dict[str, Callable[[Json], Json]]] = {2: to_format_2.UPGRADES}
-"""By the format that they lead to, and the kind of file."""
+_MIGRATIONS = {2: to_format_2}
+"""By the format that they lead to."""
 
 
 def upgraded(kind: Kind, contents: Json, file: Path, version: object = None) -> Json:
@@ -45,7 +45,13 @@ def upgraded(kind: Kind, contents: Json, file: Path, version: object = None) -> 
         )
     try:
         for newer in range(version + 1, FORMAT_VERSION + 1):
-            contents = _UPGRADES[newer].get(kind, dict)(contents)
+            contents = _MIGRATIONS[newer].upgrade(kind, contents, file)
     except (KeyError, TypeError, AttributeError) as error:
         raise DamagedError(f"{file} is damaged: it is not as format {version} has it.") from error
     return contents
+
+
+def corrections(keys: Keys, version: int) -> list[str]:
+    """How a run with these keys trains otherwise now than it did when it had that format."""
+    newer = range(version + 1, FORMAT_VERSION + 1)
+    return [text for each in newer for text in _MIGRATIONS[each].corrections(keys)]

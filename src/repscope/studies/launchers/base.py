@@ -11,15 +11,16 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from repscope import user_code
+from repscope.components.settings import Count, NonNegative, Positive, Settings
 from repscope.config import code
 from repscope.config.footprint import Footprint, footprint
 from repscope.errors import UserError
-from repscope.machine import machine_cores
-from repscope.progress import say
-from repscope.settings import Count, NonNegative, Positive, Settings
-from repscope.studies.plan import Group, Job, Plan
+from repscope.studies.jobs import Group, Job
+from repscope.studies.plan import Plan
 from repscope.studies.request import Request
+from repscope.system.machine import machine_cores
+from repscope.system.messages import logger
+from repscope.user_code import pins
 
 _FORWARDED = ("WANDB_MODE", "WANDB_ENTITY", "WANDB_BASE_URL")
 """A Ray node has an environment of its own, but these must hold wherever a run goes."""
@@ -53,8 +54,8 @@ class Launcher(ABC):
         if not all(job.experiment.config.runtime.threads for job in plan.jobs):
             for name, limit in _thread_limits().items():
                 if limit < (resources.cpus or 0):
-                    say(
-                        f"warning: {name} holds each run to {limit} of its {resources.cpus} cores. "
+                    logger.warning(
+                        f"{name} holds each run to {limit} of its {resources.cpus} cores. "
                         "To use them all, unset it or set runtime.threads."
                     )
 
@@ -125,7 +126,7 @@ class Launcher(ABC):
             threads=threads,
             keep_checkpoints=self.keep_checkpoints,
             code={
-                reference: user_code.source_of(reference).pack()
+                reference: pins.source_of(reference).pack()
                 for job in group
                 for reference in code.references(job.experiment.config.flat()).values()
             },

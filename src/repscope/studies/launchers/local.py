@@ -4,12 +4,12 @@ from functools import cached_property
 from typing import final
 
 from repscope.config.footprint import check_fits, show_size
-from repscope.machine import machine_memory
+from repscope.studies.jobs import Group, grouped
 from repscope.studies.launchers.base import Launcher
 from repscope.studies.launchers.process import WorkerProcess
 from repscope.studies.launchers.slots import Slot, runs_a_gpu, share_out
 from repscope.studies.launchers.watching import run_all
-from repscope.studies.plan import Group, grouped
+from repscope.system.machine import machine_memory
 
 
 @final

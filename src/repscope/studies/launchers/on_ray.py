@@ -11,15 +11,15 @@ from typing import Any, final
 
 from repscope.config.footprint import show_size
 from repscope.errors import UserError, require_extra
-from repscope.progress import say
 from repscope.store.manifest import MANIFEST
+from repscope.studies.jobs import Group
 from repscope.studies.launchers.base import Launcher
 from repscope.studies.launchers.process import STOP_SECONDS, Outcome
 from repscope.studies.launchers.ray_task import supervise
 from repscope.studies.launchers.watching import run_all
-from repscope.studies.plan import Group
 from repscope.studies.request import Request
-from repscope.variables import variable_set
+from repscope.system.messages import logger
+from repscope.system.variables import variable_set
 
 _RETRIES = 10
 _OBJECT_STORE_BYTES = 100 * 2**20  # results go through files, so the store stays empty
@@ -51,7 +51,7 @@ class OnRay(Launcher):
                     lack = f"no Ray node has {cpus} CPUs, {gpus:g} GPUs and {show_size(memory)}"
                     if not self._address:
                         raise UserError(f"{lack}. Lower --cpus, --gpus or --memory.")
-                    say(f"warning: {lack}. The runs that need them wait until one joins.")
+                    logger.warning(f"{lack}. The runs that need them wait until one joins.")
             yield
 
     def launch(self, groups: list[Group]) -> None:

@@ -15,12 +15,12 @@ from uuid import uuid4
 from filelock import FileLock
 
 from repscope.errors import UserError, require_extra
-from repscope.progress import say
 from repscope.store.folder import LOCK
-from repscope.store.queue import ask_slurm, live_jobs, write_ticket
+from repscope.studies.jobs import Group
 from repscope.studies.launchers.base import Launcher
 from repscope.studies.launchers.slurm_job import supervise, write_work
-from repscope.studies.plan import Group
+from repscope.studies.launchers.slurm_queue import ask_slurm, live_jobs, write_ticket
+from repscope.system.messages import logger
 
 _WARNING_SECONDS = 120
 _FEWEST_MINUTES = 4  # Slurm may send that warning a minute early
@@ -85,7 +85,9 @@ class OnSlurm(Launcher):
                 for job in chain(*share):
                     write_ticket(job.folder.ticket_file, name, index)
         if len(places) < len(groups):
-            say(f"Slurm takes no more jobs, so these {len(places)} do all the runs in turn.")
+            logger.info(
+                f"Slurm takes no more jobs, so these {len(places)} do all the runs in turn."
+            )
 
     def describe(self, groups: list[Group]) -> str:
         time = f"{self._minutes} minutes" if self._minutes else "the partition's default time"
@@ -152,7 +154,7 @@ class OnSlurm(Launcher):
                 if not most and not places:
                     raise UserError(_refusal(str(error).strip())) from None
                 continue
-            say(f"submitted Slurm job {numbers[-1]}, of {size} tasks.")
+            logger.info(f"submitted Slurm job {numbers[-1]}, of {size} tasks.")
             places += [(name, index) for index in range(size)]
             if (
                 self.resources.workers and most < self._array_limit

@@ -9,8 +9,8 @@ import torch
 from repscope.config.footprint import footprint
 from repscope.config.runtime import RuntimeSettings
 from repscope.config.schema import Config
-from repscope.machine import machine_cores
 from repscope.runs.preflight import rehearse
+from repscope.system.machine import machine_cores
 
 _CONTEXT = 2**30  # what CUDA itself takes of a GPU in each process
 _MARGIN = 1.25

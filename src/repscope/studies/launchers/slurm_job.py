@@ -10,13 +10,13 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from repscope.files import write_text
-from repscope.progress import say
 from repscope.store.folder import LOCK, RunFolder
 from repscope.store.manifest import read_manifest
-from repscope.store.queue import ask_slurm, live_jobs, void_ticket
 from repscope.studies.launchers.process import POLL_SECONDS, Outcome, WorkerProcess
+from repscope.studies.launchers.slurm_queue import ask_slurm, live_jobs, void_ticket
 from repscope.studies.request import Request
+from repscope.system.files import write_text
+from repscope.system.messages import logger
 
 _FRUITLESS_TRIES = 3
 
@@ -77,7 +77,7 @@ def _requeue() -> None:
         job = f"{array}_{os.environ['SLURM_ARRAY_TASK_ID']}"
     # A job that no longer counts as running was cancelled, or requeued by Slurm itself.
     if ask_slurm("squeue", "-h", f"--jobs={job}", "--format=%T").strip() == "RUNNING":
-        say(f"requeueing job {job}.")
+        logger.info(f"requeueing job {job}.")
         ask_slurm("scontrol", "requeue", job)
 
 
@@ -87,7 +87,7 @@ def _report_if_last(out: Path) -> None:
     if manifest and not live_jobs(RunFolder(run.path(out)).ticket_file for run in manifest.runs):
         from repscope.report.render.page import write_report  # too large to hold beside a worker
 
-        say(f"wrote {write_report(out)}.")
+        logger.info(f"wrote {write_report(out)}.")
 
 
 def _progress(request: Request) -> list[tuple[int, bool]]:

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import Protocol
 
-from repscope.progress import progress, say
 from repscope.store.log import last_logged_step
+from repscope.studies.jobs import Group, Job
 from repscope.studies.launchers.process import POLL_SECONDS, Outcome
-from repscope.studies.plan import Group, Job
+from repscope.system.messages import logger
+from repscope.system.progress import progress
 
 
 class Worker(Protocol):
@@ -44,7 +45,7 @@ def run_all(groups: list[Group], places: int, start: Callable[[Group, int], Work
                             ended += 1
                             found = job.status()
                             state = f"failed: {found.error}" if found.error else found.state
-                            say(f"[{ended}/{len(jobs)}] {job.name}: {state}")
+                            logger.info(f"[{ended}/{len(jobs)}] {job.name}: {state}")
                 task.update(sum(steps.values()))
     finally:
         for worker in running:
@@ -55,5 +56,5 @@ def run_all(groups: list[Group], places: int, start: Callable[[Group, int], Work
 
 def _is_free(job: Job) -> bool:
     if locked := job.folder.is_locked():
-        say(f"{job.name}: left to the process that is running it")
+        logger.info(f"{job.name}: left to the process that is running it")
     return not locked

@@ -7,7 +7,7 @@ from gymnasium import spaces
 from gymnasium.spaces import Box
 
 import repscope
-from repscope.progress import say_once
+from repscope.envs.suites.gymnasium import environment
 from tests.envs.scripted import make
 
 RAMP = np.arange(6 * 8 * 3).reshape(6, 8, 3)
@@ -86,7 +86,7 @@ def test_a_later_frame_that_contradicts_the_reading_is_refused(later, message):
 
 
 def test_the_reading_is_printed_once(capsys):
-    say_once.cache_clear()
+    environment._tell_once.cache_clear()
     for _ in range(2):
         first(spaces.Dict(image=BYTES), {"image": RAMP}, size=4)
     (line,) = capsys.readouterr().err.splitlines()

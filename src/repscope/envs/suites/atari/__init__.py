@@ -1,9 +1,9 @@
 """Atari, with the PPO settings of Schulman et al. (2017) as OpenAI Baselines has them."""
 
+from repscope.components.registry import Rule
 from repscope.envs.preset import ON_POLICY, SMALL, SMOKE, Preset
 from repscope.envs.suites.atari.environment import AtariSettings
 from repscope.envs.suites.atari.scores import RANDOM_AND_HUMAN
-from repscope.registry import Rule
 
 PRESET = Preset(
     description="The Atari games of the Arcade Learning Environment. The test split has other "

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
+from repscope.components.settings import Few, Fraction, NumEnvs, TimeLimit
+from repscope.components.state import State
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Environment, EnvSettings, Split, env_seeds
 from repscope.envs.envpool_loader import make_pool
 from repscope.envs.pooled import Ids, Info, PoolEnvironment
 from repscope.envs.suites.atari.scores import RANDOM_AND_HUMAN
 from repscope.errors import UserError, unknown
-from repscope.settings import Few, Fraction, NumEnvs, TimeLimit
-from repscope.state import State
 
 Mode = Annotated[int, Field(ge=-1, lt=256)]
 

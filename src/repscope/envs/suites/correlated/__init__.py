@@ -2,12 +2,12 @@
 
 from importlib.util import find_spec
 
+from repscope.components.registry import Rule
 from repscope.envs import control
 from repscope.envs.contract import Environment, Split
 from repscope.envs.preset import SMOKE, Preset
 from repscope.envs.suites.correlated.settings import ACTION_REPEATS, CorrelatedSettings
 from repscope.errors import MissingExtraError, require_extra
-from repscope.registry import Rule
 
 
 class _Settings(CorrelatedSettings):

@@ -18,7 +18,7 @@ from repscope.envs.suites.correlated.settings import CorrelatedSettings
 from repscope.envs.suites.correlated.suite_models import suite_model
 from repscope.rendering.base import Renderer, make_drawable
 from repscope.rendering.choice import make_renderer
-from repscope.variables import variable_set
+from repscope.system.variables import variable_set
 
 
 @final

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from repscope.components.settings import Count
 from repscope.envs.contract import LARGEST_SIZE
 from repscope.envs.control import ControlSettings
 from repscope.envs.scenarios import ScenarioSettings
-from repscope.settings import Count
 
 ACTION_REPEATS = {"cartpole_swingup": 8, "walker_walk": 4, "finger_spin": 2, "hopper_stand": 4}
 

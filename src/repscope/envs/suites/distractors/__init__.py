@@ -1,11 +1,11 @@
 """Locomotion with video distractors. Its simulator is imported when one is built."""
 
+from repscope.components.registry import Rule
 from repscope.envs import control
 from repscope.envs.contract import Environment, Spaces, Split, level_range
 from repscope.envs.preset import OFF_POLICY, SMOKE, Preset
 from repscope.envs.suites.distractors.settings import LOCOMOTION_TASKS, DistractorSettings
 from repscope.errors import require_extra
-from repscope.registry import Rule
 
 
 class _Settings(DistractorSettings):

@@ -7,6 +7,8 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
+from repscope.components.seeding import derive_seed
+from repscope.components.state import State
 from repscope.envs.contract import Images, Restart, Split, env_seeds
 from repscope.envs.replayed import Outcome, ReplayedEnvironment, Simulator
 from repscope.envs.suites.distractors.engines import BraxEngine, Engine, MujocoEngine
@@ -15,8 +17,6 @@ from repscope.envs.suites.distractors.stage import stage_model
 from repscope.envs.suites.distractors.video.clips import describe_source, load_clips
 from repscope.rendering.base import Frames
 from repscope.rendering.choice import make_renderer
-from repscope.seeding import derive_seed
-from repscope.state import State
 
 
 @final
@@ -94,11 +94,8 @@ class Distractors(ReplayedEnvironment[Runner]):
         return super().state_dict() | {"video_positions": positions}
 
     def load_state_dict(self, state: State) -> Restart | None:
-        """Rewind each video to before its episode, so that replaying the episode moves it on.
-
-        Without the videos' positions, the replay shows other frames and the episodes restart.
-        """
-        for env_id, position in enumerate(state.get("video_positions", [])):
+        """Rewind each video to before its episode, so that replaying the episode moves it on."""
+        for env_id, position in enumerate(state["video_positions"]):
             self.simulators[env_id].video_position = position
         return super().load_state_dict(state)
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator
 
+from repscope.components.settings import Count, Few
 from repscope.envs.control import ControlSettings
-from repscope.settings import Count, Few
 
 Locomotion = Literal["halfcheetah", "walker2d", "ant", "humanoid"]
 LOCOMOTION_TASKS: tuple[str, ...] = get_args(Locomotion)

@@ -1,11 +1,11 @@
 """Any Gymnasium environment. Its simulator is imported when one is built."""
 
+from repscope.components.registry import Rule
 from repscope.envs import control
 from repscope.envs.contract import Environment, Split
 from repscope.envs.preset import OFF_POLICY, ON_POLICY, SMALL, Preset
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
 from repscope.errors import require_extra
-from repscope.registry import Rule
 
 
 class _Settings(GymnasiumSettings):
@@ -27,7 +27,7 @@ PRESET = Preset(
     tasks=(),
     defaults=(
         control.MEASUREMENT,
-        Rule({"evaluation.episodes": 100, "evaluation.num_envs": 16, "env.legacy": False}),
+        Rule({"evaluation.episodes": 100, "evaluation.num_envs": 16}),
         control.SHORT_HORIZON,
         control.REDUCED_PER_FRAME,
         Rule({"steps": 1_000_000, "env.num_envs": 16, "agent.rollout_length": 128}, ON_POLICY),

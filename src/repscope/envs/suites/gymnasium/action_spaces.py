@@ -23,7 +23,7 @@ class ActionMap:
     """The entries of a Dict or a Tuple are laid side by side, in the space's own order."""
 
     def __init__(self, space: Space, settings: GymnasiumSettings) -> None:
-        self._space, self._settings = space, settings
+        self._space = space
         self._parts = [part for _, part in entries(space)]
         self.actions: Actions
         if isinstance(space, spaces.Discrete):
@@ -34,19 +34,12 @@ class ActionMap:
         elif all(isinstance(part, spaces.Box) for part in self._parts):
             self._boxes = [_BoxMap(part, settings) for part in self._parts]  # type: ignore[arg-type]
             low, high = np.concatenate([box.ends for box in self._boxes], axis=1).tolist()
-            self.actions = Box(tuple(low), tuple(high), legacy=settings.legacy)
+            self.actions = Box(tuple(low), tuple(high))
         else:
             raise UserError(
                 "its actions must be all discrete (Discrete, MultiDiscrete, MultiBinary) or all "
                 f"continuous (Box), not {space}."
             )
-
-    @property
-    def corrected(self) -> bool:
-        """Whether repscope 0.1.0 would have acted otherwise."""
-        if not isinstance(self.actions, Box) or self._settings.legacy:
-            return False
-        return bool(self.actions.wide.any()) or any(box.corrected for box in self._boxes)
 
     def native(self, action: NDArray[Any]) -> Any:
         """One environment's action, as its own space has it."""
@@ -64,10 +57,9 @@ class _BoxMap:
         self._space, dtype = space, np.dtype(space.dtype)
         own = np.array([space.low.ravel(), space.high.ravel()], np.float64)
         declared = np.array([space.bounded_below.ravel(), space.bounded_above.ravel()])
-        bounded = declared & (settings.legacy | (np.abs(own) < _NO_BOUND[dtype.kind]))
+        bounded = declared & (np.abs(own) < _NO_BOUND[dtype.kind])
         own = np.where(bounded, own, [[-np.inf], [np.inf]])
-        self._whole = dtype.kind != "f" and not settings.legacy
-        self.corrected = self._whole or bool((bounded != declared).any())
+        self._whole = dtype.kind != "f"
         rescaled = bounded.all(axis=0) & settings.rescale_actions
         self.ends = np.where(rescaled, [[-1], [1]], own)
         low, high = np.where(rescaled, own, [[-1], [1]])

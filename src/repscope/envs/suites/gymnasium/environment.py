@@ -8,7 +8,7 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import reduce
+from functools import cache, reduce
 from operator import getitem
 from typing import Any, final
 
@@ -25,12 +25,13 @@ from repscope.envs.suites.gymnasium.action_spaces import ActionMap
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
 from repscope.envs.suites.gymnasium.state_vectors import StateReading
 from repscope.errors import UserError
-from repscope.progress import say_once
+from repscope.system.messages import logger
 
 Env = gymnasium.Env[Any, Any]
 
 _REGISTERED_BY = {"ale_py": ("ALE/",), "minigrid": ("MiniGrid-", "BabyAI-")}
 """Packages whose ids Gymnasium knows only once they are imported."""
+_tell_once = cache(logger.info)
 _TABLES = ("factors", "targets")
 _RESULTS = {
     "reset": ("observation", "info"),
@@ -48,14 +49,14 @@ class Adapter(Simulator):
         self._settings, self.levels = settings, level_range(settings.num_levels, split)
         self._seen_light = False
         arguments = settings.arguments(split)
-        self.env = _make(settings.task, arguments)
+        self.env = make_gymnasium_env(settings.task, arguments)
         with self._named():
             self._path = observations.find_image(self.env.observation_space, settings)
             if self._path is None:
                 self._check_renders()
         if self._path is None and self.env.render_mode != "rgb_array":
             mujoco_contexts.close(self.env)
-            self.env = _make(settings.task, arguments | {"render_mode": "rgb_array"})
+            self.env = make_gymnasium_env(settings.task, arguments | {"render_mode": "rgb_array"})
         self._close = weakref.finalize(self, mujoco_contexts.close, self.env)
         with self._named():
             self._action_map = ActionMap(self.env.action_space, settings)
@@ -107,15 +108,6 @@ class Adapter(Simulator):
     def close(self) -> None:
         with user_code.blamed(self._settings.task, "close()"):
             self._close()
-
-    def corrected(self) -> bool:
-        """Whether repscope 0.1.0 read this environment, or acted in it, in another way."""
-        settings = self._settings.model_copy(update={"legacy": True})
-        same_source = observations.find_image(self.env.observation_space, settings) == self._path
-        same = same_source and self.reading == observations.legacy_reading(
-            self._path, self._image()
-        )
-        return not same or self._action_map.corrected
 
     def _check_renders(self) -> None:
         if self._settings.pictures == "observation":
@@ -194,12 +186,11 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
             if len({id(each.env.unwrapped) for each in adapters}) < num_envs:
                 raise UserError(f"{settings.task} must make a new environment at each call.")
             self.num_levels, self._reading = len(adapters[0].levels), adapters[0].reading
-            self._corrected, self.state_size = adapters[0].corrected(), adapters[0].state_size
+            self.state_size = adapters[0].state_size
             super().__init__(adapters, env_seeds(seed, split, num_envs), settings)
             on_failure.pop_all()
         shape = " × ".join(map(str, self.observation_shape))
-        old = " This is as repscope 0.1.0 read it (env.legacy)." if settings.legacy else ""
-        say_once(f"{settings.task}: reading {self._reading}. The agent sees {shape}.{old}")
+        _tell_once(f"{settings.task}: reading {self._reading}. The agent sees {shape}.")
 
     def draw(self, simulators: list[Adapter]) -> Images:
         return np.stack([adapter.image() for adapter in simulators])
@@ -228,9 +219,7 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
         return {name: np.array([each[name] for each in by_env]) for name in by_env[0]}
 
     def provenance(self) -> dict[str, str]:
-        """It has `reading` only where that sets a run apart from those of repscope 0.1.0."""
-        own = {"reading": str(self._reading)} if self._corrected else {}
-        return {"renderer": f"gymnasium {gymnasium.__version__}"} | own
+        return {"renderer": f"gymnasium {gymnasium.__version__}"}
 
 
 def _draw_without_a_screen() -> None:
@@ -240,7 +229,7 @@ def _draw_without_a_screen() -> None:
             os.environ.setdefault(driver, "dummy")
 
 
-def _make(task: str, arguments: dict[str, Any]) -> Env:
+def make_gymnasium_env(task: str, arguments: dict[str, Any]) -> Env:
     _draw_without_a_screen()
     name = task
     if user_code.is_reference(task):

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 from unittest.mock import patch
 
-from repscope.variables import variable_set
+from repscope.system.variables import variable_set
 
 T = TypeVar("T")
 

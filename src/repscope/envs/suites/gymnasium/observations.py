@@ -20,7 +20,6 @@ Path = tuple[str | int, ...]
 Range = tuple[float, float]
 
 _UNIT, _BYTES = (0.0, 1.0), (0.0, 255.0)
-_FEW_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -84,8 +83,6 @@ def find_image(space: Space, settings: GymnasiumSettings) -> Path | None:
     """Where the image is in an observation, or None if frames are to be rendered."""
     if settings.pictures == "render":
         return None
-    if settings.legacy:
-        return () if is_legacy_image(space) else None
     named = {".".join(map(str, path)): (path, each) for path, each in entries(space)}
     if key := str(settings.observation_key):
         if key not in named:
@@ -109,8 +106,6 @@ def choose_reading(
     if first.ndim not in (2, 3, 4) or first.dtype.kind not in "biuf" or not first.size:
         source = "render()" if path is None else "the observation"
         raise UserError(f"{source} is no image: it has shape {first.shape} and type {first.dtype}.")
-    if settings.legacy:
-        return legacy_reading(path, first)
     last = first.ndim == 2 or settings.layout == "channels_last"
     if not last and settings.layout == "auto":
         last = path is None or _channels_come_last(first.shape)
@@ -127,21 +122,6 @@ def choose_reading(
     elif declared == _UNIT and first.dtype == np.uint8 and first.max() > 1:
         declared = _BYTES
     return Reading(path, first.shape, last, declared, clips=False)
-
-
-def is_legacy_image(space: Space) -> bool:
-    """Whether repscope 0.1.0 took such an observation for an image."""
-    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
-        return False
-    top = 1 if np.issubdtype(space.dtype, np.floating) else 255
-    return bool(space.low.min() >= 0 and space.high.max() <= top)
-
-
-def legacy_reading(path: Path | None, first: NDArray[Any]) -> Reading:
-    """How repscope 0.1.0 read it, which is what the agents that it trained have learned."""
-    last = first.ndim == 2 or first.shape[-1] <= _FEW_CHANNELS or first.shape[-1] < first.shape[0]
-    scale = _UNIT if first.dtype.kind == "f" else _BYTES
-    return Reading(path, first.shape, last, scale, clips=True)
 
 
 def _is_image(space: Space, settings: GymnasiumSettings, *, named: bool = False) -> bool:

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 import tomli_w
 from pydantic import Field, field_validator
 
+from repscope.components.settings import Count, Listed, TimeLimit, Whole
 from repscope.envs.arguments import from_saved, to_saved, with_changes
 from repscope.envs.contract import LARGEST_SIZE, Split
 from repscope.envs.replayed import ReplayedSettings
 from repscope.errors import UserError
-from repscope.settings import Count, Listed, TimeLimit, Whole
 
 
 class GymnasiumSettings(ReplayedSettings):
@@ -39,8 +39,6 @@ class GymnasiumSettings(ReplayedSettings):
     """Arguments of the environment, such as env.kwargs.gravity=9.8."""
     test_kwargs: dict[str, Any] = {}  # noqa: RUF012
     """Arguments that replace those on the test split. A table keeps its other entries."""
-    legacy: bool = True
-    """Observe and act as repscope 0.1.0 did, faults included. Only its own runs have this."""
 
     @field_validator("pixel_range")
     @classmethod

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from repscope.components.settings import listed
 from repscope.envs.suites.gymnasium.observations import Path, Space, entries
 from repscope.errors import UserError, unknown
-from repscope.settings import listed
 
 _NUMERIC = spaces.Box | spaces.Discrete | spaces.MultiBinary | spaces.MultiDiscrete
 

@@ -1,8 +1,8 @@
 """Procgen."""
 
+from repscope.components.registry import Rule
 from repscope.envs.preset import ON_POLICY, SMALL, Preset
 from repscope.envs.suites.procgen.environment import GAMES, ProcgenSettings
-from repscope.registry import Rule
 
 PRESET = Preset(
     description="Procgen is 16 arcade games with generated levels. The agent trains on a fixed "

@@ -1,12 +1,13 @@
 """Procgen's 16 games (Cobbe et al., 2020) through EnvPool."""
 
-import zlib
 from typing import Any, Literal, final
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import field_validator
 
+from repscope.components.settings import Count
+from repscope.components.state import State
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import (
     Environment,
@@ -19,8 +20,6 @@ from repscope.envs.contract import (
 from repscope.envs.envpool_loader import load_envpool
 from repscope.envs.pooled import Ids, Info, PoolEnvironment
 from repscope.errors import unknown
-from repscope.settings import Count
-from repscope.state import State
 
 EASY_RETURN_RANGE = {
     "bigfish": (1, 40),
@@ -117,12 +116,5 @@ class Procgen(PoolEnvironment):
         self._last_moves[env_ids[moved]] = actions[moved]
 
     def _before_last_reset(self, state: State) -> None:
-        moves = np.asarray(state.get("carried_moves", self._carried_moves))  # 0.1.0 saved none
+        moves = state["carried_moves"]
         self._replay(moved := np.flatnonzero(moves != _STAY), moves[moved])
-
-    def _astray(self, state: State) -> NDArray[np.bool_]:
-        if "checksums" in state:
-            return super()._astray(state)
-        differs = zlib.crc32(self._observation.tobytes()) != state["checksum"]
-        unknown_aim = (self._last_moves == _STAY) & (self._resets > 1)
-        return np.asarray(differs | (unknown_aim & (self._settings.task == "dodgeball")))

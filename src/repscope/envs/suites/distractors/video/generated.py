@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from repscope.seeding import derive_seed
+from repscope.components.seeding import derive_seed
 
 LENGTH = 100
 _TEXELS_PER_PIXEL = 3

@@ -1,0 +1,30 @@
+from . import toolkit as toolkit
+from .agents.interface import Agent as Agent
+from .analysis.data.collecting import collect as collect
+from .analysis.data.transitions import Transitions as Transitions
+from .analysis.estimators.mutual_information import Estimate as Estimate
+from .analysis.estimators.mutual_information import mutual_information as mutual_information
+from .analysis.measuring.metrics import measure as measure
+from .analysis.probes.probe import Probe as Probe
+from .analysis.probes.probe import probe as probe
+from .analysis.saliency.attribution import Saliency as Saliency
+from .analysis.saliency.attribution import saliency as saliency
+from .envs.contract import Environment as Environment
+from .envs.contract import Step as Step
+from .errors import DivergedError as DivergedError
+from .errors import UserError as UserError
+from .objectives.interface import Batch as Batch
+from .objectives.interface import Host as Host
+from .objectives.interface import Objective as Objective
+from .report.data.results import load_curves as load_curves
+from .report.data.results import load_runs as load_runs
+from .report.render.page import write_report as write_report
+from .runs.comparing import compare as compare
+from .runs.environments import make_env as make_env
+from .runs.environments import preview as preview
+from .runs.run import Run as Run
+from .runs.run import load_run as load_run
+from .runs.training import train as train
+from .studies.running import run_study as run_study
+
+__version__: str

@@ -1,0 +1,195 @@
+"""The on-policy agent. PPG is PPO with an auxiliary phase, and DCPG delays PPG's value."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import final
+
+import torch
+from torch import Tensor
+
+from repscope.agents.blocks import storage_device
+from repscope.agents.graphs.replaying import Replayed
+from repscope.agents.interface import device_of
+from repscope.agents.objectives import Objectives
+from repscope.agents.on_policy.auxiliary import auxiliary_phase
+from repscope.agents.on_policy.buffer import AuxiliaryBuffer
+from repscope.agents.on_policy.collector import RolloutCollector, RolloutReplay, choose
+from repscope.agents.on_policy.equations import explained_variance, gae
+from repscope.agents.on_policy.experience import Experience
+from repscope.agents.on_policy.losses import auxiliary_phase_terms, policy_phase_terms
+from repscope.agents.on_policy.model import ActorCritic, Network
+from repscope.agents.on_policy.trainer import Trainer
+from repscope.agents.replay import Replay, Training
+from repscope.agents.sample import Sampling
+from repscope.agents.terms import TermRecord, standardise
+from repscope.components.seeding import derive_seed
+from repscope.components.state import Stateful
+from repscope.networks.chunks import in_chunks
+from repscope.networks.targets import frozen_copy
+
+_PASSES_AN_EPOCH = 3  # a backward pass takes as long as two forward ones
+
+
+@dataclass
+class _PhasicState:
+    """What PPG and DCPG keep while they train. It stays out of the agent's own weights."""
+
+    buffer: AuxiliaryBuffer | None = None
+    frozen: Network | None = None
+    """DCPG's copy of the acting network, to which the value is held between phases."""
+
+
+@final
+class OnPolicyAgent(ActorCritic):
+    """Trains each network on the newest rollout, and now and then on a buffer of earlier ones."""
+
+    def start_training(self, training: Training) -> Replay:
+        settings, env, device = self._settings, training.env, device_of(self)
+        self._chunk_size = training.chunk_size
+        collector = RolloutCollector(env, settings, derive_seed(training.seed, "actions"))
+        self.trainers = {
+            name: self._trainer(network, training) for name, network in self.networks.items()
+        }
+        self._phasic = _PhasicState()
+        if settings.algorithm == "dcpg":
+            self._phasic.frozen = frozen_copy(self.acting)
+        if settings.has_auxiliary_phase:
+            size = settings.buffer_rows(env.num_envs) * math.prod(env.observation_shape)
+            self._phasic.buffer = AuxiliaryBuffer(
+                settings.auxiliary_rollouts, settings.auxiliary_period, storage_device(size, device)
+            )
+        self._policy_loss = partial(policy_phase_terms, settings)
+        self._auxiliary_loss = partial(auxiliary_phase_terms, settings)
+        acting = partial(choose, self.acting, training.chunk_size)
+        self.sample_actions = Replayed("acting", acting, [self], training.graphs)
+        epochs = sum(trainer.settings.epochs for trainer in self.trainers.values())
+        passes = 1 + _PASSES_AN_EPOCH * epochs
+        return RolloutReplay(collector, self.sample_actions, device, training.seed, passes)
+
+    def learn(self, replay: Replay) -> TermRecord:
+        assert isinstance(replay, RolloutReplay)
+        rollout, record = self.with_targets(replay.store), TermRecord()
+        anneal_steps, with_objectives = self._settings.anneal_steps, not self._phasic.buffer
+        for trainer in self.trainers.values():
+            if anneal_steps:
+                trainer.anneal(1 - replay.first_step / anneal_steps)
+            for rows in self._minibatches(trainer, rollout, replay.generator):
+                terms = trainer.step(
+                    self._policy_loss, rollout, rows, with_objectives=with_objectives
+                )
+                record.add(terms)
+                replay.count_passes(_PASSES_AN_EPOCH * len(rows))
+        explained = explained_variance(rollout["advantages"], rollout["returns"])
+        record.add({"explained_variance": explained})
+        record.means()  # so that a divergence is named before an auxiliary phase hides its cause
+        self._after_policy_phase(rollout, record, replay.generator)
+        return record
+
+    def training_state(self) -> dict[str, Stateful]:
+        phasic = {name: part for name, part in vars(self._phasic).items() if part}
+        return {**self.trainers, **phasic}
+
+    @torch.no_grad()
+    def with_targets(self, rollout: Experience) -> Experience:
+        """A rollout with its advantages, and each value head's target."""
+        acting, valuing = self.acting, self.valuing
+        advantages, returns = self._advantages_and_returns(valuing, rollout)
+        columns = {"advantages": advantages, "returns": returns}
+        if self._phasic.frozen:
+            features = in_chunks(
+                self._phasic.frozen.features, rollout.observations, self._chunk_size
+            )
+            columns["frozen_values"] = self._phasic.frozen.value(features, rollout.states)
+        if self._phasic.buffer and acting is not valuing:
+            own = (
+                self._advantages_and_returns(acting, rollout)[1] if self._phasic.frozen else returns
+            )
+            columns["actor_returns"] = own
+        return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
+
+    def _trainer(self, network: Network, training: Training) -> Trainer:
+        """A shared network takes both roles' objectives, and the actor's optimiser settings."""
+        env, settings = training.env, self._settings
+        own = {
+            role: each
+            for role, each in training.networks.items()
+            if network.name in (role, "shared")
+        }
+        objectives = Objectives(
+            {role: each.objectives for role, each in own.items()},
+            training.seed,
+            encoder=network.encoder,
+            latent_size=network.encoder.latent_size,
+            actions=env.actions,
+            discount=settings.discount,
+        )
+        objectives.to(next(network.parameters()))
+        padding = settings.view_padding or max(1, round(min(env.observation_shape[1:]) / 21))
+        own_seed = derive_seed(training.seed, network.name)
+        return Trainer(
+            network,
+            objectives,
+            own.get("actor") or own["critic"],
+            Sampling(env.actions, env.frame_channels, padding, env.records_states, own_seed),
+            target_rate=settings.target_rate,
+            chunk_size=training.chunk_size,
+            graphs=training.graphs,
+        )
+
+    def _advantages_and_returns(
+        self, network: Network, rollout: Experience
+    ) -> tuple[Tensor, Tensor]:
+        """A and R = A + V, from one network's value head."""
+        encode = partial(in_chunks, network.features, chunk_size=self._chunk_size)
+        acted, states = network is self.acting, rollout.states
+        features = rollout["features"] if acted else encode(rollout.observations)
+        if states is not None:
+            states = torch.cat([states, rollout["next_states"][rollout.stops]])
+        all_values = network.value(torch.cat([features, encode(rollout.last_observations)]), states)
+        values, by_env = all_values[: len(rollout)], (-1, rollout.length)
+        advantages = gae(
+            rewards=rollout["rewards"].view(by_env),
+            values=values.view(by_env),
+            next_values=all_values[rollout.successors].view(by_env),
+            terminated=rollout["terminated"].view(by_env),
+            ended=rollout["ended"].view(by_env),
+            discount=self._settings.discount,
+            gae_lambda=self._settings.gae_lambda,
+        ).flatten()
+        return advantages, advantages + values
+
+    def _minibatches(
+        self, trainer: Trainer, rollout: Experience, generator: torch.Generator
+    ) -> Iterator[Tensor]:
+        """Row numbers for all of a network's epochs. A critic takes envs' rollouts whole."""
+        whole = trainer.network.name == "critic"
+        pieces = torch.arange(len(rollout)).view(-1, rollout.length if whole else 1)
+        for _ in range(trainer.settings.epochs):
+            shuffled = pieces[torch.randperm(len(pieces), generator=generator)]
+            yield from shuffled.view(self._settings.minibatches, -1)
+
+    def _after_policy_phase(
+        self, rollout: Experience, record: TermRecord, generator: torch.Generator
+    ) -> None:
+        """Keep the rollout, run the auxiliary phase if it is due, and renew the frozen copy."""
+        buffer, frozen = self._phasic.buffer, self._phasic.frozen
+        if not buffer:
+            return
+        buffer.add(rollout)
+        phase_is_due = buffer.phase_is_due
+        if phase_is_due:
+            for terms in auxiliary_phase(
+                buffer.rollouts(),
+                self.acting,
+                list(self.trainers.values()),
+                self._auxiliary_loss,
+                self._settings,
+                generator,
+                self._chunk_size,
+            ):
+                record.add(terms)
+            buffer.end_phase()
+        if frozen and (phase_is_due or self._settings.delay_refresh == "rollout"):
+            frozen.load_state_dict(self.acting.state_dict())

@@ -1,0 +1,1 @@
+"""Running any encoder or policy on observations, and leaving it as it was."""

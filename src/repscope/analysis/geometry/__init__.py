@@ -1,0 +1,1 @@
+"""The shape of a latent space: rank, similarity, disentanglement and erasure."""

@@ -1,0 +1,105 @@
+"""Held-out probes of latents for the four metrics and any targets, with episodes as the groups."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from repscope.analysis.arrays import varying_units
+from repscope.analysis.data.rows import Rows
+from repscope.analysis.data.transitions import EPISODES_A_LEVEL, LevelRows
+from repscope.analysis.encoding.layers import narrowed
+from repscope.analysis.estimators.mutual_information import TooFewRowsError
+from repscope.analysis.probes.probe import pair_information, predictive_information
+from repscope.analysis.results import ProbeFields, Probes
+
+_LONE_SHARE = 0.05
+
+
+class Prober:
+    """Probes on one set of rows. It takes the latents of `images`, in their order."""
+
+    def __init__(self, rows: Rows, seed: int, note: Callable[[str], None]) -> None:
+        self._rows, self._seed, self._note = rows, seed, note
+        self.images = [rows.observations, rows.next_observations]
+        self._levels = rows.level_rows
+        if rows.level_rows:
+            self.images.append(rows.level_rows.observations)
+        elif rows.levels is not None:
+            self._levels = LevelRows(rows.observations, rows.levels, rows.episode_ids)
+        if self._levels and (lone := _lone_share(self._levels)) > _LONE_SHARE:
+            note(
+                f"For {lone:.0%} of the rows no other episode of their level was drawn, so the "
+                f"probe of level reads low. It needs about {EPISODES_A_LEVEL} episodes a level: "
+                "collect more steps, draw more rows, or train on fewer levels."
+            )
+
+    def split(self, latents: NDArray[Any]) -> list[NDArray[Any]]:
+        """The latents of all of `images`, joined, in those parts again."""
+        return np.split(latents, np.cumsum([len(each) for each in self.images])[:-1])
+
+    def metrics(self, parts: list[NDArray[Any]], *, mlp: bool = True) -> Probes:
+        rows, (latents, next_latents, *more) = self._rows, map(narrowed, parts)
+        pair, found = np.hstack([latents, next_latents - latents]), {}
+        if self._levels:
+            _, levels, episodes = self._levels
+            own = more[0] if more else latents
+            found["level"] = self.probe("level", own, levels, episodes, discrete=True, mlp=mlp)
+        found["value"] = self.probe("value", latents, rows.values, rows.episode_ids, mlp=mlp)
+        found["inverse"] = self.probe("inverse", pair, rows.actions, rows.episode_ids, mlp=mlp)
+        both = map(_without_rounding, (latents, next_latents))
+        found["forward"] = self._attempt(
+            "forward", pair_information, *both, groups=rows.episode_ids, mlp=mlp
+        )
+        return {metric: each for metric, each in found.items() if each}
+
+    def targets(self, latents: Mapping[str, NDArray[Any]]) -> dict[str, Probes]:
+        """By target and encoder."""
+        episodes, narrow = self._rows.episode_ids, {k: narrowed(v) for k, v in latents.items()}
+        return {
+            target: {
+                name: found
+                for name, each in narrow.items()
+                if (found := self.probe(target, each, values, episodes))
+            }
+            for target, values in self._rows.targets.items()
+        }
+
+    def probe(
+        self,
+        name: str,
+        latents: NDArray[Any],
+        values: NDArray[Any],
+        groups: NDArray[Any] | None,
+        *,
+        discrete: bool = False,
+        mlp: bool = True,
+    ) -> ProbeFields | None:
+        """Unless they are known to be `discrete`, floats are continuous and all else labels."""
+        options = {"groups": groups, "discrete_y": discrete or values.dtype.kind != "f", "mlp": mlp}
+        return self._attempt(
+            name, predictive_information, _without_rounding(latents), values, **options
+        )
+
+    def _attempt(
+        self, name: str, probe: Callable[..., Any], *arrays: NDArray[Any], **options: Any
+    ) -> ProbeFields | None:
+        try:
+            return cast(ProbeFields, asdict(probe(*arrays, seed=self._seed, **options)))
+        except TooFewRowsError as error:
+            self._note(f"{name} was not probed, with episodes as its groups: {error}")
+            return None
+
+
+def _without_rounding(latents: NDArray[Any]) -> NDArray[Any]:
+    """With 0 for each unit that only rounding moves."""
+    return np.where(varying_units(latents, np.abs(latents).max(initial=0)), latents, 0)
+
+
+def _lone_share(rows: LevelRows) -> float:
+    """Of rows whose level has only one episode among them."""
+    _, levels = np.unique(rows.levels, return_inverse=True)
+    _, firsts = np.unique(rows.episode_ids, return_index=True)
+    return float((np.bincount(levels[firsts], minlength=levels.max() + 1)[levels] < 2).mean())

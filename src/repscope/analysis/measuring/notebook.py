@@ -1,0 +1,53 @@
+"""Results that a notebook shows as a table or as images. They are still dictionaries."""
+
+import base64
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T", bound=Mapping[str, Any])
+
+
+def html_table(rows: Mapping[str, Mapping[str, object]], note: str = "") -> str:
+    """Names and cells stay text. `note` is the project's own."""
+    import pandas as pd  # slow to import
+
+    table = pd.DataFrame.from_dict(dict(rows), orient="index").fillna("")
+    return table.to_html() + f"<p><small>{note}</small></p>" * bool(note)
+
+
+class _Measurement(dict[str, Any]):
+    def _repr_html_(self) -> str:
+        rows = {
+            name: {metric: _cell(entry) for metric, entry in entries.items()}
+            for name, entries in self["encoders"].items()
+        }
+        note = "In nats: the probe [its 95% interval] (the estimate from neighbours)."
+        return html_table(rows, note)
+
+
+class _Images(dict[str, Any]):
+    files: list[Path]
+
+    def _repr_html_(self) -> str:
+        images = (base64.b64encode(each.read_bytes()).decode() for each in self.files)
+        return "".join(
+            f'<img src="data:image/png;base64,{each}" alt="Saliency">' for each in images
+        )
+
+
+def as_table(measurement: T) -> T:
+    return cast(T, _Measurement(measurement))
+
+
+def as_images(result: T, files: Iterable[Path]) -> T:
+    shown = _Images(result)
+    shown.files = list(files)
+    return cast(T, shown)
+
+
+def _cell(entry: Mapping[str, Any]) -> str:
+    neighbours = f"({entry['neighbours']['nats']:z.2f})"
+    if not (probe := entry.get("probe")):
+        return neighbours
+    return f"{probe['nats']:z.2f} [{probe['low']:z.2f}, {probe['high']:z.2f}] {neighbours}"

@@ -1,0 +1,1 @@
+"""Statistics over seeds, which say whether a difference is more than noise."""

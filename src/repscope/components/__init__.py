@@ -1,0 +1,1 @@
+"""What every suite, algorithm and objective is built from: settings, state and seeds."""

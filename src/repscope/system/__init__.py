@@ -1,0 +1,1 @@
+"""What repscope needs of the machine: files, memory, cores, and a way to speak to the user."""

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from repscope.analysis.statistics.t_tests import Difference, difference
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_p_and_the_interval_are_scipys(paired):
+    a, b = np.random.default_rng(0).normal(size=(2, 6, 3)) * [[[1]], [[3]]]
+    means = a.mean(axis=1), b.mean(axis=1)
+    expected = stats.ttest_rel(*means) if paired else stats.ttest_ind(*means, equal_var=False)
+    found = difference(a, b, paired=paired)
+    assert found.p == pytest.approx(expected.pvalue)
+    assert found.interval == pytest.approx(expected.confidence_interval())
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+@pytest.mark.parametrize("shared", [0, 3])
+@pytest.mark.parametrize("noise", ["standard_normal", "standard_exponential"])
+def test_the_paired_test_errs_in_five_of_a_hundred_or_fewer(seeds, shared, noise):
+    """The methods share each seed's luck with its levels."""
+    generator = np.random.default_rng(seeds)
+    luck = shared * generator.normal(size=(1000, 1, seeds, 1))
+    studies = luck + getattr(generator, noise)((1000, 2, seeds, 1))
+    rate = np.mean([difference(*study, paired=True).p < 0.05 for study in studies])
+    assert 0.02 < rate < 0.07
+
+
+def test_pairing_finds_what_shared_luck_hides_from_welch():
+    generator = np.random.default_rng(0)
+    studies = 3 * generator.normal(size=(200, 1, 5, 1)) + generator.normal(size=(200, 2, 5, 1))
+    found = {
+        paired: np.mean([difference(a + 3, b, paired=paired).p < 0.05 for a, b in studies])
+        for paired in (False, True)
+    }
+    assert found[False] < 0.4 < 0.9 < found[True]
+
+
+@pytest.mark.parametrize(
+    ("effect", "sides", "needed"),
+    [(1, 2, 17), (0.5, 2, 64), (0.5, 1, 34), (0.01, 2, None), (1e9, 1, 2)],
+)
+def test_the_seeds_needed_are_those_of_cohens_tables(effect, sides, needed):
+    assert Difference(0.5, (0, 1), effect, paired=sides == 1).seeds_needed() == needed
+
+
+def test_a_constant_difference_has_no_paired_test():
+    sample = np.array([[0.1], [0.7], [0.3]])
+    assert difference(sample + 0.1, sample, paired=True) is None
