@@ -50,7 +50,8 @@ class Collector:
 
     def take(self, actions: Tensor) -> Step:
         """One step of every env."""
-        if not np.isfinite(chosen := actions.cpu().numpy()).all():
+        chosen = actions.cpu().numpy()
+        if not np.isfinite(chosen).all():
             raise DivergedError("the policy's actions became nan")
         step = self.env.step(chosen)
         self.episodes.add(step)
@@ -106,7 +107,8 @@ class Collector:
         self.episodes.load_state_dict(state["episodes"])
         self.generator.set_state(state["generator"])
         self.stillness.load_state_dict(state["stillness"])
-        if restart := self.env.load_state_dict(state["env"]):
+        restart = self.env.load_state_dict(state["env"])
+        if restart:
             self.restarted = int(restart.envs.sum())
             self.restart_episodes(*restart)
 

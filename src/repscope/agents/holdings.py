@@ -26,7 +26,8 @@ class Optimisers:
         return {p for each in optimisers for group in each.param_groups for p in group["params"]}
 
     def state_dict(self) -> State:
-        if late := self._found().keys() - self._first:
+        late = self._found().keys() - self._first
+        if late:
             warn(
                 f"{self._owner} makes {', '.join(sorted(late))} after it has started. "
                 "Make it in __init__, or a resume loses its state, and a host trains the same "

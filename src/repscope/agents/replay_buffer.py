@@ -69,7 +69,8 @@ class ReplayBuffer:
         self._starts[numbers % self._size] = starts
         was_oldest, self.count = self.oldest, self.count + self.stride
         for number in range(was_oldest, self.oldest):
-            if self._episodes[start := int(self._starts[number % self._size])].last == number:
+            start = int(self._starts[number % self._size])
+            if self._episodes[start].last == number:
                 del self._episodes[start]
 
     def draw(self, count: int, generator: torch.Generator) -> Numbers:
@@ -96,7 +97,8 @@ class ReplayBuffer:
         sources = numbers[:, None] + self.stride * np.arange(steps_on - self._stack, steps_on)
         starts = self._starts[numbers % self._size].repeat(self._stack)
         frames = self._rows("frames", sources.ravel())
-        if len(early := np.flatnonzero(sources.ravel() < starts)):
+        early = np.flatnonzero(sources.ravel() < starts)
+        if len(early):
             firsts = [self._episodes[start].first_frame for start in starts[early].tolist()]
             frames.index_copy_(
                 0, to_device(torch.from_numpy(early), self._storage), torch.stack(firsts)

@@ -92,7 +92,8 @@ def print_probe(name: str, probe: Probe) -> None:
     print(f"{name} ≥ {probe.nats:z.3f} nats, 95% interval [{probe.low:z.3f}, {probe.high:z.3f}]")
     print(f"from {probe.rows:,} rows in {probe.groups:,} groups, by the {probe.model} model")
     print(f"linear: {probe.linear:z.3f}\nceiling: {probe.ceiling:z.3f}")
-    if quoted := _quoted(probe.accuracy, probe.chance, probe.r2):
+    quoted = _quoted(probe.accuracy, probe.chance, probe.r2)
+    if quoted:
         print(quoted)
     if probe.no_information:
         print("no information found: the interval reaches 0")
@@ -171,7 +172,8 @@ def _by_metric(title: str, rows: Mapping[str, Mapping[str, T]], cell: Callable[[
 
 
 def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
-    if rows := list(rows):
+    rows = list(rows)
+    if rows:
         print(f"\n{title}\n")
         print_table(header, rows)
 

@@ -63,6 +63,7 @@ def _print_keys(source: str, overrides: list[str]) -> None:
         inner = (each for each in values if each.startswith(f"{key}."))
         rows += [[each, show_value(values[each]), helps.get(each, "")] for each in inner]
     print_table(["key", "value", "help"], rows)
-    if tasks := find_preset(config.preset).tasks:
+    tasks = find_preset(config.preset).tasks
+    if tasks:
         print(f"\nTasks: {', '.join(tasks)}")
     print("\nValues follow the agent. To see another's, add keys such as agent.algorithm=ppg.")

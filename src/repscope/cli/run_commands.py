@@ -66,8 +66,10 @@ def train(
     except KeyboardInterrupt:
         logger.info("stopped. The same command goes on from the last checkpoint.")
         raise
-    print_evaluation(result := run.evaluate())
-    if result["step"] < (final := load_run(run.path, at="final")).step:
+    result = run.evaluate()
+    print_evaluation(result)
+    final = load_run(run.path, at="final")
+    if result["step"] < final.step:
         print()
         print_evaluation(final.evaluate())
     logger.info(
@@ -232,7 +234,8 @@ def _for_each(
     if RunFolder(path).holds_run() or not any(path.glob("*/**/run.json")):
         show(work(_open(path, at, trust_code)), lambda result: table(result, path), json=json)
         return
-    removed, results = manifest.removed if (manifest := readable_manifest(path)) else [], {}
+    manifest = readable_manifest(path)
+    removed, results = manifest.removed if manifest else [], {}
     for run in (each for each in find_runs(path) if each.name.method not in removed):
         if not (run.record and run.record.status == "complete"):
             logger.info(f"{run.name} is left out, as it is {run.state}.")

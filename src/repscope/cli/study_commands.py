@@ -212,7 +212,8 @@ def _options(given: list[str] | None) -> dict[str, str | bool] | None:
 
 
 def _seeds(text: str | None) -> list[int] | None:
-    if (names := _split(text)) is None:
+    names = _split(text)
+    if names is None:
         return None
     if not all(name.isdecimal() and len(name) < 20 for name in names):
         raise UserError(f"--seeds takes whole numbers and commas, such as 0,1,2, not {text}.")

@@ -79,7 +79,8 @@ def print_plan(launcher: "Launcher", *, rerun_outdated: bool) -> None:
     from repscope.studies.running import free_groups, jobs_left
 
     plan, needs = launcher.plan, launcher.footprints
-    left, rows = jobs_left(plan, stale := outdated(plan.jobs)), []
+    stale = outdated(plan.jobs)
+    left, rows = jobs_left(plan, stale), []
     for job, found in zip(plan.jobs, _with_queue([job.status() for job in plan.jobs]), strict=True):
         need = needs[job.name.method]
         undone = "unfinished" if found.state == "finished" and job in left else found.state
@@ -98,7 +99,8 @@ def print_plan(launcher: "Launcher", *, rerun_outdated: bool) -> None:
         f"\n{count} of {len(plan.jobs)} runs to do at {scale} scale, {launcher.describe(groups)}."
     )
     trunks = [each for job in left if (each := trunk(job.experiment.config))]
-    if sharing := len(trunks) - len(set(trunks)):
+    sharing = len(trunks) - len(set(trunks))
+    if sharing:
         print(f"{sharing} of them can take their training up to the shift from another.")
     print(f"Disk: at most about {show_size(disk)} of {show_size(free)} free.")
     if stale and rerun_outdated:

@@ -64,7 +64,8 @@ def print_saliency(result: SaliencyFile, run: Path) -> None:
         print(f"\nThe body covers {_percent(result['body_share'])} of the image.")
         print(f"By chance, {_percent(result.get('on_body_by_chance'))} would lie on the body.")
         print(f"The share by gradient needs no baseline. Untrained, it is {untrained}.")
-    if "moves" in (first := next(iter(result["encoders"].values()))):
+    first = next(iter(result["encoders"].values()))
+    if "moves" in first:
         print(f"With colour or shape alone: {(run / first['picture']).with_name('moves.png')}")
     if max(each["completeness_error"] for each in entries.values()) > _POOR_COMPLETENESS:
         print("\nTo lower the error, raise saliency.steps.")
@@ -73,13 +74,15 @@ def print_saliency(result: SaliencyFile, run: Path) -> None:
 def setting(result: Stamp) -> str:
     """Which weights a result is of, and at what scale."""
     parts = [f"at step {result['step']:,}", describe_scale(result["scale"], result["modified"])]
-    if (shift := result.get("shift")) and result["step"] >= shift:
+    shift = result.get("shift")
+    if shift and result["step"] >= shift:
         parts[0] += (
             ", the shift (zero-shot)"
             if result["step"] == shift
             else ", after training on the test split"
         )
-    if source := cast(EvaluationFile, result).get("world", {}).get("video_source"):
+    source = cast(EvaluationFile, result).get("world", {}).get("video_source")
+    if source:
         parts.append(f"videos: {source}")
     return "; ".join(parts)
 

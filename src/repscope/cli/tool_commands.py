@@ -35,7 +35,8 @@ def probe(
     from repscope.cli.archive import read_arrays
     from repscope.cli.information_tables import print_probe
 
-    if x in (labels := _labels(discrete, [x, y, groups])) and x != y:
+    labels = _labels(discrete, [x, y, groups])
+    if x in labels and x != y:
         raise UserError(f"a probe reads from numbers, so only --y can be --discrete, not {x}.")
     first, second, grouped = read_arrays(file, [x, y, groups])
     found = probes.probe(first, second, groups=grouped, discrete_y=y in labels, seed=seed)
@@ -113,7 +114,8 @@ def doctor() -> None:
 
 def _labels(discrete: list[str] | None, names: list[str | None]) -> set[str]:
     labels = {part.strip() for each in discrete or () for part in each.split(",")}
-    if stray := sorted(labels - set(names)):
+    stray = sorted(labels - set(names))
+    if stray:
         in_use = ", ".join(filter(None, names))
         raise UserError(f"--discrete {stray[0]} is none of the arrays in use: {in_use}.")
     return labels

@@ -38,7 +38,8 @@ class Settings(BaseModel):
 def explain(invalid: ValidationError, section: str = "") -> str:
     """The first thing wrong with some settings, as one sentence. `section` goes before the key."""
     detail = invalid.errors()[0]
-    if isinstance(cause := detail.get("ctx", {}).get("error"), UserError):
+    cause = detail.get("ctx", {}).get("error")
+    if isinstance(cause, UserError):
         return str(cause)
     key = section + ".".join(part for part in detail["loc"] if isinstance(part, str))
     if detail["type"] in ("missing", "too_short"):

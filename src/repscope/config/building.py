@@ -55,7 +55,8 @@ def build_config(keys: Keys) -> Config:
     if "class" in agent and agent.get("algorithm", "own") != "own":
         raise UserError("agent.class and agent.algorithm each name the algorithm. Leave one out.")
     agent = {"algorithm": "own" if "class" in agent else find_preset(preset).algorithm} | agent
-    if (family := FAMILIES.get(str(agent["algorithm"]))) is None:
+    family = FAMILIES.get(str(agent["algorithm"]))
+    if family is None:
         raise unknown("agent.algorithm", str(agent["algorithm"]), FAMILIES)
     try:
         table["env"] = find_preset(preset).env(**table.get("env", {}))
@@ -77,7 +78,8 @@ def check_config(config: Config) -> None:
         same = config.agent.encoder_of(role) == config.agent.encoder_of(other)
         if same and config.networks[other].objectives:
             raise UserError(f"{other}.objectives cannot shape what {role}.freeze_encoder freezes.")
-    if 0 < (end := config.flat().get("agent.anneal_steps", 0)) < config.steps:
+    end = config.flat().get("agent.anneal_steps", 0)
+    if 0 < end < config.steps:
         raise UserError(
             f"the learning rate reaches 0 at agent.anneal_steps={end}, before "
             f"steps={config.steps}. Raise it, or set it to 0 for a constant rate."
@@ -107,6 +109,7 @@ def _unknown_key(key: str, known: dict[str, str], preset: str) -> UserError:
     if namesakes and not any(each.startswith(key.partition(".")[0] + ".") for each in namesakes):
         return UserError(f"unknown key {key}. Did you mean {' or '.join(namesakes)}?")
     for attempt in (key, ".".join(key.split(".")[:2])):  # the second, for a slip in an open table
-        if "Did you mean" in str(error := unknown("key", attempt, known)):
+        error = unknown("key", attempt, known)
+        if "Did you mean" in str(error):
             return error
     return UserError(f"unknown key {key}. `repscope list {preset}` shows the keys.")

@@ -50,7 +50,8 @@ def trust_copies(keys: Keys, run: Path) -> None:
 def trust_copy(reference: str, run: Path) -> None:
     if user_code.is_trusted(reference):
         return
-    if not (path := run / FOLDER / pins.copy_name(reference)).is_file():
+    path = run / FOLDER / pins.copy_name(reference)
+    if not path.is_file():
         raise UserError(f"{path}, the run's copy of {reference}, is missing.")
     imports = read_copies(path.with_suffix(""))
     pins.trust(reference, pins.Source(path.resolve(), path.read_bytes(), imports))

@@ -102,7 +102,8 @@ def layered(source: Keys, scale: str, overrides: Keys) -> Config:
         raise UserError("the preset cannot be overridden. Name it first, or in the TOML file.")
     given = merge(source, overrides)
     config = _layered(given, scale, overrides)
-    if algorithm := _published_algorithm(given, config):
+    algorithm = _published_algorithm(given, config)
+    if algorithm:
         return _layered({"agent.algorithm": algorithm} | given, scale, overrides)
     return config
 

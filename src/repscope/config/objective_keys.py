@@ -36,7 +36,8 @@ def tables(keys: Keys) -> dict[str, Keys]:
     """Each objective's own keys, under its key, such as `critic.objectives.mico`."""
     found: dict[str, Keys] = {}
     for key, value in keys.items():
-        if match := _KEY.fullmatch(key):
+        match = _KEY.fullmatch(key)
+        if match:
             table = found.setdefault(match[1], {})
             if not re.fullmatch(r"[\w-]+", match[1].rpartition(".")[2]):
                 raise UserError(f"{match[1]}: name an objective with letters, digits, - and _.")

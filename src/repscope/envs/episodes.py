@@ -69,6 +69,7 @@ def summarise(episodes: list[Episode], env: Environment) -> dict[str, float]:
         return {}
     _, levels, lengths, returns = map(np.array, zip(*episodes, strict=True))
     summary = {"mean_return": float(returns.mean()), "mean_length": float(lengths.mean())}
-    if (scores := env.score(returns, levels)) is not None:
+    scores = env.score(returns, levels)
+    if scores is not None:
         summary["score"] = float(scores.mean())
     return summary

@@ -49,7 +49,8 @@ class PoolEnvironment(Environment):
         life_lost = self._lives_lost(info)
         self._note_step(np.arange(self.num_envs), executed, info)
         self._observation = last_observation
-        if (ended := np.flatnonzero(terminated | truncated)).size:
+        ended = np.flatnonzero(terminated | truncated)
+        if ended.size:
             self._observation = last_observation.copy()
             self._observation[ended] = self._begin(ended)
         return Step(
@@ -75,7 +76,8 @@ class PoolEnvironment(Environment):
         while (behind := np.flatnonzero(self._resets < state["resets"] - 1)).size:
             self._begin(behind)
         self._before_last_reset(state)
-        if (begun := np.flatnonzero(state["resets"])).size:
+        begun = np.flatnonzero(state["resets"])
+        if begun.size:
             self._observation[begun] = self._begin(begun)
         self._histories = [history.tolist() for history in state["histories"]]
         lengths = np.array([len(history) for history in self._histories])
@@ -83,7 +85,8 @@ class PoolEnvironment(Environment):
             env_ids = np.flatnonzero(lengths > time)
             actions = np.array([self._histories[env_id][time] for env_id in env_ids])
             lengths[self._replay(env_ids, actions)] = -1  # it ended too soon
-        if not (astray := self._astray(state) | (lengths < 0)).any():
+        astray = self._astray(state) | (lengths < 0)
+        if not astray.any():
             return None
         self._observation[astray] = self._begin(np.flatnonzero(astray))
         return Restart(astray, self._observation)

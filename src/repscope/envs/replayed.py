@@ -154,7 +154,8 @@ class ReplayedEnvironment(Environment, Generic[S]):
 
     def _restart(self, which: NDArray[np.bool_]) -> Images:
         """Begin these envs' current episodes, and give every env's observation."""
-        if env_ids := np.flatnonzero(which).tolist():
+        env_ids = np.flatnonzero(which).tolist()
+        if env_ids:
             for env_id in env_ids:
                 self._begin(env_id)
             self._observation = self._observation.copy()

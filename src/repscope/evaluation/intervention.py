@@ -55,7 +55,8 @@ def check_variable(name: str, env: Environment, config: Config) -> None:
         *env.factors(),
         *_REPAINTED * bool(env.repaint),
     ]
-    if name not in (known := [*known, *env.targets(listed(config.measurement.targets))]):
+    known = [*known, *env.targets(listed(config.measurement.targets))]
+    if name not in known:
         raise unknown("variable", name, known)
 
 
@@ -137,7 +138,8 @@ def _variable(
     factors = {k: each[rows.times, rows.env_ids] for k, each in transitions.factors.items()}
     if name in factors:
         return _Variable(rows.observations, factors.pop(name), factors)
-    if (scenes := transitions._scenes) and name in _REPAINTED:
+    scenes = transitions._scenes
+    if scenes and name in _REPAINTED:
         drawn = generator.integers(2, size=(2, len(rows)))
         return _Variable(
             repaint(transitions, scenes, rows, *drawn), drawn[_REPAINTED.index(name)], {}
@@ -152,7 +154,8 @@ def _weights(
     """Those under which a factor is independent of the environment's others."""
     labels = {k: v for k, v in others.items() if "f" not in (v.dtype.kind, values.dtype.kind)}
     weights = independence_weights(values, list(labels.values())) if labels else None
-    if tied := [each for each in others if weights is None or each not in labels]:
+    tied = [each for each in others if weights is None or each not in labels]
+    if tied:
         notes.append(
             f"{name} could not be made independent of {', '.join(tied)}: that takes labels, and "
             "every combination of them. What it shares with them is erased too."

@@ -64,7 +64,8 @@ def measure_model(agent: Agent, config: Config, snapshots: dict[int, Path]) -> R
             )
         with progress("measuring over training", len(snapshots), "snapshots") as task:
             for step, file in sorted(snapshots.items()):
-                load_weights(file, earlier := config.make_agent())
+                earlier = config.make_agent()
+                load_weights(file, earlier)
                 config.runtime.prepare(earlier.eval())
                 found = on_rows(earlier.encoders(), shuffles=0, observation=False, factors=False)
                 result["snapshots"][str(step)] = found["encoders"]
@@ -107,7 +108,8 @@ def references(config: Config) -> dict[str, nn.Module]:
     """The pretrained encoders of `measurement.references`, on the run's device."""
     found: dict[str, nn.Module] = {}
     for name in listed(config.measurement.references):
-        if (short := short_name(name)) in ("actor", "critic", "shared", "untrained", OBSERVATION):
+        short = short_name(name)
+        if short in ("actor", "critic", "shared", "untrained", OBSERVATION):
             raise UserError(f"a reference cannot be called {short}. Rename the folder of {name}.")
         encoder = PretrainedEncoder(name, config.env.spaces().frame_channels)
         found[short] = encoder.to(config.runtime.torch_device())

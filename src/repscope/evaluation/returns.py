@@ -46,7 +46,8 @@ def evaluate_model(agent: Agent, config: Config, episodes: int | None = None) ->
                 "max_return": float(returns.max()),
             }
 
-    if not isinstance(env := config.env, ScenarioSettings):
+    env = config.env
+    if not isinstance(env, ScenarioSettings):
         splits: dict[str, Returns] = {split: play(env, split) for split in SPLITS}
         return {
             "splits": splits,

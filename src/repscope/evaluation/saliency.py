@@ -51,7 +51,8 @@ def explain_model(agent: Agent, config: Config, folder: Path, caption: str) -> R
         path = found.save(folder / f"{name}.png", title=title, frame_channels=channels)
         encoders[name] = numbers(found, path)
         encoders[name]["gradient_on_body"] = by_gradient(encoder)
-    if moves := _moves(agent, config):
+    moves = _moves(agent, config)
+    if moves:
         save_moves(folder / "moves.png", moves, f"What moves each feature, {caption}")
         for name, own in moves.items():
             encoders[name]["moves"] = own
@@ -135,7 +136,8 @@ def _observe(
             if time:
                 step = env.step(act(observation))
                 observation, ended = step.observation, step.ended
-            if (body := env.body()) is not None:
+            body = env.body()
+            if body is not None:
                 masks = np.roll(masks, -env.frame_channels, axis=1)
                 masks[:, -env.frame_channels :], masks[ended] = body[:, None], body[ended, None]
         states = None if config.agent.state_vector == "none" else env.state_vectors()

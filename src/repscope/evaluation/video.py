@@ -49,7 +49,8 @@ def _play(
         while len(frames) < (_FEWEST_FRAMES if finished.all() else _MOST_FRAMES):
             frame = observation[:, -env.frame_channels :].copy()
             values = _values(agent, observation, env.state_vectors() if with_states else None)
-            step = env.step(actions := env.actions.executed(act(observation), env.num_envs))
+            actions = env.actions.executed(act(observation), env.num_envs)
+            step = env.step(actions)
             frames.append((frame, list(map(caption, actions, step.reward, values))))
             observation, finished = step.observation, finished | step.ended
             task.advance()
@@ -59,7 +60,8 @@ def _play(
 @torch.no_grad()
 def _values(agent: Agent, images: Images, states: NDArray[Any] | None) -> list[float | None]:
     """As the critic has them: in scaled rewards, if it trained on those."""
-    if not (value := agent.outputs().get("value")):
+    value = agent.outputs().get("value")
+    if not value:
         return [None] * len(images)
     seen = torch.tensor(images, device=device_of(agent))
     own = None if states is None else torch.tensor(states, device=device_of(agent))
@@ -79,7 +81,8 @@ def _side_by_side(frames: Images, captions: list[str]) -> Image.Image:
     width, height = (side + side % 2 + _GAP for side in tiles[0].size)  # H.264 needs even sides
     row = Image.new("RGB", (len(tiles) * width + _GAP, height + _GAP + _CAPTION), "#444444")
     for index, (tile, text) in enumerate(zip(tiles, captions, strict=True)):
-        row.paste(tile, (left := _GAP + index * width, _GAP))
+        left = _GAP + index * width
+        row.paste(tile, (left, _GAP))
         ImageDraw.Draw(row).text((left, height + 2), text, "white", _font(), spacing=3)
     return row
 

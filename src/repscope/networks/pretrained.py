@@ -72,7 +72,8 @@ class Backbone:
         if next(self._model.parameters()).device != x.device:
             self._model.to(x.device)
         options: dict[str, Any] = dict(self._options)
-        if hasattr(config := self._model.config, "mask_ratio"):  # an MAE would drop random patches
+        config = self._model.config
+        if hasattr(config, "mask_ratio"):  # an MAE would drop random patches
             config.mask_ratio = 0.0
             patches = math.prod(side // config.patch_size for side in x.shape[2:])
             options["noise"] = torch.arange(patches).to(x).expand(len(x), -1)
@@ -176,7 +177,8 @@ def _download(repository: str) -> tuple[Any, Any]:
         ) from error
     finally:
         logging.set_verbosity(verbosity)
-    if missing := sorted(key for key in loading["missing_keys"] if "pooler" not in key):
+    missing = sorted(key for key in loading["missing_keys"] if "pooler" not in key)
+    if missing:
         raise UserError(f"{repository} has no weights for {missing[0]}, which would be random.")
     model = getattr(model, "vision_model", model)  # of CLIP and the like
     return model.eval().requires_grad_(False), processor

@@ -191,7 +191,8 @@ def nearest_rows(previous_latents: Tensor, previous_actions: Tensor, k: int) -> 
         (each - each.mean(dim=0)) / each.std(dim=0).clamp(min=_LEAST_STD)
         for each in (previous_latents, previous_actions)
     )
-    every, found = torch.arange(count := len(latents), device=latents.device), []
+    count = len(latents)
+    every, found = torch.arange(count, device=latents.device), []
     width = count * max(latents.shape[1], actions.shape[1])
     for rows in torch.split(every, max(1, _DISTANCES_A_CHUNK // width)):
         after = (rows[:, None] + every) % count

@@ -26,7 +26,8 @@ def trunk(config: Config) -> str | None:
 
 def saved_step(folder: RunFolder, config: Config) -> int:
     """How far a run has come. One with weights and no checkpoint has ended."""
-    if (step := newest_step(folder.checkpoints)) is not None:
+    step = newest_step(folder.checkpoints)
+    if step is not None:
         return step
     return config.total_steps if folder.weights_file.exists() else 0
 
@@ -69,7 +70,8 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
 
 def _with_own_test_split(row: dict[str, float], config: Config) -> dict[str, float]:
     """A row's test metrics are a mixture of its scenarios', at the run's own correlation."""
-    if not isinstance(env := config.env, ScenarioSettings):
+    env = config.env
+    if not isinstance(env, ScenarioSettings):
         return row
     chances = {name.replace(" ", "_"): p for name, p in env.chances(env.test_correlation).items()}
     return row | {

@@ -97,9 +97,11 @@ def compare_named(
     pretrained = {short_name(name): name for name in listed(measurement.references)}
     channels = first.env.spaces().frame_channels if first else others[0].frame_channels
     extra = named_encoders(pretrained | dict(encoders), runtime.torch_device(), channels)
-    if not (every := own | extra):
+    every = own | extra
+    if not every:
         raise UserError('there is no encoder to compare. Add encoders={"name": encoder}.')
-    find_layers(every, layers := layers or chosen_layers(measurement))
+    layers = layers or chosen_layers(measurement)
+    find_layers(every, layers)
 
     def rows_of(source: Run | Transitions, own_seed: int) -> Rows:
         if isinstance(source, Run):

@@ -102,9 +102,8 @@ class TrainingLoop:
         except DivergedError as error:
             self._read_terms()  # which may hold an earlier cause
             raise _diverged(f"{error} in the update after step {before:,}") from None
-        if (
-            still := learner.collector.stillness
-        ).constant and self._config.runtime.stop_if_constant:
+        still = learner.collector.stillness
+        if still.constant and self._config.runtime.stop_if_constant:
             raise UserError(
                 f"by step {learner.step:,}, no observation of {self._config.env.task} has changed "
                 f"for {still.steps:,} steps, though they varied before. Its renderer may have "
@@ -113,7 +112,8 @@ class TrainingLoop:
         seconds = time.monotonic() - started
         self._seconds += seconds
         self._means.add({"seconds_a_step": seconds / (learner.step - before)})
-        if (due := self._row_is_due(before)) or long or len(self._unread) >= _MOST_UNREAD:
+        due = self._row_is_due(before)
+        if due or long or len(self._unread) >= _MOST_UNREAD:
             self._read_terms()
         if due:
             self._means.add(geometry(learner))
@@ -140,7 +140,8 @@ class TrainingLoop:
     def _report(self, folder: RunFolder, log: TrainingLog, task: Task, stop: Stop) -> None:
         """Make the checks that are due, and write the row. If a stop cuts in, the resume does."""
         step, note = self.learner.step, None
-        if (before := self._unreported) is None:
+        before = self._unreported
+        if before is None:
             return
         try:
             with torch.random.fork_rng(devices=[]), stop.abandonable():
@@ -151,7 +152,8 @@ class TrainingLoop:
             if checks:
                 log.write(0, checks)
         elif self._row_is_due(before):
-            log.write(step, metrics := self._metrics() | checks)
+            metrics = self._metrics() | checks
+            log.write(step, metrics)
             note = f"return {metrics['mean_return']:.2f}" if "mean_return" in metrics else ""
         self._unreported = None
         task.update(step, note)
@@ -184,7 +186,8 @@ class TrainingLoop:
         """A row of the log, with each term's mean since the last row."""
         metrics = self.learner.collector.metrics() | self._means.take() | {"seconds": self._seconds}
         metrics["steps_per_second"] = 1 / metrics.pop("seconds_a_step")
-        self._watch.add(step := self.learner.step, metrics, last=step == self._config.total_steps)
+        step = self.learner.step
+        self._watch.add(step, metrics, last=step == self._config.total_steps)
         self._policy_watch.add(step, metrics, last=step == self._config.total_steps)
         return metrics
 

@@ -21,19 +21,22 @@ def preflight(config: Config, *, measuring: bool) -> None:
     references(config)
     if config.measurement.layers:
         find_layers(config.make_agent().encoders(), chosen_layers(config.measurement))
-    if own_code := code.references(config.flat()):
+    own_code = code.references(config.flat())
+    if own_code:
         rehearse(config, real_minibatch=any(key.endswith(".class") for key in own_code))
     if is_pretrained(config.agent.encoder) and config.agent.augments:
         logger.warning(
             f"{config.agent.name} augments its images, so {config.agent.encoder} encodes "
             "them anew in each update. With plain sac, each frame is encoded once."
         )
-    if missed := config.untrained_parts:
+    missed = config.untrained_parts
+    if missed:
         event, key = (
             ("shifts", "shift.step") if config.correlation_shift_step else ("ends", "steps")
         )
         logger.warning(f"{config.label} {event} before its {missed}, or raise {key}.")
-    if (shift := config.shift.step) and not config.correlation_shift_step:
+    shift = config.shift.step
+    if shift and not config.correlation_shift_step:
         logger.info(
             f"note: the run ends at step {config.total_steps:,}, so it has no shift at {shift:,}."
         )

@@ -63,7 +63,8 @@ def train(
                 f"{source} is a run, which goes on in its own folder. "
                 f"To repeat it in {out}, name {folder.config_file} instead."
             )
-        if scale not in (None, own_scale := folder.record().scale):
+        own_scale = folder.record().scale
+        if scale not in (None, own_scale):
             raise UserError(f"{source} is at {own_scale} scale. For {scale}, start another run.")
         if trust_code:
             code.trust_copies(folder.config().flat(), folder.path)
@@ -74,7 +75,8 @@ def train(
             raise UserError("a new run needs a folder. Add --out, such as --out runs/first.")
         folder = RunFolder(out)
     train_experiment(experiment, folder)
-    intervene_as_asked(run := Run(folder, runtime=experiment.config.runtime), experiment.config)
+    run = Run(folder, runtime=experiment.config.runtime)
+    intervene_as_asked(run, experiment.config)
     return run
 
 
@@ -153,7 +155,8 @@ def _train_locked(
         if not until:
             with stop.abandonable():
                 for at in ("final", None):
-                    (run := Run(folder, at=at, runtime=config.runtime)).evaluate()
+                    run = Run(folder, at=at, runtime=config.runtime)
+                    run.evaluate()
                 if config.saliency.after_training:
                     run.saliency()
         folder.update_record(status="stopped" if until else "complete")
@@ -199,7 +202,8 @@ def training_differences(held: Config, asked: Config) -> dict[str, tuple[str, st
 
 
 def _check_same(held: Config, asked: Config, complaint: str) -> None:
-    if changed := training_differences(held, asked):
+    changed = training_differences(held, asked)
+    if changed:
         lines = [f"  {key}: {old} there, {new} here" for key, (old, new) in changed.items()]
         if code.references(asked.flat()).keys() & changed.keys():
             lines.append("What follows an @ changes whenever the file is edited.")
@@ -236,7 +240,8 @@ def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop)
     earlier = folder.record() if folder.holds_work() else None
     experiment = Experiment(config, earlier.scale if earlier else experiment.scale)
     inexact = earlier.inexact_resumes if earlier else []
-    if restarted := learner.collector.restarted:
+    restarted = learner.collector.restarted
+    if restarted:
         logger.warning(f"{restarted} envs did not replay exactly, and restart their episodes.")
         inexact = [*inexact, learner.step]
     folder.start(

@@ -110,7 +110,8 @@ def _read(path: Path, encoder: str, config: Config, planned: Config | None) -> _
         tensors = planned.make_agent().state_dict()
     else:
         shift = theirs.correlation_shift_step
-        if not (file := source.snapshot_file(shift) if shift else source.weights_file).is_file():
+        file = source.snapshot_file(shift) if shift else source.weights_file
+        if not file.is_file():
             raise UserError(f"{file} is missing.")
         tensors, step = read_weights(file)
         record |= {"file": file.relative_to(path).as_posix(), "step": step}

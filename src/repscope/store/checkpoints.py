@@ -42,7 +42,8 @@ def save_checkpoint(folder: Path, step: int, state: State) -> None:
     def pack(node: Any) -> Any:
         if isinstance(node, Block):
             blocks.append(node.name)
-            if not (file := _block_file(folder, node.name)).exists():
+            file = _block_file(folder, node.name)
+            if not file.exists():
                 _write(file, _map_tree(pack, _map_tree(_own_storage, node.data)))
             return {_BLOCK: node.name}
         # PyTorch's restricted loader reads tensors but not arrays.

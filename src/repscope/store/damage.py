@@ -63,7 +63,8 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
 
     whole_record = _record_is_whole(folder)  # which refuses a later format
     version = None if whole_record else _format_left(folder)
-    if fault := _config_fault(folder, version):
+    fault = _config_fault(folder, version)
+    if fault:
         state = checkpoint()
         text = state and build_config(state["keys"]).to_toml()
         rewrite = partial(write_text, folder.config_file, text) if text else None
@@ -103,7 +104,8 @@ def repair(folder: RunFolder) -> None:
     if not folder.holds_run() or folder.is_locked():
         return
     for _ in range(_MOST_FILES):
-        if not (damage := find_damage(folder)):
+        damage = find_damage(folder)
+        if not damage:
             return
         if not damage.rebuild:
             raise DamagedError(damage.message)

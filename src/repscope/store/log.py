@@ -95,10 +95,12 @@ class Means:
 
 def mend_log(path: Path, position: int, tail: str) -> None:
     """Put back the end of a log that is shorter than a checkpoint knows it to have been."""
-    if len(kept := path.read_bytes() if path.exists() else b"") >= position:
+    kept = path.read_bytes() if path.exists() else b""
+    if len(kept) >= position:
         return
     start, end = position - len(tail), tail.encode("latin-1")
-    if whole := len(kept) >= start:
+    whole = len(kept) >= start
+    if whole:
         kept = kept[:start] + end
     else:  # blank lines stand for what is lost, so that every position still holds
         kept, end = kept[: kept.rfind(b"\n") + 1], end[end.find(b"\n") + 1 :]

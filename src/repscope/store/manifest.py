@@ -61,7 +61,8 @@ def folder_name(name: str) -> str:
         parts[0] = f"%{ord(name[0]):02X}"
     if name[-1] in ". ":
         parts[-1] = f"%{ord(name[-1]):02X}"
-    if len((encoded := "".join(parts)).encode()) > _LONGEST_NAME:
+    encoded = "".join(parts)
+    if len(encoded.encode()) > _LONGEST_NAME:
         raise UserError(f"the name {name[:30]}… is too long for a folder. Shorten it.")
     return encoded
 
@@ -139,7 +140,8 @@ class Manifest:
 
 def read_manifest(study: Path) -> Manifest | None:
     """The manifest of a folder, if it is a study's."""
-    if not (path := study / MANIFEST).is_file():
+    path = study / MANIFEST
+    if not path.is_file():
         return None
     try:
         entries = upgraded("study", read_json(path), path)

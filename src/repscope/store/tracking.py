@@ -45,8 +45,10 @@ class Tracker:
     def __init__(self, folder: RunFolder, config: Config) -> None:
         import wandb
 
-        if not (identity := folder.record().wandb_id):
-            folder.update_record(wandb_id=(identity := uuid4().hex[:12]))
+        identity = folder.record().wandb_id
+        if not identity:
+            identity = uuid4().hex[:12]
+            folder.update_record(wandb_id=identity)
         name, self._working = name_from_path(folder.path), True
         try:
             self._run = wandb.init(

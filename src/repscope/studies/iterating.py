@@ -125,13 +125,15 @@ def set_aside(study: Path, names: Sequence[RunName]) -> None:
     """Move runs to a new folder inside the study's, where a report does not look."""
     folder = study / SET_ASIDE / datetime.now(UTC).strftime("%Y-%m-%dT%H-%M-%S.%f")[:-4]
     for name in names:
-        (target := name.path(folder)).parent.mkdir(parents=True, exist_ok=True)
+        target = name.path(folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
         name.path(study).rename(target)
     logger.info(f"{len(names)} outdated runs are set aside in {folder}.")
 
 
 def _reason(job: Job) -> str:
-    if not ((found := job.status()).config and job.folder.holds_work()):
+    found = job.status()
+    if not (found.config and job.folder.holds_work()):
         return ""
     held, asked = found.config, job.experiment.config
     changed = training_differences(held, asked)
@@ -148,7 +150,8 @@ def _reason(job: Job) -> str:
         for key, (old, new) in changed.items()
     ]
     ended = found.record and found.record.status == "complete"
-    if found.step > (steps := asked.total_steps):
+    steps = asked.total_steps
+    if found.step > steps:
         reasons.append(f"it has trained for {found.step:,} steps, and the study asks for {steps:,}")
     elif ended and found.step < steps and not job.folder.checkpoints.exists():
         reasons.append(

@@ -42,9 +42,11 @@ class Job:
 
     def is_done(self) -> bool:
         """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
-        if (found := self.status()).state == "damaged":
+        found = self.status()
+        if found.state == "damaged":
             return False
-        if not is_complete(self.folder, asked := self.experiment.config):
+        asked = self.experiment.config
+        if not is_complete(self.folder, asked):
             return False
         if not (found.state == "finished" and found.config):
             return False
@@ -82,7 +84,8 @@ def grouped(jobs: list[Job]) -> list[Group]:
                 trunk(job.experiment.config) or job.name, []
             )
             for source in (by_folder[path] for path in job.sources() if path in by_folder):
-                if (other := place(source)) is not group:
+                other = place(source)
+                if other is not group:
                     group[:0] = other
                     for key in [key for key, each in groups.items() if each is other]:
                         groups[key] = group

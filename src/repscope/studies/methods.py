@@ -102,7 +102,8 @@ def _check_keys(keys: Keys, swept: Keys, overrides: Keys) -> None:
         if key in overrides:
             raise UserError(f"{key} is swept, and also set. For fewer values, use --sweep {key}=…")
         check_distinct(f"values of {key}", values)
-    if (count := math.prod(map(len, swept.values()))) > MAX_RUNS:
+    count = math.prod(map(len, swept.values()))
+    if count > MAX_RUNS:
         raise UserError(f"a sweep has {count:,} points, and may have at most {MAX_RUNS:,}.")
 
 
@@ -119,7 +120,8 @@ def _with_study_sources(study: Study, own: Method, earlier: dict[str, Method], k
                 raise UserError(
                     f"method {own.base} starts from {source.run}, which must come first."
                 )
-            if len(alike := [e for e in points if e.values.items() <= own.values.items()]) != 1:
+            alike = [e for e in points if e.values.items() <= own.values.items()]
+            if len(alike) != 1:
                 raise UserError(
                     f"method {own.base} starts from {source.run}, which is swept. "
                     "Sweep both over the same values."

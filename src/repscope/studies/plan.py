@@ -184,7 +184,8 @@ def _labels(study: Study, methods: dict[str, Method], *, short: bool) -> dict[st
 
 
 def _check_count(methods: Sized, tasks: Sized, seeds: Sized) -> None:
-    if (count := len(methods) * len(tasks) * len(seeds)) > MAX_RUNS:
+    count = len(methods) * len(tasks) * len(seeds)
+    if count > MAX_RUNS:
         raise UserError(
             f"{len(methods):,} methods × {len(tasks):,} tasks × {len(seeds):,} seeds are {count:,} "
             f"runs, and one command takes at most {MAX_RUNS:,}. Narrow it with --methods, --tasks "
@@ -194,7 +195,8 @@ def _check_count(methods: Sized, tasks: Sized, seeds: Sized) -> None:
 
 def _points_of(name: str, methods: dict[str, Method]) -> list[str]:
     """A swept method's name stands for all its points."""
-    if found := [each for each, method in methods.items() if name in (each, method.base)]:
+    found = [each for each, method in methods.items() if name in (each, method.base)]
+    if found:
         return found
     raise unknown("method", name, {*methods, *(each.base for each in methods.values())})
 

@@ -15,7 +15,8 @@ from repscope.system.messages import logger
 
 def compare_study(study: Path, settings: Sequence[Override], *, trust_code: bool) -> list[Path]:
     """Write a comparison of each task and seed that every method has finished, for the report."""
-    removed = manifest.removed if (manifest := read_manifest(study)) else []
+    manifest = read_manifest(study)
+    removed = manifest.removed if manifest else []
     groups: dict[tuple[str, int], list[RunStatus]] = {}
     for run in find_runs(study):
         if run.name.method not in removed:

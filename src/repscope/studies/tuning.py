@@ -37,7 +37,8 @@ def best_points(
         raise UserError("--best-of names the tuning study, so --out must be another folder.")
     comparison = compare([tuning])
     used = sorted({run.name.seed for run in comparison.runs})
-    if again := sorted(set(used) & set(seeds)):
+    again = sorted(set(used) & set(seeds))
+    if again:
         raise UserError(
             f"seed {again[0]} chose the settings in {tuning}, so its result would be too good. "
             f"Name other seeds, such as --seeds {used[-1] + 1},{used[-1] + 2},{used[-1] + 3}."

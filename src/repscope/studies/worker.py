@@ -64,7 +64,8 @@ def work(request: Request) -> bool:
     failed: list[RunFolder] = []
     shared: set[str] = set()
     for folder, experiment in runs.items():
-        if (own := trunk(experiment.config)) and own not in shared:
+        own = trunk(experiment.config)
+        if own and own not in shared:
             shared.add(own)
             _share_training({f: e for f, e in runs.items() if trunk(e.config) == own}, failed)
         if folder not in failed:
@@ -78,9 +79,11 @@ def _share_training(runs: dict[RunFolder, Experiment], failed: list[RunFolder]) 
     config = next(iter(runs.values())).config
     shift, steps = config.result_step, {folder: saved_step(folder, config) for folder in runs}
     early = sorted((f for f in runs if steps[f] <= shift), key=lambda folder: -steps[folder])
-    if not (behind := [folder for folder in early[1:] if steps[folder] < shift]):
+    behind = [folder for folder in early[1:] if steps[folder] < shift]
+    if not behind:
         return
-    with _attempt(leader := early[0], failed):
+    leader = early[0]
+    with _attempt(leader, failed):
         train_experiment(runs[leader], leader, until=shift)
     for folder in behind if leader not in failed else []:
         with _attempt(folder, failed):

@@ -69,7 +69,8 @@ def nearest_existing(path: Path) -> Path:
 
 def check_is_folder(path: Path) -> None:
     """Refuse a path that is a file, or lies under one."""
-    if not (nearest := nearest_existing(path)).is_dir():
+    nearest = nearest_existing(path)
+    if not nearest.is_dir():
         raise UserError(f"{nearest} is a file, where a folder is needed. Choose another --out.")
 
 
@@ -114,7 +115,8 @@ def parse_json(data: bytes) -> Any:
 
 
 def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"it holds {text}.")
     return number
 

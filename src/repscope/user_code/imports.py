@@ -106,7 +106,8 @@ class _Finder(MetaPathFinder):
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: object = None
     ) -> ModuleSpec | None:
-        if module := self._modules.get(name):
+        module = self._modules.get(name)
+        if module:
             return spec_from_file_location(name, module.path, loader=_Loader(module))
         if any(each.startswith(f"{name}.") for each in self._modules):  # no __init__.py
             return PathFinder.find_spec(name, path) or ModuleSpec(name, None, is_package=True)
@@ -115,7 +116,8 @@ class _Finder(MetaPathFinder):
 
 def _is_current(module: Module) -> bool:
     imported = sys.modules[module.name]
-    if isinstance(loader := getattr(imported, "__loader__", None), _Loader):
+    loader = getattr(imported, "__loader__", None)
+    if isinstance(loader, _Loader):
         return loader.module == module
     file = Path(getattr(imported, "__file__", None) or "")
     untouched = file.is_file() and file.stat().st_mtime < psutil.Process().create_time()

@@ -142,7 +142,8 @@ def copy_name(pinned: str) -> str:
 
 def split_pinned(pinned: str) -> tuple[str, str, str]:
     """The file or module, the name in it, and the hash."""
-    if not (match := _PINNED.fullmatch(pinned)):
+    match = _PINNED.fullmatch(pinned)
+    if not match:
         raise UserError(
             f"{pinned} does not name code as FILE.py:NAME or MODULE:NAME, with its pin."
         )

@@ -43,7 +43,8 @@ def from_plain(kind: type[S], values: Keys, section: str) -> S:
             return kind.model_validate_json(json.dumps({k: v[0] for k, v in readings.items()}))
         except ValidationError as invalid:
             wrong = {error["loc"][0] for error in invalid.errors() if error["loc"]}
-            if not (retried := [k for k, v in readings.items() if k in wrong and len(v) > 1]):
+            retried = [k for k, v in readings.items() if k in wrong and len(v) > 1]
+            if not retried:
                 raise UserError(explain(invalid, f"{section}.")) from None
             for name in retried:
                 del readings[name][0]

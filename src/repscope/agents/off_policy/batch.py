@@ -65,7 +65,8 @@ class ReplayBatch(SampleBatch):
         return self._model.policy(with_newest(self.features, latents), self.sample.states)
 
     def value(self, latents: Tensor) -> Tensor:
-        if self._encoder is not (critic := self._model.critic).encoder:
+        critic = self._model.critic
+        if self._encoder is not critic.encoder:
             raise UserError("the actor's latents have no value. Put this objective on the critic.")
         features = with_newest(self.features, latents)
         return critic.q(features, self.actions, self.sample.states).amin(dim=0)

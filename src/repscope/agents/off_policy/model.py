@@ -69,7 +69,8 @@ class SoftActorCritic(Agent):
 
         with seeded_torch(derive_seed(seed, "weights", "critic")):
             inputs = features + actions.size + critic_state
-            self.critic = Critic(encoder(shared := trunk()), inputs, hidden)
+            shared = trunk()
+            self.critic = Critic(encoder(shared), inputs, hidden)
         with seeded_torch(derive_seed(seed, "weights", "actor")):
             self.policy_head = mlp(features + actor_state, hidden, 2 * actions.size)
             self.actor_encoder = self.critic.encoder

@@ -108,7 +108,8 @@ class Trainer:
         model, view, batch = self.model, views.current[0], self._batch(sample, views, "actor")
         actor, critic = model.actor_encoder, model.critic.encoder
         with torch.no_grad():
-            critics_features = critic.project(seen := critic.trunk_output(view))
+            seen = critic.trunk_output(view)
+            critics_features = critic.project(seen)
         if actor.trunk is not critic.trunk:
             track_next_pass(actor.trunk)
             seen = actor.trunk_output(view)

@@ -61,7 +61,8 @@ class RolloutCollector(Collector):
             observations[:, time] = to_device(torch.from_numpy(self.observation), device)
             first, states = torch.from_numpy(self.episodes.at_start), self.states()
             row = act(PolicyInput(observations[:, time], states, self.generator))
-            step = self.take(actions := row["actions"])
+            actions = row["actions"]
+            step = self.take(actions)
             record.append(
                 row | {"first": first} | self._outcome(step) | state_columns(states, step)
             )

@@ -29,7 +29,8 @@ class Network(nn.Module):
 
     def __init__(self, name: str, settings: OnPolicySettings, spaces: Spaces) -> None:
         super().__init__()
-        self.name, self._actions = name, (actions := spaces.actions)
+        actions = spaces.actions
+        self.name, self._actions = name, actions
         self._reach: Tensor | None
         self.register_buffer("_reach", _reach(actions), persistent=False)
         start, (channels, height, width) = INITIALISATIONS[settings.initialisation], spaces.shape

@@ -79,7 +79,8 @@ class Trainer:
             return backward(loss(batch) | self.objectives.terms(batch))
         values: dict[str, Tensor] = {}
         rows = len(draw.rows)
-        for start in range(0, rows, size := self._chunk_size or rows):
+        size = self._chunk_size or rows
+        for start in range(0, rows, size):
             chunk = self._batch(draw, slice(start, start + size))
             found = backward(loss(chunk), len(chunk.sample.rows) / rows)
             values = {name: values.get(name, 0) + value for name, value in found.items()}

@@ -66,10 +66,13 @@ def collect(
                 observation = step.observation
                 rows += sum(episode.length // 2 for episode in tally.add(step))
                 task.advance(env.num_envs)
-        if played_on := tally.count < (wanted := EPISODES_A_LEVEL * env.num_levels) <= level_rows:
+        wanted = EPISODES_A_LEVEL * env.num_levels
+        played_on = tally.count < wanted <= level_rows
+        if played_on:
             with progress("collecting more of each level", wanted, "episodes") as task:
                 while tally.count < wanted and reservoir.steps < _LONGER_PLAY * length:
-                    reservoir.add(observation, step := env.step(act(observation)))
+                    step = env.step(act(observation))
+                    reservoir.add(observation, step)
                     observation = step.observation
                     tally.add(step)
                     task.update(tally.count)

@@ -97,7 +97,8 @@ def activations(
 
 def _submodule(encoder: Model, name: str, layer: str) -> nn.Module:
     """By its whole dotted name, or by an end of it that fits only one."""
-    if not isinstance(owner := getattr(encoder, "__self__", encoder), nn.Module):
+    owner = getattr(encoder, "__self__", encoder)
+    if not isinstance(owner, nn.Module):
         raise UserError(f"the encoder {name} must be a module or its method, to have layers.")
     modules: dict[str, nn.Module] = {
         key: each for key, each in owner.named_modules(remove_duplicate=False) if key

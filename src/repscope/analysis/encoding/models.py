@@ -72,7 +72,8 @@ def inference(model: Model, name: str) -> Iterator[Callable[[NDArray[Any]], NDAr
         def call(images: NDArray[Any]) -> NDArray[Any]:
             with torch.no_grad():
                 output = forward(torch.from_numpy(np.array(images)).to(like.device).to(like.dtype))
-            if len(array := as_array(output, f"{name}'s output")) != len(images):
+            array = as_array(output, f"{name}'s output")
+            if len(array) != len(images):
                 raise UserError(f"{name} gave shape {array.shape} for {len(images)} images.")
             return array.copy()
 

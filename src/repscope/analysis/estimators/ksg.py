@@ -140,7 +140,8 @@ def _scanned(
     """The same for a CPU, shared out over PyTorch's number of threads."""
     from repscope.analysis.estimators.scan import scan  # Numba is slow to import
 
-    found, own = np.ones((9, size := rows.stop - rows.start)), x.lookup(rows)
+    size = rows.stop - rows.start
+    found, own = np.ones((9, size)), x.lookup(rows)
     lookups = own, own if y is x else y.lookup(rows), Lookup() if w is None else w.lookup(rows)
     arrays = np.zeros(0, np.int64) if groups is None else groups.numpy(), k.numpy()
 

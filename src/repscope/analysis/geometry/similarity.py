@@ -36,7 +36,8 @@ def save_similarity(path: Path, matrix: Matrix) -> None:
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
         side = min(3.2 + 0.45 * len(matrix), 20)
         figure = Figure((side + 1, side), layout="constrained")
-        draw_similarity(axes := figure.subplots(), matrix)
+        axes = figure.subplots()
+        draw_similarity(axes, matrix)
         figure.colorbar(axes.images[0], shrink=0.7, label="linear CKA")
         figure.suptitle("Similarity on the same observations")
         with atomic(path) as stream:

@@ -27,7 +27,8 @@ class Neighbours:
     def __init__(
         self, rows: Rows, device: torch.device, note: Callable[[str], None], **settings: Any
     ) -> None:
-        if len(rows) <= (k := settings["k"]):
+        k = settings["k"]
+        if len(rows) <= k:
             raise TooFewRowsError(
                 f"the finished episodes hold {len(rows)} rows, and k = {k} needs more. "
                 "Collect more."
@@ -69,7 +70,8 @@ class Neighbours:
         return {metric: nats for metric, nats in found.items() if nats is not None}
 
     def _nats(self, x: Variable, y: Variable, groups: torch.Tensor | None) -> float | None:
-        rows, ranks = usable_rows([x, y], k := self._settings["k"], groups)
+        k = self._settings["k"]
+        rows, ranks = usable_rows([x, y], k, groups)
         return estimate(x, y, None, rows, ranks, groups).nats if len(rows) > k else None
 
     def _variables(
@@ -79,7 +81,8 @@ class Neighbours:
         z, z_next, pair = without_flat_units(latents, next_latents)
         device, level = self._device, self._level
         yield "inverse", Points(pair, device), self._action, None
-        yield "value", (points := Points(z, device)), self._value, None
+        points = Points(z, device)
+        yield "value", points, self._value, None
         yield "forward", points, Points(z_next, device), None
         if level is not None:
             yield "level", points, level, None

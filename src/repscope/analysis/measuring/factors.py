@@ -95,7 +95,8 @@ def measure_disentanglement(
 ) -> Disentanglement | None:
     """On rows that are drawn again with every factor independent, or else weighted to that end."""
     generator = np.random.default_rng(seed)
-    if scenes := transitions._scenes:
+    scenes = transitions._scenes
+    if scenes:
         images, factors = _independent(transitions, scenes, rows, generator)
         episodes = np.arange(len(images))  # no row keeps anything of its episode
     elif transitions.factors:
@@ -109,7 +110,8 @@ def measure_disentanglement(
         note(f"disentanglement takes at most {_MOST_FACTORS} factors, not {len(factors)}.")
         return None
     weights = np.ones(len(images)) if scenes else raked_weights(factors)
-    if (count := round(effective_rows(weights))) < _FEWEST_ROWS:
+    count = round(effective_rows(weights))
+    if count < _FEWEST_ROWS:
         note(
             f"disentanglement was not measured: it needs {_FEWEST_ROWS} rows in which the factors "
             f"are independent, and these amount to {count}."
@@ -118,7 +120,8 @@ def measure_disentanglement(
     if len(np.unique(episodes)) < _FEWEST_EPISODES:
         note(f"disentanglement was not measured: it needs {_FEWEST_EPISODES} episodes.")
         return None
-    if (shared := dependence(factors, weights)) > _MOST_DEPENDENCE:
+    shared = dependence(factors, weights)
+    if shared > _MOST_DEPENDENCE:
         note(
             f"The factors could not be made independent: one explains {shared:.0%} of another. "
             "So MIG and DCI read low."

@@ -100,7 +100,7 @@ def measure(
     if num_levels is None and transitions.levels is not None:
         num_levels = len(np.unique(transitions.levels))
     result = measurer.measure(models, num_levels, observation=observation, layers=layers)
-    if by_factor := factors and measure_factors(
+    by_factor = factors and measure_factors(
         transitions,
         drawn,
         models,
@@ -108,11 +108,11 @@ def measure(
         measurer.note,
         measurer.prober,
         **settings._asdict(),
-    ):
+    )
+    if by_factor:
         result["factors"] = by_factor
-    if scores := factors and measure_disentanglement(
-        transitions, drawn, models, measurer.note, seed
-    ):
+    scores = factors and measure_disentanglement(transitions, drawn, models, measurer.note, seed)
+    if scores:
         result["disentanglement"] = scores
     return as_table(result)
 
@@ -246,7 +246,8 @@ def _add_geometry(result: Measurement, latents: dict[str, NDArray[Any]], rows: R
         result["cka"][first][second] = result["cka"][second][first] = similarity
     planes = {name: principal_plane(each) for name, each in components.items()}
     shown, actions = slice(_MAP_ROWS), rows.actions.reshape(len(rows), -1)
-    if discrete := actions.dtype.kind != "f":
+    discrete = actions.dtype.kind != "f"
+    if discrete:
         actions = np.unique(actions, axis=0, return_inverse=True)[1].reshape(-1, 1)
     result["map"] = {
         "points": {name: _rounded(plane[shown].T) for name, (plane, _) in planes.items()},

@@ -48,6 +48,7 @@ def as_images(result: T, files: Iterable[Path]) -> T:
 
 def _cell(entry: Mapping[str, Any]) -> str:
     neighbours = f"({entry['neighbours']['nats']:z.2f})"
-    if not (probe := entry.get("probe")):
+    probe = entry.get("probe")
+    if not probe:
         return neighbours
     return f"{probe['nats']:z.2f} [{probe['low']:z.2f}, {probe['high']:z.2f}] {neighbours}"

@@ -178,7 +178,8 @@ def _check_differentiable(encoder: Model, inputs: Tensor) -> None:
         "it in PyTorch, outside torch.no_grad(), with no detach(), numpy() or cast to integers."
     )
     try:
-        latents = encoder(inputs := inputs.clone().requires_grad_())
+        inputs = inputs.clone().requires_grad_()
+        latents = encoder(inputs)
     except RuntimeError as error:
         if "requires grad" not in str(error):
             raise

@@ -50,7 +50,8 @@ class MiniGridSettings(ReplayedSettings):
 
     def build(self, split: Split, seed: int, num_envs: int) -> Environment:
         ids = [each for each in pool_tasks("MiniGrid") if each.startswith(_PREFIX)]
-        if (task := _PREFIX + self.task.removeprefix(_PREFIX)) not in ids:
+        task = _PREFIX + self.task.removeprefix(_PREFIX)
+        if task not in ids:
             raise unknown("MiniGrid task", task, ids)
         if task.removeprefix(_PREFIX).startswith(_NEED_THE_MISSION):
             warn(

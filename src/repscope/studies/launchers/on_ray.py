@@ -33,7 +33,8 @@ class OnRay(Launcher):
     options = ("workers", "cpus", "gpus", "memory", "address")
 
     def check_resources(self) -> None:
-        if (gpus := self.resources.gpus or 0) > 1 and gpus % 1:
+        gpus = self.resources.gpus or 0
+        if gpus > 1 and gpus % 1:
             raise UserError(f"above 1, --gpus must be a whole number, not {gpus}.")
         self.check_devices(1 if self.resources.gpus is None else self.resources.gpus)
 

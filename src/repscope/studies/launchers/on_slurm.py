@@ -123,7 +123,8 @@ class OnSlurm(Launcher):
             for entry in filter(None, value.split(",")):
                 kind, *rest = re.split("[:=]", re.sub("^gres[:/]", "", entry))
                 if option in _GPU_COUNTS or kind == "gpu":
-                    return int(count) if (count := [kind, *rest][-1]).isdecimal() else 1
+                    count = [kind, *rest][-1]
+                    return int(count) if count.isdecimal() else 1
                 if kind in ("mps", "shard"):
                     return 1
         return 0

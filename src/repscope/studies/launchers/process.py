@@ -49,7 +49,8 @@ class WorkerProcess:
 
     def outcome(self) -> Outcome | None:
         """How it ended, or None while it works. A crash is recorded in its runs' folders."""
-        if (status := self._process.poll()) is None:
+        status = self._process.poll()
+        if status is None:
             return None
         self.ask_to_stop()
         if status == 0:

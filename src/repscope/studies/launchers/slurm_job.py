@@ -73,7 +73,8 @@ def _attend(request: Request, received: set[int]) -> Outcome:
 
 def _requeue() -> None:
     job = os.environ["SLURM_JOB_ID"]
-    if array := os.environ.get("SLURM_ARRAY_JOB_ID"):  # one task has its array's number
+    array = os.environ.get("SLURM_ARRAY_JOB_ID")
+    if array:  # one task has its array's number
         job = f"{array}_{os.environ['SLURM_ARRAY_TASK_ID']}"
     # A job that no longer counts as running was cancelled, or requeued by Slurm itself.
     if ask_slurm("squeue", "-h", f"--jobs={job}", "--format=%T").strip() == "RUNNING":

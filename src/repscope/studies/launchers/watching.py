@@ -31,7 +31,8 @@ def run_all(groups: list[Group], places: int, start: Callable[[Group, int], Work
         with progress("study", total, "steps", done=sum(steps.values())) as task:
             while waiting or running:
                 while waiting and free:
-                    if group := [job for job in waiting.popleft() if _is_free(job)]:
+                    group = [job for job in waiting.popleft() if _is_free(job)]
+                    if group:
                         place = free.pop(0)
                         running[start(group, place)] = group, place
                 time.sleep(POLL_SECONDS * (1 + len(running) // 8))
@@ -55,6 +56,7 @@ def run_all(groups: list[Group], places: int, start: Callable[[Group, int], Work
 
 
 def _is_free(job: Job) -> bool:
-    if locked := job.folder.is_locked():
+    locked = job.folder.is_locked()
+    if locked:
         logger.info(f"{job.name}: left to the process that is running it")
     return not locked

@@ -19,7 +19,8 @@ _in_use: list[Any] = []
 
 def with_context(env: Any, call: Callable[[], T]) -> T:
     """Make a call that may draw, in the environment's own context."""
-    if (viewer := _viewer(env)) is not None:
+    viewer = _viewer(env)
+    if viewer is not None:
         _in_use.append(viewer)
         try:
             viewer.make_context_current()
@@ -56,7 +57,8 @@ def choosing_backend() -> Iterator[None]:
 
 def close(env: Any) -> None:
     """Close an environment. Left to the collector, its buffers would take another's along."""
-    if (viewer := _viewer(env)) is not None:
+    viewer = _viewer(env)
+    if viewer is not None:
         viewer.make_context_current()
         viewer.con.free()
     env.close()

@@ -84,7 +84,8 @@ def find_image(space: Space, settings: GymnasiumSettings) -> Path | None:
     if settings.pictures == "render":
         return None
     named = {".".join(map(str, path)): (path, each) for path, each in entries(space)}
-    if key := str(settings.observation_key):
+    key = str(settings.observation_key)
+    if key:
         if key not in named:
             raise unknown("env.observation_key", key, named)
         if not _is_image(named[key][1], settings, named=True):
@@ -112,7 +113,8 @@ def choose_reading(
     if settings.pixel_range:
         return Reading(path, first.shape, last, (*settings.pixel_range,), clips=True)  # type: ignore[arg-type]
     own = None if path is None else dict(entries(space))[path]
-    if (declared := _BYTES if own is None else _declared_range(own)) is None:
+    declared = _BYTES if own is None else _declared_range(own)
+    if declared is None:
         raise UserError(
             f"the range of the image {own} is not known. Set env.pixel_range=[LOW,HIGH], "
             "or env.pictures=render."

@@ -117,4 +117,5 @@ class Procgen(PoolEnvironment):
 
     def _before_last_reset(self, state: State) -> None:
         moves = state["carried_moves"]
-        self._replay(moved := np.flatnonzero(moves != _STAY), moves[moved])
+        moved = np.flatnonzero(moves != _STAY)
+        self._replay(moved, moves[moved])
