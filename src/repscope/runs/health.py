@@ -17,7 +17,7 @@ _ROWS, _CHUNK = 256, 64
 _LEAST_ENTROPY = 1e-4
 """Of a discrete policy. One that has solved the assembly line keeps about 1e-2."""
 _LEAST_KL = 1e-7
-"""Of a continuous policy's update. A healthy one has about 1e-3 or more."""
+"""Of a continuous policy's update. A healthy one has 1e-4 or more."""
 _STUCK_UPDATES = 3
 _SOLVED_SCORE = 0.9
 _MEASURES = {
