@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 import repscope
-from repscope import machine
+from repscope.system import machine
 
 NOISY = """
 import random, numpy as np, torch

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from repscope.agents import replay
+from repscope.agents import replay_buffer
 from repscope.agents.sample import Draw, Sample, Sampling, distant
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
@@ -101,7 +101,7 @@ def test_every_stack_is_the_right_one_before_and_after_the_ring_wraps(envs, capa
 @given(ENVS, st.integers(3, 20), st.integers(1, 3), st.integers(1, 7), st.integers(3, 11))
 def test_it_survives_being_saved_and_loaded_at_any_time(envs, capacity, stack, block, every):
     buffer, past = make_buffer(capacity, stack, len(envs)), []
-    with tempfile.TemporaryDirectory() as folder, patch.object(replay, "_BLOCK_ROWS", block):
+    with tempfile.TemporaryDirectory() as folder, patch.object(replay_buffer, "_BLOCK_ROWS", block):
         for number, rows in enumerate(steps(envs, stack)):
             add(buffer, rows)
             past += rows

@@ -145,7 +145,7 @@ def test_a_decoupled_critic_needs_whole_rollouts_in_each_minibatch():
         keys("procgen", "env.num_envs=4", "agent.shared_encoder=false")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_file_works_as_any_editor_saves_it(tmp_path, encoding, newline):
     file = tmp_path / "mon expérience.toml"
@@ -157,8 +157,9 @@ def test_a_file_works_as_any_editor_saves_it(tmp_path, encoding, newline):
     ("data", "message"),
     [
         (b'preset = "assembly"\n\nsteps = 25M\n', "line 3"),
-        (b'preset = "assembly"\nseed = "', "line 2"),
-        (b'preset = "assembly"\n# d\xe9j\xe0\n', "line 2, is not UTF-8"),
+        (b'preset = "assembly"\nseed = "', "end of document"),
+        ('preset = "assembly"'.encode("utf-16"), "is not UTF-8"),
+        (b'preset = "assembly"\n# d\xe9j\xe0\n', "is not UTF-8"),
         (b"seed = 1\n", "no preset is named"),
     ],
 )

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from torch.nn import functional
 
-from repscope.agents.on_policy.model import ActorCritic
+from repscope.agents.on_policy.agent import OnPolicyAgent
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Spaces
@@ -15,7 +15,7 @@ from repscope.networks.policies import Categorical, Gaussian
 
 
 def model(**settings):
-    return ActorCritic(OnPolicySettings(**settings), Spaces((3, 64, 64), Discrete(15)), seed=0)
+    return OnPolicyAgent(OnPolicySettings(**settings), Spaces((3, 64, 64), Discrete(15)), seed=0)
 
 
 def convolutions(encoder):

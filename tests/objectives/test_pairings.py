@@ -215,4 +215,4 @@ def test_an_agent_without_sveas_view_draws_one_and_keeps_its_own_stream(algorith
                 learner.collect_and_update().means()
     for found, expected in views:
         assert_close(found, expected)
-    assert_close(*(flat(each.model.parameters()) for each in learners))
+    assert_close(*(flat(each.agent.parameters()) for each in learners))

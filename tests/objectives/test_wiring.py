@@ -141,9 +141,11 @@ def test_an_objective_with_an_optimiser_of_its_own_is_stepped_once_and_checkpoin
     monkeypatch.setitem(catalogue.BUILT_IN, "own", Own)
     first, second = (make_learner("ppo", False, "critic.objectives=own")[0] for _ in range(2))
     assert "critic/own/loss" in first.collect_and_update().means()
-    own = first.trainers["critic"].objectives.attached["critic/own"]
+    own = first.agent.trainers["critic"].objectives.attached["critic/own"]
     assert own.adam.state[own.gain]["step"] == 6
-    assert all(parameter is not own.gain for parameter in first.trainers["critic"]._adam.trained)
+    assert all(
+        parameter is not own.gain for parameter in first.agent.trainers["critic"]._adam.trained
+    )
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     assert first.collect_and_update().means() == second.collect_and_update().means()
 

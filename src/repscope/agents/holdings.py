@@ -18,7 +18,7 @@ class Optimisers:
 
     def __init__(self, module: nn.Module, owner: str) -> None:
         self._module, self._owner = module, owner
-        self._first = self._found().keys()
+        self._first = set(self._found())
 
     def parameters(self) -> set[nn.Parameter]:
         """Those that they train."""

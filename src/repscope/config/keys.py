@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import tomllib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date, time
@@ -91,7 +92,13 @@ def read_toml(path: Path) -> Keys:
     try:
         return _parsed(text, path)
     except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path} is not valid TOML: {error}.") from error
+        raise UserError(f"{path} is not valid TOML: {error}.{_pasted(text)}") from error
+
+
+def _pasted(text: str) -> str:
+    """Name a character that a web page or a word processor put in the place of TOML's own."""
+    found = re.search("[\u00a0\u2018\u2019\u201c\u201d]", text)
+    return f" It holds a {unicodedata.name(found[0]).lower()}." if found else ""
 
 
 def _parsed(text: str, where: object) -> Keys:

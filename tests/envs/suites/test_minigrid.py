@@ -37,6 +37,6 @@ def test_a_level_is_one_layout_whatever_the_seed():
 
 
 @pytest.mark.parametrize(("task", "warns"), [("Fetch-5x5-N2-v0", True), ("Empty-5x5-v0", False)])
-def test_a_task_whose_mission_the_agent_would_need_is_warned_of(capsys, task, warns):
+def test_a_task_whose_mission_the_agent_would_need_is_warned_of(recwarn, task, warns):
     repscope.make_env("minigrid", task=task, num_envs=1).close()
-    assert ("names its goal in a mission" in capsys.readouterr().err) == warns
+    assert any("names its goal in a mission" in str(each.message) for each in recwarn) == warns

@@ -119,7 +119,9 @@ class OnPolicySettings(AgentSettings):
 
     def buffer_rows(self, num_envs: int) -> int:
         """The most rows that wait for an auxiliary phase."""
-        return self.has_auxiliary_phase * self.auxiliary_rollouts * num_envs * self.rollout_length
+        if not self.has_auxiliary_phase:
+            return 0
+        return self.auxiliary_rollouts * num_envs * self.rollout_length
 
     def weights_prefix(self, encoder: str) -> str:
         return f"{encoder}.encoder."
