@@ -7,7 +7,9 @@ import shlex
 import jupytext
 import nbclient
 import pytest
+from PIL import Image
 
+import repscope
 from repscope.config.experiment import read_source, resolve
 from tests.folders import EXAMPLES, ROOT
 
@@ -28,8 +30,13 @@ def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch, no_fig
     commands = [shlex.split(line) for line in re.findall(r"^repscope (.*)", page, re.MULTILINE)]
     assert len(commands) > 10
     for command in commands:
-        status, _, error = cli(*command, *["--scale", "smoke"] * (command[0] in ("train", "study")))
+        trains = command[0] in ("train", "study")
+        status, _, error = cli(*command, *(["--scale", "smoke"] if trains else []))
         assert status == 0, (command, error)
+        if "--out" in command and trains:
+            runs = repscope.load_runs(command[command.index("--out") + 1])
+            assert set(runs["state"]) == {"finished"}, command
+            assert runs["test_return"].notna().all(), command
 
 
 def test_the_gentle_rates_hold_at_paper_scale():
@@ -38,18 +45,24 @@ def test_the_gentle_rates_hold_at_paper_scale():
     assert rates == (1e-4, 1e-5)
 
 
-@pytest.mark.parametrize(
-    ("tutorial", "leaves"),
-    [
-        ("own_objective.py", "runs/reward/report_files/differences.tex"),
-        ("stable_baselines.py", "saliency.png"),
-    ],
-)
-def test_a_tutorial_runs_as_a_script(tutorial, leaves, tmp_path, monkeypatch, no_figures):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "script.py").write_text(at_smoke_scale(tutorial).replace("[0, 1, 2, 3]", "[0, 1]"))
+def run_as_a_script(tutorial, folder):
+    (folder / "script.py").write_text(at_smoke_scale(tutorial).replace("[0, 1, 2, 3]", "[0, 1]"))
     runpy.run_path("script.py", run_name="__main__")
-    assert (tmp_path / leaves).is_file()
+
+
+def test_the_tutorials_objective_is_trained_and_tabulated(tmp_path, monkeypatch, no_figures):
+    monkeypatch.chdir(tmp_path)
+    run_as_a_script("own_objective.py", tmp_path)
+    curves = repscope.load_curves("runs/reward")
+    (method,) = set(curves[curves["metric"].str.startswith("critic/reward/")]["method"])
+    table = (tmp_path / "runs/reward/report_files/differences.tex").read_text("utf-8")
+    assert method in table
+
+
+def test_the_tutorials_outside_agent_gets_a_saliency_map(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_as_a_script("stable_baselines.py", tmp_path)
+    assert len(Image.open("saliency.png").getcolors(2**24)) > 100
 
 
 def test_a_tutorial_runs_as_a_notebook_and_shows_tables_pictures_and_progress(tmp_path):

@@ -23,7 +23,7 @@ ACTIONS = Box((-1e4,), (1e4,))
 
 def make_buffer(capacity, stack, num_envs=1):
     spaces = Spaces((2 * stack, 1, 1), ACTIONS, frame_channels=2)
-    return replay.ReplayBuffer(capacity, spaces, torch.device("cpu"), num_envs)
+    return replay_buffer.ReplayBuffer(capacity, spaces, torch.device("cpu"), num_envs)
 
 
 def sample_of(buffer, numbers):

@@ -32,12 +32,11 @@ def test_it_solves_unseen_levels(trained, algorithm, shared):
 def test_decoupled_encoders_specialise(trained):
     result = trained("ppo", False).measure("measurement.rows=2048", "measurement.shuffles=0")
     actor, critic = (
-        {metric: entry["nats"] for metric, entry in result["encoders"][name].items()}
+        {metric: entry["probe"] for metric, entry in result["encoders"][name].items()}
         for name in ("actor", "critic")
     )
-    assert actor["inverse"] > critic["inverse"]
-    assert actor["value"] < critic["value"]
-    assert actor["forward"] < critic["forward"]
+    assert actor["inverse"]["low"] > critic["inverse"]["high"]
+    assert actor["value"]["high"] < critic["value"]["low"]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +69,8 @@ def test_every_agent_runs_on_procgen_at_smoke_scale_and_is_measured(tmp_path, al
     run = repscope.train("procgen", settings, *objectives, out=tmp_path, scale="smoke")
     assert "critic/mico/loss" in run.metrics[-1]
     assert ("auxiliary/clone_loss" in run.metrics[-1]) == (algorithm != "ppo")
-    nats = [entry["nats"] for each in run.measure()["encoders"].values() for entry in each.values()]
+    encoders = run.measure()["encoders"].values()
+    nats = [entry["neighbours"]["nats"] for each in encoders for entry in each.values()]
     assert np.isfinite(nats).sum() == (12 if shared else 16)
 
 

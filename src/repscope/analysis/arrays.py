@@ -83,8 +83,8 @@ def _checked(array: NDArray[Any], name: str) -> NDArray[Any]:
         raise UserError(f"{name} must have samples on its first axis, but it has no axis.")
     if array.dtype.kind not in "biufUS":
         raise UserError(f"{name} must hold real numbers or labels, not {array.dtype}.")
-    if array.dtype.kind == "f" and not (finite := np.isfinite(array)).all():
-        bad = np.flatnonzero(~finite.reshape(len(array), -1).all(axis=1))
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        bad = np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1))
         raise UserError(
             f"{name} holds NaN or infinite values in {len(bad):,} of its {len(array):,} rows, "
             f"first in row {bad[0]}."

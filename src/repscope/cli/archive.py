@@ -28,7 +28,9 @@ def read_arrays(path: Path, names: list[str | None]) -> list[NDArray[Any] | None
             try:
                 array = archive[name]
             except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-                advice = ". Save it with .astype(str) or .astype(float)." * ("pickle" in str(error))
+                advice = ""
+                if "pickle" in str(error):
+                    advice = ". Save it with .astype(str) or .astype(float)."
                 raise UserError(
                     f"cannot read the array {name} in {path}: {error}{advice}"
                 ) from error

@@ -33,7 +33,8 @@ def print_information(result: InformationFile) -> None:
     _print_derived(result)
     gap, bound = result["generalisation"]["gap"], result["generalisation"]["empirical_bound"]
     print(f"\nTraining less test return: {_number(gap)}. Its empirical bound: {_number(bound)}.")
-    print(*result["notes"], sep="\n", end="\n" * bool(result["notes"]))
+    for note in result["notes"]:
+        print(note)
 
 
 def print_comparison(result: ComparisonResult) -> None:
@@ -41,7 +42,8 @@ def print_comparison(result: ComparisonResult) -> None:
     steps = ", ".join(f"{name} at step {step:,}" for name, step in result["steps"].items())
     print(f"Information in nats, on the same observations: {steps}")
     _print_measurement(result, result["encoders"])
-    print(*result["notes"], sep="\n", end="\n" * bool(result["notes"]))
+    for note in result["notes"]:
+        print(note)
 
 
 def print_intervention(result: InterventionFile) -> None:
@@ -66,7 +68,8 @@ def print_intervention(result: InterventionFile) -> None:
     for when, probe in (("Before", probes["before"]), ("After", probes["after"])):
         linear = f", a linear one {probe['linear']:z.2f}" if probe else ""
         print(f"{when}, a probe reads {_probe(probe)} nats of {name}{linear}.")
-    print(*erasure["notes"], sep="\n", end="\n" * bool(erasure["notes"]))
+    for note in erasure["notes"]:
+        print(note)
 
 
 def print_estimate(name: str, estimate: Estimate) -> None:
@@ -123,7 +126,8 @@ def _print_measurement(result: Measurement, encoders: Metrics) -> None:
     entries: list[EstimateFields] = [entry["neighbours"] for *_, entry in factors]
     entries += [entry["neighbours"] for each in encoders.values() for entry in each.values()]
     flags = [flag for flag in FLAGS if any(entry.get(flag) for entry in entries)]
-    print("".join("\n[{}] {}".format(*FLAGS[flag]) for flag in flags), end="\n" * bool(flags))
+    if flags:
+        print("".join("\n[{}] {}".format(*FLAGS[flag]) for flag in flags))
     _table(
         "Targets, by probes.",
         ["target", "encoder", "nats", ""],
@@ -150,9 +154,8 @@ def _print_measurement(result: Measurement, encoders: Metrics) -> None:
 def _print_derived(result: Measurement) -> None:
     rows = []
     for name, derived in result["derived"].items():
-        kept = (
-            e["compression"] if (e := result["encoders"][name].get(m)) else None for m in METRICS
-        )
+        entries = result["encoders"][name]
+        kept = [entries[each]["compression"] if each in entries else None for each in METRICS]
         neighbours = derived["neighbours"]
         within = neighbours.get("value_given_level"), neighbours.get("forward_given_level")
         numbers = *kept, derived.get("markov"), *(each["nats"] if each else None for each in within)

@@ -65,7 +65,8 @@ def _note(run: RunStatus) -> str:
         return run.error
     notes = [f"its {name} encoder has collapsed" for name in collapsed_encoders(run)]
     measured = run.information
-    if measured and (why := why_outdated(measured, measured["step"], measured["settings"])):
+    why = measured and why_outdated(measured, measured["step"], measured["settings"])
+    if why:
         notes.append(f"its measurement is outdated: {why}")
     return "; ".join(notes)
 
@@ -98,7 +99,7 @@ def print_plan(launcher: "Launcher", *, rerun_outdated: bool) -> None:
     print(
         f"\n{count} of {len(plan.jobs)} runs to do at {scale} scale, {launcher.describe(groups)}."
     )
-    trunks = [each for job in left if (each := trunk(job.experiment.config))]
+    trunks = list(filter(None, (trunk(job.experiment.config) for job in left)))
     sharing = len(trunks) - len(set(trunks))
     if sharing:
         print(f"{sharing} of them can take their training up to the shift from another.")
@@ -111,7 +112,8 @@ def print_plan(launcher: "Launcher", *, rerun_outdated: bool) -> None:
 
 def print_failures(plan: "Plan") -> bool:
     """List a plan's failed runs with their errors. True if there are any."""
-    failed = [run for job in plan.jobs if (run := job.status()).error]
+    statuses = [job.status() for job in plan.jobs]
+    failed = [run for run in statuses if run.error]
     for run in failed:
         logger.error(f"{run.name} failed: {run.error}")
     return bool(failed)

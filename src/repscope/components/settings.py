@@ -61,8 +61,10 @@ def whole_number(value: object) -> object:
     """Read `25e6`, `25_000_000` and `25M` as one integer. Leave the rest to be refused."""
     if isinstance(value, str | float):
         match = _NUMBER.fullmatch(str(value).strip().replace("_", "").lower())
-        if match and (number := Decimal(match[1]) * _SUFFIXES[match[2]]) == int(number):
-            return int(number)
+        if match:
+            number = Decimal(match[1]) * _SUFFIXES[match[2]]
+            if number == int(number):
+                return int(number)
     return value
 
 

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 State = dict[str, Any]
-"""Tensors, arrays, numbers, text, and lists and dictionaries of those. Its keys are format 1's."""
+"""Tensors, arrays, numbers, text, and lists and dictionaries of those. Its keys are stored."""
 
 
 class Stateful(Protocol):

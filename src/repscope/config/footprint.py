@@ -84,7 +84,8 @@ def check_fits(
     if training and need.training > have:
         buffer = f" Its buffer is {show_size(agent.buffer)}." if agent.buffer else ""
         size, keys = show_size(need.training), agent.keys
-        keys += ", or an objective's sizes" * any(loadable(config.flat()))
+        if any(loadable(config.flat())):
+            keys += ", or an objective's sizes"
         raise UserError(f"this run needs about {size} {shortfall} {keys}.{buffer}")
     if measuring and need.measuring > have:
         raise UserError(

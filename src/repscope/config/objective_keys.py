@@ -73,4 +73,5 @@ def _names(section: str, listed: object) -> list[str]:
     names = listed.split(",") if isinstance(listed, str) else listed
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise UserError(f"{section} must be names, such as mico,dynamics, or none; not {listed}.")
-    return [name for each in names if (name := each.strip(" []")) not in ("", "none")]
+    stripped = [name.strip(" []") for name in names]
+    return [name for name in stripped if name not in ("", "none")]

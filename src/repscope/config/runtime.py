@@ -59,7 +59,8 @@ class RuntimeSettings(Settings):
         if self.device == "auto":
             return torch.device("cuda" if torch.cuda.is_available() else "cpu")
         device = torch.device(self.device)
-        if device.type == "cuda" and (device.index or 0) >= (count := torch.cuda.device_count()):
+        if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+            count = torch.cuda.device_count()
             raise UserError(
                 f"runtime.device is {self.device}, but PyTorch sees {count} GPUs here. "
                 "Set runtime.device=auto."

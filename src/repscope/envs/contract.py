@@ -249,4 +249,5 @@ def level_range(num_levels: int, split: Split) -> range:
 
 def env_seeds(seed: int, split: Split, num_envs: int) -> list[int]:
     """A random stream for each env. Other seeds and the other split get unrelated ones."""
+    # "member" is part of every stored run's seeds. Another word would give them other levels.
     return [derive_seed(seed, "member", split, env_id) for env_id in range(num_envs)]

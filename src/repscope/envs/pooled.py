@@ -73,8 +73,8 @@ class PoolEnvironment(Environment):
     def load_state_dict(self, state: State) -> Restart | None:
         self.close()
         self._open()
-        while (behind := np.flatnonzero(self._resets < state["resets"] - 1)).size:
-            self._begin(behind)
+        for done in range(state["resets"].max() - 1):
+            self._begin(np.flatnonzero(done < state["resets"] - 1))
         self._before_last_reset(state)
         begun = np.flatnonzero(state["resets"])
         if begun.size:

@@ -48,14 +48,11 @@ class _Variable(NamedTuple):
 
 def check_variable(name: str, env: Environment, config: Config) -> None:
     """Refuse a name that an environment, once reset, does not know."""
-    known = [
-        "action",
-        "value",
-        *["level"] * (env.num_levels > 1),
-        *env.factors(),
-        *_REPAINTED * bool(env.repaint),
-    ]
-    known = [*known, *env.targets(listed(config.measurement.targets))]
+    known = ["action", "value", *env.factors(), *env.targets(listed(config.measurement.targets))]
+    if env.num_levels > 1:
+        known.append("level")
+    if env.repaint:
+        known += _REPAINTED
     if name not in known:
         raise unknown("variable", name, known)
 

@@ -131,6 +131,6 @@ def play(
             policy,
             steps=settings.steps,
             min_rows=settings.rows,
-            level_rows=settings.rows * probes,
+            level_rows=settings.rows if probes else 0,
             info=listed(settings.targets),
         ), env.optimal_encoders()

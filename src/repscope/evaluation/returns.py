@@ -115,7 +115,8 @@ def play_episodes(env: Environment, policy: Model, count: int, label: str) -> li
         acting(policy, env) as act,
         progress(f"evaluating on {label}", count, "episodes") as task,
     ):
-        while (playing := owed > 0).any():
+        while owed.any():
+            playing = owed > 0
             actions[playing] = act(observation, playing)
             step = env.step(actions)
             observation = step.observation

@@ -72,8 +72,12 @@ def caption(action: NDArray[Any], reward: float, value: float | None) -> str:
     """The action taken on a frame, the reward for it, and the frame's value."""
     entries, form = np.ravel(action), "z.1f" if action.dtype.kind == "f" else "d"
     shown = " ".join(format(each, form) for each in entries[:_ACTION_ENTRIES])
-    lines = [f"action {shown}" + " ..." * (len(entries) > _ACTION_ENTRIES), f"reward {reward:z.3g}"]
-    return "\n".join([*lines, *([] if value is None else [f"value {value:z.3g}"])])
+    if len(entries) > _ACTION_ENTRIES:
+        shown += " ..."
+    lines = [f"action {shown}", f"reward {reward:z.3g}"]
+    if value is not None:
+        lines.append(f"value {value:z.3g}")
+    return "\n".join(lines)
 
 
 def _side_by_side(frames: Images, captions: list[str]) -> Image.Image:

@@ -36,7 +36,8 @@ class Convolutions(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         """On a CPU a few images at a time, so that their maps stay in cache."""
         weights, pixels = next(self.parameters()), images.shape[2] * images.shape[3]
-        if not weights.is_cpu or len(images) <= (size := max(1, _PIXELS_A_CHUNK // pixels)):
+        size = max(1, _PIXELS_A_CHUNK // pixels)
+        if not weights.is_cpu or len(images) <= size:
             return self._maps(images)
         return torch.cat([self._maps(chunk) for chunk in torch.split(images, size)])
 

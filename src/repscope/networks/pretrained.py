@@ -24,7 +24,8 @@ _GPU_BATCH = 256
 
 def read_name(name: str) -> tuple[str, int | None]:
     """The model's id or folder, and any size."""
-    if not (name.count("/") and (match := _NAME.fullmatch(name))):
+    match = _NAME.fullmatch(name)
+    if not match or "/" not in name:
         raise UserError(
             f"{name} is no pretrained encoder. Write hf:OWNER/MODEL, such as "
             "hf:facebook/dinov2-small, and for another size from 10 to 999 add one such as @112px."

@@ -40,11 +40,8 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
     config = experiment.config
     with source.locked(), folder.locked():
         state = load_checkpoint(source.checkpoints)
-        if (
-            not state
-            or state["shifted"]
-            or (step := state["learner"]["step"]) != config.correlation_shift_step
-        ):
+        step = config.correlation_shift_step
+        if not state or state["shifted"] or not step or state["learner"]["step"] != step:
             return
         folder.weights_file.unlink(missing_ok=True)
         for file in sorted(folder.checkpoints.glob("*.pt"), reverse=True):  # blocks go last
@@ -74,8 +71,9 @@ def _with_own_test_split(row: dict[str, float], config: Config) -> dict[str, flo
     if not isinstance(env, ScenarioSettings):
         return row
     chances = {name.replace(" ", "_"): p for name, p in env.chances(env.test_correlation).items()}
-    return row | {
-        key: sum(row[f"evaluation/{name}_{metric}"] * p for name, p in chances.items() if p)
-        for metric in ("return", "score")
-        if (key := f"evaluation/test_{metric}") in row
-    }
+    mixed = dict(row)
+    for metric in ("return", "score"):
+        if f"evaluation/test_{metric}" in row:
+            shares = [row[f"evaluation/{name}_{metric}"] * p for name, p in chances.items() if p]
+            mixed[f"evaluation/test_{metric}"] = sum(shares)
+    return mixed

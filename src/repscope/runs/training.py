@@ -219,7 +219,8 @@ def _restored_loop(config: Config, folder: RunFolder, transfer: Transfer | None)
         raise UserError(
             f"{folder.path} has no checkpoint left to go on from. Choose another --out."
         )
-    if checkpoint and (step := checkpoint["learner"]["step"]) > config.total_steps:
+    step = checkpoint["learner"]["step"] if checkpoint else 0
+    if step > config.total_steps:
         raise UserError(f"{folder.path} is already at step {step:,}, past steps.")
     loop = TrainingLoop(
         config, checkpoint, None if checkpoint else transfer or Transfer(config, folder)

@@ -103,7 +103,8 @@ def _read(path: Path, encoder: str, config: Config, planned: Config | None) -> _
             raise UserError(
                 f"{path} has {key}={there}, and this run {here}. They must be the same."
             )
-    if encoder and encoder not in (names := theirs.agent.encoder_names):
+    names = theirs.agent.encoder_names
+    if encoder and encoder not in names:
         raise UserError(f"{path} has no {encoder} encoder, but {' and '.join(names)}.")
     record: Json = {"run": str(path)}
     if planned:

@@ -77,7 +77,8 @@ def find_damage(folder: RunFolder, *, to_train: bool = True) -> Damage | None:
         return weights(file, record.step if complete else None)
     if not to_train:
         return None
-    if complete and is_torn(folder.metrics_file) and (state := checkpoint()) and state["log_tail"]:
+    state = checkpoint() if complete and is_torn(folder.metrics_file) else None
+    if state and state["log_tail"]:
         size = folder.metrics_file.stat().st_size if folder.metrics_file.exists() else 0
         if size < state["log_position"]:
             mend = partial(mend_log, folder.metrics_file, state["log_position"], state["log_tail"])

@@ -47,7 +47,8 @@ class RunName(NamedTuple):
 def name_from_path(path: Path) -> RunName | None:
     """The name of a run that lies in METHOD/TASK/seed-N."""
     *parents, last = path.resolve().parts
-    if len(parents) > 2 and (seed := re.fullmatch(r"seed-(\d+)", last)):
+    seed = re.fullmatch(r"seed-(\d+)", last)
+    if seed and len(parents) > 2:
         return RunName(unquote(parents[-2]), unquote(parents[-1]), int(seed[1]))
     return None
 

@@ -24,7 +24,8 @@ def installed_version(package: str) -> str | None:
 
 def provenance(env: Environment, device: torch.device) -> dict[str, Any]:
     """The entries of `run.json` that describe this process."""
-    versions = {name: found for name in _PACKAGES if (found := installed_version(name))}
+    installed = {name: installed_version(name) for name in _PACKAGES}
+    versions = {name: version for name, version in installed.items() if version}
     versions["torch"] = str(torch.__version__)  # PyPI's metadata leaves out the build, as +cu130
     return {
         "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),

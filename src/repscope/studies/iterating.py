@@ -112,7 +112,8 @@ def outdated_in(study: Path) -> dict[RunName, str]:
 
 def outdated(jobs: list[Job]) -> dict[RunName, str]:
     """Those whose folders hold what they would no longer train, each with the reason."""
-    reasons = {job.name: reason for job in jobs if (reason := _reason(job))}
+    of_all = {job.name: _reason(job) for job in jobs}
+    reasons = {name: reason for name, reason in of_all.items() if reason}
     names = {job.folder.path.resolve(): job.name for job in jobs}
     for job in jobs:  # a source comes before the runs that start from it
         for source in (names[path] for path in job.sources() if path in names):

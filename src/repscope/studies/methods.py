@@ -81,7 +81,7 @@ def study_methods(
             if methods.setdefault(method.name, method).base != base:
                 raise UserError(f"two methods are both called {method.name}. Rename one.")
             applied |= {*used, *used_overrides, *own_sweep.keys() & _under(sweep, "").keys()}
-            reasons |= {k: reason for k in shared | overrides if (reason := _reason(k, unused))}
+            reasons |= {k: _reason(k, unused) for k in shared | overrides if _reason(k, unused)}
     for key in (key for key in reasons if key not in applied):
         raise UserError(f"{key} applies to no method of this study: {reasons[key]}.")
     check_distinct("methods", map(folder_name, methods))

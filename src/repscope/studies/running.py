@@ -135,7 +135,8 @@ def plan_study(
 ) -> Plan:
     """From a study file, or from the folder of a study. `chosen` are tasks, methods and seeds."""
     is_name = isinstance(source, str) and source in (*BUILT_IN, *PRESETS)
-    if (is_name and out is not None) or not (folder := Path(source)).is_dir():
+    folder = Path(source)
+    if (is_name and out is not None) or not folder.is_dir():
         if out is None:
             raise UserError("a new study needs a folder. Add --out, such as --out runs/first.")
         return make_plan(
@@ -158,7 +159,8 @@ def plan_study(
         edited=rerun_outdated,
         trust_code=True,
     )
-    if not rerun_outdated and (left := outdated_in(folder)):
+    left = None if rerun_outdated else outdated_in(folder)
+    if left:
         logger.info(
             f"note: this goes on with the folder's own copies. The files have changed since, which "
             f"outdates {len(left)} runs. To take them as they are now, add --rerun-outdated."

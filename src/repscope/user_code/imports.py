@@ -149,5 +149,7 @@ def _named_in(module: Module) -> Iterator[str]:
                 with suppress(ImportError):
                     base = resolve_name("." * node.level + (node.module or ""), package)
                     yield from (f"{base}.{alias.name}" for alias in node.names)
-            elif isinstance(node, ast.Constant) and (at := _ENTRY_POINT.fullmatch(str(node.value))):
-                yield at[1]
+            elif isinstance(node, ast.Constant):
+                entry_point = _ENTRY_POINT.fullmatch(str(node.value))
+                if entry_point:
+                    yield entry_point[1]

@@ -34,9 +34,9 @@ def from_plain(kind: type[S], values: Keys, section: str) -> S:
     for name in values.keys() - kind.model_fields.keys():
         raise unknown("key", f"{section}.{name}", [f"{section}.{k}" for k in kind.model_fields])
     readings = {
-        name: _readings(plain)
+        name: _readings(_plain(name, value))
         for name, value in values.items()
-        if not _is_default(kind, name, plain := _plain(name, value))
+        if not _is_default(kind, name, _plain(name, value))
     }
     while True:
         try:
@@ -64,7 +64,7 @@ def _readings(value: Any) -> list[Any]:
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             literal = None if value.lower() == "none" else ast.literal_eval(value)
-            typed = [literal] * (literal is None or isinstance(literal, tuple))
+            typed = [literal] if literal is None or isinstance(literal, tuple) else []
     return [_replaced(value, _NONE, None), *typed, value]
 
 

@@ -151,7 +151,8 @@ class OffPolicySettings(AgentSettings):
             raise UserError("agent.batch_size must be at least 2.")
         if self.lowest_log_scale >= self.highest_log_scale:
             raise UserError("agent.lowest_log_scale must be below agent.highest_log_scale.")
-        if self.shared_encoder and (objectives := networks["actor"].objectives):
+        objectives = networks["actor"].objectives
+        if self.shared_encoder and objectives:
             raise UserError(
                 f"actor.objectives.{next(iter(objectives))} needs an encoder that the "
                 "actor trains. Set agent.shared_encoder=false, or put it on the critic."

@@ -68,7 +68,10 @@ def relative_spread(latents: Latents) -> float:
 def cka(first: Latents, second: Latents) -> float | None:
     """Linear CKA (Kornblith et al., 2019), with the unbiased HSIC. None for a constant."""
     x, y = _centred(first), _centred(second)
-    if len(x) < 4 or min(own := (_hsic(x, x), _hsic(y, y))) <= 0:
+    if len(x) < 4:
+        return None
+    own = _hsic(x, x), _hsic(y, y)
+    if min(own) <= 0:
         return None
     return float(_hsic(x, y) / np.sqrt(own[0]) / np.sqrt(own[1]))
 

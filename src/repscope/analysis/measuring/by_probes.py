@@ -29,7 +29,8 @@ class Prober:
             self.images.append(rows.level_rows.observations)
         elif rows.levels is not None:
             self._levels = LevelRows(rows.observations, rows.levels, rows.episode_ids)
-        if self._levels and (lone := _lone_share(self._levels)) > _LONE_SHARE:
+        lone = _lone_share(self._levels) if self._levels else 0
+        if lone > _LONE_SHARE:
             note(
                 f"For {lone:.0%} of the rows no other episode of their level was drawn, so the "
                 f"probe of level reads low. It needs about {EPISODES_A_LEVEL} episodes a level: "
@@ -58,14 +59,11 @@ class Prober:
     def targets(self, latents: Mapping[str, NDArray[Any]]) -> dict[str, Probes]:
         """By target and encoder."""
         episodes, narrow = self._rows.episode_ids, {k: narrowed(v) for k, v in latents.items()}
-        return {
-            target: {
-                name: found
-                for name, each in narrow.items()
-                if (found := self.probe(target, each, values, episodes))
-            }
-            for target, values in self._rows.targets.items()
-        }
+        by_target = {}
+        for target, values in self._rows.targets.items():
+            found = {k: self.probe(target, each, values, episodes) for k, each in narrow.items()}
+            by_target[target] = {name: probe for name, probe in found.items() if probe}
+        return by_target
 
     def probe(
         self,

@@ -13,7 +13,7 @@ def html_table(rows: Mapping[str, Mapping[str, object]], note: str = "") -> str:
     import pandas as pd  # slow to import
 
     table = pd.DataFrame.from_dict(dict(rows), orient="index").fillna("")
-    return table.to_html() + f"<p><small>{note}</small></p>" * bool(note)
+    return table.to_html() + (f"<p><small>{note}</small></p>" if note else "")
 
 
 class _Measurement(dict[str, Any]):

@@ -142,7 +142,8 @@ def predictive_information(
     accuracy = chance = r2 = None
     if discrete_y:
         accuracy, chance = float(1 - error.mean()), float(1 - blind_error.mean())
-    elif (varies := blind_error > 1e-9).any():
+    elif (blind_error > 1e-9).any():
+        varies = blind_error > 1e-9
         r2 = float(1 - (error[varies] / blind_error[varies]).mean())
     lucky = max(luck(target.values, index, folds) for target in targets) if _varies(x) else 0.0
     half = margin(gains, index, folds, lucky)

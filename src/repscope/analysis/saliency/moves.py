@@ -52,7 +52,8 @@ def save_moves(path: Path, moves: Moves, title: str) -> None:
             for offset, (factor, (label, colour)) in zip((-0.2, 0.2), _LOOKS.items(), strict=True):
                 heights = np.array(own[factor])[shown]
                 axes.bar(np.arange(len(shown)) + offset, heights, 0.4, label=label, color=colour)
-            axes.set_xticks(range(len(shown)), map(str, shown), rotation=90 * (len(shown) > 32))
+            rotation = 90 if len(shown) > 32 else 0
+            axes.set_xticks(range(len(shown)), map(str, shown), rotation=rotation)
             axes.set(xlabel=f"feature of the {name} encoder", ylabel="change, in stds")
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
         figure.suptitle(title, wrap=True)

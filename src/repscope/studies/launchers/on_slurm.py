@@ -145,7 +145,8 @@ class OnSlurm(Launcher):
 
         places: list[tuple[str, int]] = []
         most = self._array_limit
-        while size := min(most, len(groups) - len(places)):
+        while most and len(places) < len(groups):
+            size = min(most, len(groups) - len(places))
             name = f"repscope-{uuid4().hex[:10]}"
             after = numbers if self.resources.workers else []  # Slurm limits only one array
             try:
@@ -189,7 +190,9 @@ class OnSlurm(Launcher):
         )
         # sbatch ranks its variables above a script's lines, so those for what is set here must go.
         chosen = [option for option in asked if asked[option] and option != "mem"]
-        chosen += [*_RESERVED, *self._sbatch, *["mem"] * bool(self.resources.memory)]
+        chosen += [*_RESERVED, *self._sbatch]
+        if self.resources.memory:
+            chosen.append("mem")
         settings = {
             variable: value
             for variable, value in os.environ.items()

@@ -43,8 +43,9 @@ def share_out(
 def runs_a_gpu(configs: list[Config]) -> int:
     """How many of the largest of these runs fit on the fullest GPU, by a rehearsal of each."""
     runtime, needs = configs[0].runtime, []
-    if not runtime.share_gpu or (device := runtime.torch_device()).type != "cuda":
+    if not runtime.share_gpu or runtime.torch_device().type != "cuda":
         return 1
+    device = runtime.torch_device()
     for config in configs:
         torch.cuda.reset_peak_memory_stats(device)
         with config.runtime.applied():

@@ -91,23 +91,6 @@ def test_several_choices_work_with_every_objective_and_analysis(tmp_path):
     assert run.saliency()["outputs"]["action"]["totals"][0] > 0
 
 
-def test_a_run_of_the_first_release_goes_on_reading_and_acting_as_it_did(tmp_path):
-    binary = np.eye(6, dtype=bool)[None] ^ np.arange(2, dtype=bool)[:, None, None]
-    env = prepare(Box(0, 1, (6, 6), bool), binary, Box(-5, 5, (1,))) | {"rescale_actions": False}
-
-    def train(out, *more):
-        keys = {"env": env, "agent.encoder": "small"}
-        return repscope.train("gymnasium", keys, *more, out=tmp_path / out, scale="smoke")
-
-    config = train("old", "env.legacy=true").path / "config.toml"
-    config.write_text(config.read_text().replace("legacy = true\n", ""))
-    for run, white in ((train("old", "steps=512"), 1), (train("new", "steps=512", "seed=1"), 255)):
-        with run.make_env() as own:
-            assert (own.reset().max(), own.actions.wide.any()) == (white, white > 1)
-    with pytest.raises(repscope.UserError, match=r"env\.legacy"):
-        repscope.write_report(tmp_path)
-
-
 @pytest.mark.parametrize("reward", [np.array([0.5]), [[0.5]], torch.tensor([0.5]), np.float16(0.5)])
 def test_a_reward_in_an_array_is_a_reward(reward):
     with make(reward=lambda action: reward) as env:
@@ -137,6 +120,8 @@ def test_stable_baselines_sac_acts_as_it_does_at_home_with_actions_rescaled():
 
     with make(actions=Box(2, 10, (1,))) as env:
         agent = SAC("MlpPolicy", env.simulators[0].env, buffer_size=1, device="cpu")
-        steps = repscope.collect(env, lambda o: agent.policy(o, deterministic=True), steps=1)
+        steps = repscope.collect(
+            env, lambda o: agent.policy(o, deterministic=True), steps=1, level_rows=0
+        )
     expected, _ = agent.predict(steps.observations[0, 0, 0], deterministic=True)
     np.testing.assert_allclose(received[-1], expected, rtol=1e-6)

@@ -64,7 +64,8 @@ class _BoxMap:
         self.ends = np.where(rescaled, [[-1], [1]], own)
         low, high = np.where(rescaled, own, [[-1], [1]])
         self._centre = low / 2 + high / 2
-        self._half = high / 2 - low / 2 + 0.5 * self._whole * rescaled
+        margin = np.where(rescaled & self._whole, 0.5, 0)  # the outer halves of the end cells
+        self._half = high / 2 - low / 2 + margin
         kept = self.ends[:, bounded.all(axis=0)]
         step = np.spacing(np.abs(kept).max(axis=0).astype(np.float32))
         width = kept[1] - kept[0]
