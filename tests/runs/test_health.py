@@ -31,6 +31,7 @@ def test_each_kind_of_collapse_is_warned_of_as_it_begins_and_if_it_lasts(capsys,
 def test_specialising_and_a_quiet_start_are_no_collapse(capsys):
     assert not warnings(capsys, (44, 0.1, 1.1), (14, 0.55, 0.6))
     assert not warnings(capsys, (20, 0, 0.18), (20, 0, 0.17))
+    assert not warnings(capsys, (97, 0.43, 0.26), (77, 0.54, 0.104))  # PPO learning distractors
 
 
 def test_the_log_has_each_encoders_geometry(smoke_run):

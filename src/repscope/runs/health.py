@@ -49,9 +49,9 @@ class Health(NamedTuple):
         """Rank and dormancy are blind to scale, so they miss features that shrink together.
 
         A healthy critic may keep only a third of its rank, and an untrained encoder may have a
-        spread below 0.2.
+        spread below 0.2. A healthy encoder on `distractors` keeps only two fifths of its spread.
         """
-        shrunk = self.spread < min(0.2, 0.8 * best.spread)
+        shrunk = self.spread < min(0.2, 0.25 * best.spread)
         return shrunk or self.rank <= 0.1 * best.rank or self.awake <= 0.1 * best.awake
 
 
