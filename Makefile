@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.11 python3.12 python3.13 python; do \
 	$$p -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$p && break; done)
 OLDEST_PYTHON ?= python3.11
 NEWEST_PYTHON ?= python3.13
-TEST_TOOLS := ale-py hypothesis ipykernel jupytext minigrid nbclient opencv-python-headless playwright pytest stable-baselines3
+TEST_TOOLS := ale-py hypothesis ipykernel jupytext minigrid nbclient opencv-python-headless playwright pytest sb3-contrib stable-baselines3
 # On Python 3.13 the control extra leaves this out. The README says why.
 DM_CONTROL := --no-deps dm_control
 BIN := .venv/bin

@@ -1,9 +1,10 @@
 from . import toolkit as toolkit
 from .agents.interface import Agent as Agent
-from .analysis.data.collecting import collect as collect
+from .analysis.collecting import collect as collect
 from .analysis.data.transitions import Transitions as Transitions
 from .analysis.estimators.mutual_information import Estimate as Estimate
 from .analysis.estimators.mutual_information import mutual_information as mutual_information
+from .analysis.measuring.lags import plot_lags as plot_lags
 from .analysis.measuring.metrics import measure as measure
 from .analysis.probes.probe import Probe as Probe
 from .analysis.probes.probe import probe as probe
@@ -13,9 +14,11 @@ from .envs.contract import Environment as Environment
 from .envs.contract import Step as Step
 from .errors import DivergedError as DivergedError
 from .errors import UserError as UserError
+from .networks.recurrent import Recurrent as Recurrent
 from .objectives.interface import Batch as Batch
 from .objectives.interface import Host as Host
 from .objectives.interface import Objective as Objective
+from .outside.stable_baselines import measure_agent as measure_agent
 from .report.data.results import load_curves as load_curves
 from .report.data.results import load_runs as load_runs
 from .report.render.page import write_report as write_report

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from repscope.agents.graphs.tape import cannot_replay
 from repscope.agents.sample import Sample
+from repscope.components.observations import Tensors
 from repscope.errors import UserError
 from repscope.networks.chunks import in_chunks
 from repscope.networks.targets import in_evaluation_mode
@@ -22,20 +24,22 @@ class SampleBatch(Batch):
     ) -> None:
         self.sample, self._encoder, self._target = sample, encoder, target
         self._chunk_size = chunk_size
-        self._known: dict[tuple[nn.Module, Tensor], Tensor] = {}
+        self._known: dict[tuple[nn.Module, int], tuple[Tensors, Tensor]] = {}
+        """By encoder and id: observations, which are held so that the id lasts, and latents."""
 
     @property
-    def views(self) -> list[Tensor]:
+    def views(self) -> list[Tensors]:
         """Those of o that the agent trains on."""
         return [self.sample.observations]
 
     @property
-    def next_view(self) -> Tensor:
+    def next_view(self) -> Tensors:
         return self.sample.next_observations
 
-    def remember(self, images: Tensor, latents: Tensor, *, target: bool = False) -> None:
+    def remember(self, observations: Tensors, latents: Tensor, *, target: bool = False) -> None:
         """Take latents that the agent has computed already."""
-        self._known[self._target_encoder() if target else self._encoder, images] = latents
+        encoder = self._target_encoder() if target else self._encoder
+        self._known[encoder, id(observations)] = observations, latents
 
     @property
     def number(self) -> int:
@@ -46,15 +50,15 @@ class SampleBatch(Batch):
         return self.sample.every(interval)
 
     @property
-    def observations(self) -> Tensor:
+    def observations(self) -> Tensors:
         return self.sample.observations
 
     @property
-    def next_observations(self) -> Tensor:
+    def next_observations(self) -> Tensors:
         return self.sample.next_observations
 
     @property
-    def previous_observations(self) -> Tensor:
+    def previous_observations(self) -> Tensors:
         return self.sample.previous_observations
 
     @property
@@ -74,25 +78,25 @@ class SampleBatch(Batch):
         return self.sample["terminated"]
 
     @property
-    def shifted_observations(self) -> Tensor:
+    def shifted_observations(self) -> Tensors:
         return self.sample.shifted
 
     @property
-    def shifted_next_observations(self) -> Tensor:
+    def shifted_next_observations(self) -> Tensors:
         return self.sample.shifted_next
 
     @property
-    def convolved_observations(self) -> Tensor:
+    def convolved_observations(self) -> Tensors:
         return self.sample.convolved
 
-    def same_episode_observations(self, generator: torch.Generator) -> Tensor:
+    def same_episode_observations(self, generator: torch.Generator) -> Tensors:
         return self.sample.distant_observations(generator)
 
     def sequence(self, steps: int) -> Sequence:
         return self.sample.sequence(steps)
 
-    def shift(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        return self.sample.shift(images, generator)
+    def shift(self, observations: Tensors, generator: torch.Generator) -> Tensors:
+        return self.sample.shift(observations, generator)
 
     @property
     def latents(self) -> Tensor:
@@ -110,28 +114,29 @@ class SampleBatch(Batch):
     def target_next_latents(self) -> Tensor:
         return self._once(self._target_encoder(), self.next_view)
 
-    def encode(self, images: Tensor) -> Tensor:
-        shared = self.sample.is_view(images) and torch.is_grad_enabled()
-        return (self._once if shared else self._apply)(self._encoder, images)
+    def encode(self, observations: Tensors) -> Tensor:
+        shared = self.sample.is_view(observations) and torch.is_grad_enabled()
+        return (self._once if shared else self._apply)(self._encoder, observations)
 
     @torch.no_grad()
-    def encode_target(self, images: Tensor) -> Tensor:
-        shared = self.sample.is_view(images)
-        return (self._once if shared else self._apply)(self._target_encoder(), images)
+    def encode_target(self, observations: Tensors) -> Tensor:
+        shared = self.sample.is_view(observations)
+        return (self._once if shared else self._apply)(self._target_encoder(), observations)
 
     @torch.no_grad()
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
         with in_evaluation_mode(encoder):
             return self._apply(encoder, self.views[0]), self._apply(encoder, self.next_view)
 
-    def _apply(self, encoder: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-        return in_chunks(encoder, images, self._chunk_size or len(images))
+    def _apply(self, encoder: Callable[[Any], Tensor], observations: Tensors) -> Tensor:
+        return in_chunks(encoder, observations, self._chunk_size)
 
-    def _once(self, encoder: nn.Module, images: Tensor) -> Tensor:
-        if (encoder, images) not in self._known:
+    def _once(self, encoder: nn.Module, observations: Tensors) -> Tensor:
+        key = encoder, id(observations)
+        if key not in self._known:
             with torch.enable_grad():  # whoever asks first, all share it
-                self._known[encoder, images] = self._apply(encoder, images)
-        return self._known[encoder, images]
+                self._known[key] = observations, self._apply(encoder, observations)
+        return self._known[key][1]
 
     def _target_encoder(self) -> nn.Module:
         if self._target is None:

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from repscope.agents.graphs.tape import fetched
 from repscope.agents.replay_buffer import ReplayBuffer
+from repscope.components.observations import Observations, for_each_entry
 from repscope.components.state import State
-from repscope.envs.contract import Environment, Images, Step
+from repscope.envs.contract import Environment, Step
 from repscope.envs.episodes import EpisodeTally, summarise
 from repscope.envs.stillness import Stillness
 from repscope.errors import DivergedError
@@ -20,33 +21,33 @@ from repscope.networks.devices import to_device
 class PolicyInput(NamedTuple):
     """What a policy acts on, and its random stream."""
 
-    images: Tensor
-    states: Tensor | None
+    packed: Tensor
     generator: torch.Generator
+    memory: Tensor | None = None
+    """A recurrent policy's state."""
 
     def on(self, device: torch.device) -> tuple[Tensor, Tensor | None]:
-        """The images and the states, fetched to a device."""
-
-        def get(given: PolicyInput) -> tuple[Tensor, Tensor | None]:
-            states = None if given.states is None else to_device(given.states, device)
-            return to_device(given.images, device).contiguous(), states
-
-        return fetched(self, get)
+        """The packed observations and the memory, fetched to a device."""
+        return fetched(
+            self, lambda given: (to_device(given.packed, device).contiguous(), given.memory)
+        )
 
 
 class Collector:
     """The environments, what they show now, and the episodes that they have finished."""
 
-    def __init__(
-        self, env: Environment, seed: int, recent_episodes: int, *, with_states: bool = False
-    ) -> None:
-        env.records_states = with_states
+    def __init__(self, env: Environment, seed: int, recent_episodes: int) -> None:
         self.env, self.observation = env, env.reset()
         self.episodes = EpisodeTally(env.num_envs, recent_episodes)
         self.generator = torch.Generator().manual_seed(seed)
-        self.stillness = Stillness(env.num_envs)
+        self.stillness = Stillness(env.num_envs, env.observation_space)
         self.restarted = 0
         """Envs whose episodes could not be restored from the last state loaded."""
+
+    @property
+    def packed(self) -> Tensor:
+        """What the envs show now, as buffers hold it."""
+        return self.env.observation_space.pack(self.observation)
 
     def take(self, actions: Tensor) -> Step:
         """One step of every env."""
@@ -59,32 +60,26 @@ class Collector:
         self.observation = step.observation
         return step
 
-    def states(self) -> Tensor | None:
-        """Each env's state vector now, if the agent takes one."""
-        return torch.from_numpy(self.env.state_vectors()) if self.env.records_states else None
-
     def take_into(self, buffer: ReplayBuffer, actions: Tensor, stored: Tensor) -> None:
         """One step of every env, kept in a buffer. `stored` stands for the actions there."""
-        observations, states = torch.from_numpy(self.observation), self.states()
-        first = self.episodes.at_start
+        observations, first = self.packed, self.episodes.at_start
         step = self.take(actions)
         buffer.add(
             observations,
-            torch.from_numpy(step.last_observation),
+            self.env.observation_space.pack(step.last_observation),
             first,
             actions=stored,
             rewards=torch.from_numpy(step.reward).to(torch.get_default_dtype()),
             terminated=torch.from_numpy(step.terminated),
             ended=torch.from_numpy(step.ended),
-            **state_columns(states, step),
         )
 
     def move_to(self, env: Environment) -> None:
         """Go on in another environment. Unfinished episodes are cut short, as by a time limit."""
-        env.records_states, self.env = self.env.records_states, env
+        self.env = env
         self.restart_episodes(np.ones(env.num_envs, bool), env.reset())
 
-    def restart_episodes(self, env_mask: NDArray[np.bool_], observation: Images) -> None:
+    def restart_episodes(self, env_mask: NDArray[np.bool_], observation: Observations) -> None:
         """Forget these envs' episodes. `observation` is what every env sees now."""
         self.observation = observation
         self.episodes.forget(env_mask)
@@ -96,7 +91,7 @@ class Collector:
     def state_dict(self) -> State:
         return {
             "env": self.env.state_dict(),
-            "observation": self.observation.copy(),
+            "observation": for_each_entry(np.copy, self.observation),
             "episodes": self.episodes.state_dict(),
             "generator": self.generator.get_state(),
             "stillness": self.stillness.state_dict(),
@@ -111,10 +106,3 @@ class Collector:
         if restart:
             self.restarted = int(restart.envs.sum())
             self.restart_episodes(*restart)
-
-
-def state_columns(states: Tensor | None, step: Step) -> dict[str, Tensor]:
-    """The state vectors before and after a step, if there are any."""
-    if states is None or step.last_state is None:
-        return {}
-    return {"states": states, "next_states": torch.from_numpy(step.last_state)}

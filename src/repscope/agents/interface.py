@@ -6,26 +6,28 @@ A run alternates two calls: its `Replay` collects some steps, and the agent lear
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, final
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from repscope.agents.holdings import Optimisers
 from repscope.agents.replay import BufferReplay, Replay, Training
+from repscope.agents.routes import Routes
 from repscope.agents.terms import TermRecord
+from repscope.components.observations import ObservationSpace, Tensors
 from repscope.components.settings import Settings
 from repscope.components.state import Stateful
 from repscope.envs.actions import Actions
-from repscope.errors import UserError
 from repscope.networks.devices import to_device
+from repscope.networks.recurrent import Recurrent
 
 if TYPE_CHECKING:
     from repscope.agents.collector import Collector
 
-Output = Callable[[Tensor, Tensor, Tensor | None], Tensor]
-"""A number for each of some images. It is also given the one image whose action is being
-explained, and that image's state vector."""
+Output = Callable[[Tensors, Tensors], Tensor]
+"""A number for each of some observations. It is also given the one observation whose action is
+being explained."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,10 +35,11 @@ class Setup:
     """What the run's keys have made for an agent."""
 
     actor_encoder: nn.Module
-    """From images on the scale 0 to 255 to latents. `agent.encoder` chooses it."""
+    """From observations to latents. `agent.encoder` chooses it."""
     critic_encoder: nn.Module
     """The same module, unless `agent.shared_encoder` is false."""
     latent_size: int
+    observations: ObservationSpace
     actions: Actions
     discount: float
 
@@ -51,24 +54,31 @@ class Agent(nn.Module, ABC):
     class Settings(Settings):
         """Extend this under the same name, and each field becomes a key under `agent.options`."""
 
-    acts_on_states = False
-    """Whether `act` also takes the environment's state vectors, as `states`."""
+    routes: Routes
+    """Where it sends each entry of an observation."""
 
     def __init__(self, settings: "Agent.Settings", setup: Setup | None = None) -> None:
         """An agent without a `setup` builds its encoders itself, and names them in `encoders`."""
         super().__init__()
         self.settings = settings
         if setup:
-            self.setup = setup
+            self.setup, self.routes = setup, Routes(setup.observations)
             self.actor_encoder, self.critic_encoder = setup.actor_encoder, setup.critic_encoder
 
     @abstractmethod
-    def act(self, images: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
-        """An action for each image, without gradient. Draw from `generator`, on the CPU."""
+    def act(self, observations: Any, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        """An action for each observation, without gradient. Draw from `generator`, on the CPU.
+
+        Observations are a tensor or a dictionary of tensors, with images from 0 to 255.
+        """
 
     @abstractmethod
     def learn(self, replay: Replay) -> dict[str, Tensor] | TermRecord:
         """Step its optimisers. Gives scalars to log."""
+
+    def recurrent_policy(self, generator: torch.Generator, *, evaluating: bool) -> Recurrent | None:
+        """What takes the place of `act`, if the agent has memory."""
+        return None
 
     def encoders(self) -> dict[str, nn.Module]:
         """What is measured: `actor` and `critic`, or `shared`, in that order."""
@@ -91,9 +101,9 @@ class Agent(nn.Module, ABC):
         """Get ready to learn, and give the `Replay` that will collect steps for `learn`."""
 
         def choose(collector: "Collector") -> tuple[Tensor, Tensor]:
-            images = torch.tensor(collector.observation)  # a copy, which `act` may write to
+            seen = self.routes.space.unpack(collector.packed.clone())  # `act` may write to it
             with torch.no_grad():
-                actions = self.act(images, collector.generator, evaluating=False)
+                actions = self.act(seen, collector.generator, evaluating=False)
             return actions, actions
 
         return BufferReplay(training, choose, device_of(self))
@@ -101,23 +111,6 @@ class Agent(nn.Module, ABC):
     def training_state(self) -> dict[str, Stateful]:
         """By name, all that a checkpoint must hold beside the weights. This is asked for once."""
         return {"optimisers": Optimisers(self, type(self).__name__)}
-
-
-@final
-class Policy(nn.Module):
-    """An agent as a function from images to actions, with a random stream of its own."""
-
-    def __init__(self, agent: Agent, seed: int, *, evaluating: bool = False) -> None:
-        super().__init__()
-        self.agent, self._evaluating, self.takes_states = agent, evaluating, agent.acts_on_states
-        self._generator = torch.Generator().manual_seed(seed)
-
-    @torch.no_grad()
-    def forward(self, images: Tensor, states: Tensor | None = None) -> Tensor:
-        if self.takes_states and states is None:
-            raise UserError("this policy also takes states: policy(images, env.state_vectors()).")
-        extras = {"states": torch.as_tensor(states)} if self.takes_states else {}
-        return self.agent.act(images, self._generator, evaluating=self._evaluating, **extras)
 
 
 def device_of(module: nn.Module) -> torch.device:

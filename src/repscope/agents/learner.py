@@ -8,6 +8,7 @@ from repscope.agents.replay import OnProgress, Training
 from repscope.agents.settings import AgentSettings
 from repscope.agents.terms import TermRecord
 from repscope.components.state import State, Stateful
+from repscope.networks.vectors import Normaliser
 
 
 @final
@@ -20,6 +21,12 @@ class Learner:
         self.collector = self.replay.collector
         self._parts: dict[str, Stateful] = {"model": agent}
         self._parts |= self.replay.parts() | agent.training_state()
+        modules = (each for encoder in agent.encoders().values() for each in encoder.modules())
+        self._normalisers = [
+            each
+            for each in dict.fromkeys(modules)
+            if isinstance(each, Normaliser) and each.training
+        ]
 
     @property
     def step(self) -> int:
@@ -31,6 +38,10 @@ class Learner:
         self.replay.collect(on_progress)
         terms = self.agent.learn(self.replay)
         self.replay.after_learning()
+        if self._normalisers:
+            observations = self.replay.newest_observations()
+            for normaliser in self._normalisers:
+                normaliser.take_in(observations)
         return terms if isinstance(terms, TermRecord) else TermRecord(terms)
 
     def state_dict(self) -> State:
@@ -49,4 +60,4 @@ class Family(NamedTuple):
 
     settings: type[AgentSettings]
     agent: Callable[..., Agent]
-    """Makes the agent from the settings, the spaces and the seed."""
+    """Makes the agent from the settings, the spaces, the seed and the networks' settings."""

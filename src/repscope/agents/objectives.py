@@ -105,7 +105,12 @@ class HostAdam(Adam):
         self._own = len(self.trained)
         self.trained = list(dict.fromkeys([*self.trained, *objectives.parameters()]))
         super().__init__(
-            self.trained, settings.learning_rate, eps=settings.adam_epsilon, fused=True
+            self.trained,
+            settings.learning_rate,
+            eps=settings.adam_epsilon,
+            weight_decay=settings.weight_decay,
+            decoupled_weight_decay=True,
+            fused=True,
         )
 
     def load_state_dict(self, state_dict: State) -> None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, final
+from typing import Any, NamedTuple, final
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from repscope.agents.graphs.replaying import EAGER, GraphOptions
 from repscope.agents.replay_buffer import ReplayBuffer
 from repscope.agents.sample import Numbers, Store
 from repscope.agents.settings import AgentSettings, NetworkSettings
+from repscope.components.observations import Tensors, for_each_entry
 from repscope.components.seeding import derive_seed
 from repscope.components.state import Stateful
 from repscope.envs.contract import Environment
@@ -39,11 +40,12 @@ class Training(NamedTuple):
 class Steps(NamedTuple):
     """Transitions (o, a, r, o′), on the agent's device. o′ is never of another episode."""
 
-    observations: Tensor
+    observations: Any
+    """A tensor, or a dictionary of tensors, as `act` takes them."""
     actions: Tensor
     rewards: Tensor
     """Raw."""
-    next_observations: Tensor
+    next_observations: Any
     terminated: Tensor
     """o′ ends its episode, other than by a time limit."""
     ended: Tensor
@@ -54,7 +56,7 @@ class Replay(ABC):
     """All that an agent has played and that is still held."""
 
     def __init__(self, collector: Collector, seed: int) -> None:
-        self.collector = collector
+        self.collector, self._space = collector, collector.env.observation_space
         self.step = 0
         """Environment steps so far."""
         self.generator = torch.Generator().manual_seed(derive_seed(seed, "minibatches"))
@@ -63,9 +65,12 @@ class Replay(ABC):
     def rollout(self) -> Steps:
         """What was played since the last call of `learn`, as [steps, envs, ...]."""
         numbers = self._newest_numbers()
-        return Steps(
-            *(torch.unflatten(each, 0, numbers.shape) for each in self._steps(numbers.ravel()))
-        )
+        by_step = partial(torch.unflatten, dim=0, sizes=numbers.shape)
+        return Steps(*(for_each_entry(by_step, each) for each in self._steps(numbers.ravel())))
+
+    def newest_observations(self) -> Tensors:
+        """Those of `rollout`, as [rows, ...]."""
+        return self._space.unpack(self.store.packed(self._newest_numbers().ravel()))
 
     def sample(self, rows: int) -> Steps:
         """Transitions drawn uniformly from the newest `agent.buffer_size`, as [rows, ...]."""
@@ -84,8 +89,8 @@ class Replay(ABC):
         """Finish whatever `collect` left for after `learn`."""
 
     @abstractmethod
-    def observations(self, count: int) -> Tensor:
-        """Up to so many of those that are held, evenly spaced. It draws no random number."""
+    def spread(self, count: int) -> Numbers:
+        """Up to so many of the transitions held, evenly spaced. It draws no random number."""
 
     def parts(self) -> dict[str, Stateful]:
         """By name, all of it that a checkpoint must hold."""
@@ -98,8 +103,8 @@ class Replay(ABC):
     def _steps(self, numbers: Numbers) -> Steps:
         store, names = self.store, ("actions", "rewards", "terminated", "ended")
         return Steps(
-            observations=store.images(numbers),
-            next_observations=store.images(numbers, 1),
+            observations=self._space.unpack(store.packed(numbers)),
+            next_observations=self._space.unpack(store.packed(numbers, 1)),
             **{name: store.column(name, numbers) for name in names},
         )
 
@@ -121,12 +126,10 @@ class BufferReplay(Replay):
         overlap: bool = False,
     ) -> None:
         env, settings = training.env, training.settings
-        seed, with_states = derive_seed(training.seed, "actions"), settings.state_vector != "none"
-        super().__init__(
-            Collector(env, seed, recent_episodes, with_states=with_states), training.seed
-        )
+        collector = Collector(env, derive_seed(training.seed, "actions"), recent_episodes)
+        super().__init__(collector, training.seed)
         self.buffer = ReplayBuffer(
-            settings.capacity(env.num_envs), env.spaces, device, env.num_envs
+            settings.capacity(env.num_envs), env.observation_space, device, env.num_envs
         )
         self._choose, self._length, self._overlap = choose, settings.steps_at_a_time, overlap
         self._postponed: list[Callable[[], None]] = []
@@ -149,8 +152,9 @@ class BufferReplay(Replay):
         while self._postponed:
             self._postponed.pop()()
 
-    def observations(self, count: int) -> Tensor:
-        return self.buffer.spread(count)
+    def spread(self, count: int) -> Numbers:
+        oldest, newest = self.buffer.oldest, self.buffer.count - 1
+        return np.linspace(oldest, newest, min(count, newest + 1 - oldest), dtype=int)
 
     def parts(self) -> dict[str, Stateful]:
         return super().parts() | {"buffer": self.buffer}

@@ -14,11 +14,11 @@ from torch import Tensor
 
 from repscope.agents.blocks import Block, storage_device
 from repscope.agents.sample import Numbers
+from repscope.components.observations import ObservationSpace
 from repscope.components.state import State
-from repscope.envs.contract import Spaces
 from repscope.networks.devices import rows_of, to_device
 
-_BLOCK_ROWS = 500
+_BLOCK_ROWS, _VECTOR_BLOCK_ROWS = 500, 20_000
 
 
 @dataclass
@@ -32,17 +32,17 @@ class ReplayBuffer:
     """The newest `capacity` transitions of some envs. Its lookups all run on the CPU."""
 
     def __init__(
-        self, capacity: int, spaces: Spaces, device: torch.device, num_envs: int = 1
+        self, capacity: int, space: ObservationSpace, device: torch.device, num_envs: int = 1
     ) -> None:
-        channels, height, width = spaces.shape
-        self.frame_channels, self.stride = spaces.frame_channels, num_envs
+        self._space, self.stride = space, num_envs
         self.count = 0
         """Of all transitions ever added."""
-        self._capacity, self._stack = capacity, channels // spaces.frame_channels
+        self._capacity, self._stack = capacity, space.stack
         self._size = capacity + (self._stack + 1) * num_envs  # the oldest ones' past is kept too
-        frames = (self._size, spaces.frame_channels, height, width)
-        self._device, self._storage = device, storage_device(int(np.prod(frames)), device)
-        self._columns = {"frames": torch.empty(frames, dtype=torch.uint8, device=self._storage)}
+        self._block_rows = _BLOCK_ROWS if space.images else _VECTOR_BLOCK_ROWS
+        self._device = device
+        self._storage = storage_device(self._size * space.newest_frame.row_bytes, device)
+        self._columns: dict[str, Tensor] = {}
         self._starts = np.zeros(self._size, np.int64)
         """The number of the first transition of each one's episode, which names that episode."""
         self._episodes: dict[int, _Episode] = {}
@@ -55,16 +55,16 @@ class ReplayBuffer:
 
     def add(self, o: Tensor, o_next: Tensor, first: NDArray[np.bool_], **columns: Tensor) -> None:
         """Add a transition of each env. Unless it is its episode's `first`, it follows its last."""
-        numbers, newest = self.count + np.arange(self.stride), slice(-self.frame_channels, None)
+        numbers, newest = self.count + np.arange(self.stride), self._space.newest
         starts = np.where(first, numbers, self._starts[(numbers - self.stride) % self._size])
         for env_id, (number, start) in enumerate(
             zip(numbers.tolist(), starts.tolist(), strict=True)
         ):
             if number == start:
-                self._episodes[start] = _Episode(o[env_id, newest].to(self._storage, copy=True), 0)
+                self._episodes[start] = _Episode(newest(o)[env_id].to(self._storage, copy=True), 0)
             self._episodes[start].last = number
         slots = to_device(torch.from_numpy(numbers % self._size), self._storage)
-        for name, rows in ({"frames": o_next[:, newest]} | columns).items():
+        for name, rows in ({"frames": newest(o_next)} | columns).items():
             self._column(name, rows).index_copy_(0, slots, to_device(rows, self._storage))
         self._starts[numbers % self._size] = starts
         was_oldest, self.count = self.oldest, self.count + self.stride
@@ -75,11 +75,6 @@ class ReplayBuffer:
 
     def draw(self, count: int, generator: torch.Generator) -> Numbers:
         return torch.randint(self.oldest, self.count, (count,), generator=generator).numpy()
-
-    def spread(self, count: int) -> Tensor:
-        """Up to so many observations, evenly spaced."""
-        held = self.count - self.oldest
-        return self.images(np.linspace(self.oldest, self.count - 1, min(count, held), dtype=int))
 
     def room(self, numbers: Numbers) -> tuple[Numbers, Numbers]:
         starts = self._starts[numbers % self._size]
@@ -93,7 +88,7 @@ class ReplayBuffer:
         first = torch.from_numpy(numbers == self._starts[numbers % self._size])
         return self.column("actions", numbers - self.stride), to_device(first, self._device)
 
-    def images(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
+    def packed(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
         sources = numbers[:, None] + self.stride * np.arange(steps_on - self._stack, steps_on)
         starts = self._starts[numbers % self._size].repeat(self._stack)
         frames = self._rows("frames", sources.ravel())
@@ -103,14 +98,15 @@ class ReplayBuffer:
             frames.index_copy_(
                 0, to_device(torch.from_numpy(early), self._storage), torch.stack(firsts)
             )
-        return to_device(frames.view(len(numbers), -1, *frames.shape[2:]), self._device)
+        return to_device(self._space.stacked(torch.unflatten(frames, 0, (-1, self._stack))), self._device)
 
     def state_dict(self) -> State:
         """Runs of slots. A full one keeps its name, so a checkpoint does not write it again."""
         kept, blocks, names = max(0, self.count - self._size), [], {}
-        for begin in range(kept - kept % _BLOCK_ROWS, self.count, _BLOCK_ROWS):
-            block = Block(self._run(max(begin, kept), min(begin + _BLOCK_ROWS, self.count)))
-            if begin + _BLOCK_ROWS <= self.count:
+        rows = self._block_rows
+        for begin in range(kept - kept % rows, self.count, rows):
+            block = Block(self._run(max(begin, kept), min(begin + rows, self.count)))
+            if begin + rows <= self.count:
                 names[begin] = self._block_names.get(begin, block.name)
             blocks.append(Block(block.data, names.get(begin, block.name)))
         self._block_names = names
@@ -125,7 +121,8 @@ class ReplayBuffer:
                 for name in sorted(piece.keys() - {"begin", "starts"}):
                     self._column(name, piece[name])[slot : slot + len(starts)] = piece[name]
             for start, frame in block.data["first_frames"].items():
-                self._episodes[start] = _Episode(frame.to(self._storage, copy=True), -1)
+                if start not in self._episodes:
+                    self._episodes[start] = _Episode(frame.to(self._storage, copy=True), -1)
         for number in range(self.oldest, self.count):
             self._episodes[int(self._starts[number % self._size])].last = number
         self._episodes = {start: each for start, each in self._episodes.items() if each.last >= 0}
@@ -133,7 +130,9 @@ class ReplayBuffer:
     def _column(self, name: str, rows: Tensor) -> Tensor:
         """It takes its shape and type from the first rows that it is given."""
         if name not in self._columns:
-            self._columns[name] = rows.new_zeros(self._size, *rows.shape[1:], device=self._storage)
+            # Frames take memory only as they are written, since none is used before it has been.
+            new = rows.new_empty if name == "frames" else rows.new_zeros
+            self._columns[name] = new((self._size, *rows.shape[1:]), device=self._storage)
         return self._columns[name]
 
     def _rows(self, name: str, numbers: Numbers) -> Tensor:

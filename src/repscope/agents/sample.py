@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.agents.graphs.tape import branch, fetched
+from repscope.agents.routes import Routes
+from repscope.components.observations import Tensors, for_each_entry
 from repscope.components.seeding import derive_seed
 from repscope.envs.actions import Actions
-from repscope.networks.augmentations import random_convolution, random_shift
+from repscope.networks.augmentations import on_images, random_convolution, random_shift
 from repscope.networks.devices import to_device
 from repscope.objectives.interface import Sequence, action_features
 
@@ -26,8 +28,8 @@ class Store(Protocol):
     @property
     def stride(self) -> int: ...
 
-    def images(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
-        """o; or with `steps_on` 1, o′; or with −1, the observation before o."""
+    def packed(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
+        """Packed observations: o; or with `steps_on` 1, o′; or with −1, the one before o."""
 
     def column(self, name: str, numbers: Numbers) -> Tensor:
         """Such as `actions`, `rewards` or `terminated`."""
@@ -54,9 +56,8 @@ class Sampling(NamedTuple):
     """What all of one agent's samples have in common."""
 
     actions: Actions
-    frame_channels: int
+    routes: Routes
     padding: int
-    has_states: bool
     seed: int
 
 
@@ -85,25 +86,26 @@ class Sample:
             self.draw, lambda draw: generator.manual_seed(derive_seed(seed, part, draw.number))
         )
 
-    @property
+    @cached_property
     def states(self) -> Tensor | None:
-        return self["states"] if self.sampling.has_states else None
+        """What a head takes beside the latent of o, if anything."""
+        return self.sampling.routes.states(self._entries)
 
-    @property
+    @cached_property
     def next_states(self) -> Tensor | None:
-        return self["next_states"] if self.sampling.has_states else None
+        return self.sampling.routes.states(self._next_entries)
 
     @cached_property
-    def observations(self) -> Tensor:
-        return self._fetch(lambda store, rows: store.images(rows))
+    def observations(self) -> Tensors:
+        return self.sampling.routes.for_encoders(self._entries)
 
     @cached_property
-    def next_observations(self) -> Tensor:
-        return self._fetch(lambda store, rows: store.images(rows, 1))
+    def next_observations(self) -> Tensors:
+        return self.sampling.routes.for_encoders(self._next_entries)
 
     @cached_property
-    def previous_observations(self) -> Tensor:
-        return self._fetch(lambda store, rows: store.images(rows, -1))
+    def previous_observations(self) -> Tensors:
+        return self.unpacked(self._fetch(lambda store, rows: store.packed(rows, -1)))
 
     @cached_property
     def previous_actions(self) -> Tensor:
@@ -111,32 +113,57 @@ class Sample:
         return action_features(actions, self.sampling.actions).masked_fill(first[:, None], 0)
 
     @cached_property
-    def shifted(self) -> Tensor:
+    def shifted(self) -> Tensors:
         return self.shift(self.observations, self.generator("shifted"))
 
     @cached_property
-    def shifted_next(self) -> Tensor:
+    def shifted_next(self) -> Tensors:
         return self.shift(self.next_observations, self.generator("shifted next"))
 
     @cached_property
-    def convolved(self) -> Tensor:
-        channels = self.sampling.frame_channels
-        return random_convolution(self.observations, channels, self.generator("convolved"))
+    def convolved(self) -> Tensors:
+        return self.convolve(self.observations, self.generator("convolved"))
 
-    def shift(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        return random_shift(images, self.sampling.padding, generator)
+    def shift(self, observations: Tensors, generator: torch.Generator) -> Tensors:
+        return random_shift(observations, self.sampling.padding, generator)
 
-    def is_view(self, images: Tensor) -> bool:
-        """Whether these are one of the sample's own sets of images."""
-        return any(images is each for each in vars(self).values())
-
-    def distant_observations(self, generator: torch.Generator) -> Tensor:
-        return self._fetch(
-            lambda store, rows: store.images(distant(store, rows, generator), 1), generator
+    def convolve(self, observations: Tensors, generator: torch.Generator) -> Tensors:
+        stack = self.sampling.routes.space.stack
+        return on_images(
+            lambda x: random_convolution(x, x.shape[1] // stack, generator), observations
         )
 
+    def is_view(self, observations: Tensors) -> bool:
+        """Whether these are one of the sample's own sets of observations."""
+        return any(observations is each for each in vars(self).values())
+
+    def distant_observations(self, generator: torch.Generator) -> Tensors:
+        def get(store: Store, rows: Numbers) -> Tensor:
+            return store.packed(distant(store, rows, generator), 1)
+
+        return self.unpacked(self._fetch(get, generator))
+
     def sequence(self, steps: int) -> Sequence:
-        return self._fetch(partial(_sequence, steps))
+        found = self._fetch(partial(_sequence, steps))
+        flat = self.unpacked(found.next_observations.flatten(0, 1))
+        by_step = for_each_entry(lambda each: each.unflatten(0, (steps, -1)), flat)
+        return found._replace(next_observations=by_step)
+
+    def unpacked(self, packed: Tensor) -> Tensors:
+        """Rows of the store, as encoders take them."""
+        routes = self.sampling.routes
+        return routes.for_encoders(routes.space.unpack(packed))
+
+    @cached_property
+    def _entries(self) -> Tensors:
+        return self.sampling.routes.space.unpack(
+            self._fetch(lambda store, rows: store.packed(rows))
+        )
+
+    @cached_property
+    def _next_entries(self) -> Tensors:
+        packed = self._fetch(lambda store, rows: store.packed(rows, 1))
+        return self.sampling.routes.space.unpack(packed)
 
     def _fetch(self, get: Callable[[Store, Numbers], T], *generators: torch.Generator) -> T:
         span = self._span
@@ -157,7 +184,7 @@ def _sequence(steps: int, store: Store, rows: Numbers) -> Sequence:
     numbers = (rows + store.stride * np.minimum(ahead, after)).ravel()
     parts = store.column("actions", numbers), store.column("rewards", numbers)
     actions, rewards, images = (
-        each.view(steps, -1, *each.shape[1:]) for each in (*parts, store.images(numbers, 1))
+        each.view(steps, -1, *each.shape[1:]) for each in (*parts, store.packed(numbers, 1))
     )
     valid = to_device(torch.from_numpy(ahead <= after), images.device)
     return Sequence(actions, rewards, images, valid)

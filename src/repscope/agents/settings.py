@@ -1,22 +1,25 @@
 """The `agent.*`, `actor.*` and `critic.*` keys that both families of agent have."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import field_validator
 
 from repscope import user_code
+from repscope.agents.routes import Routes
 from repscope.components.dotted import Keys
 from repscope.components.registry import Rule
-from repscope.components.settings import Epochs, Fraction, Positive, Settings
+from repscope.components.settings import Epochs, Fraction, Listed, NonNegative, Positive, Settings
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError, unknown
+from repscope.networks.architecture import Architecture
 from repscope.networks.pretrained import read_name
 from repscope.objectives.interface import Role
 
 
-class NetworkSettings(Settings):
-    """How one network is trained."""
+class NetworkSettings(Architecture):
+    """How one network is built and trained."""
 
     learning_rate: Positive = 5e-4
     """Adam's rate."""
@@ -24,6 +27,8 @@ class NetworkSettings(Settings):
     """Passes over each rollout."""
     adam_epsilon: Positive = 1e-5
     """Adam's ε."""
+    weight_decay: NonNegative = 0.0
+    """Decoupled weight decay, as in AdamW."""
     max_gradient_norm: Positive = 0.5
     """The network's gradient is scaled down to this norm."""
     objectives: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
@@ -32,6 +37,10 @@ class NetworkSettings(Settings):
     """Start its encoder from one of a finished run, as RUN:actor, RUN:critic or RUN:shared."""
     freeze_encoder: bool = False
     """Train only the heads."""
+
+
+Networks = Mapping[Role, NetworkSettings]
+DEFAULT_NETWORKS: Networks = {"actor": NetworkSettings(), "critic": NetworkSettings()}
 
 
 class Memory(NamedTuple):
@@ -61,7 +70,11 @@ class AgentSettings(Settings, ABC):
     encoder: str
     discount: Fraction
     state_vector: Literal["none", "critic", "both"] = "none"
-    """Whose heads also take the environment's state vector: none, the critic's, or both."""
+    """Whose heads take the environment's state beside the image's latent: none, critic or both."""
+    critic_only: Listed = ""
+    """Entries of a dictionary observation that the actor does not see, with commas between."""
+    normalise_observations: bool = False
+    """Standardise an observation's numbers by their running mean and std, and clip them at ±10."""
     weights_from: str = ""
     """Start from all the weights of this finished run."""
 
@@ -93,17 +106,16 @@ class AgentSettings(Settings, ABC):
         """With any settings of a user's class checked and filled in."""
         return self
 
-    def state_sizes(self, spaces: Spaces) -> tuple[int, int]:
-        """How many numbers of state the actor takes, and the critic."""
-        if self.state_vector != "none" and not spaces.state_size:
-            raise UserError(
-                f"agent.state_vector={self.state_vector}, but this environment has no state "
-                "vector. correlated, shortcut and sprites have, and a Gymnasium environment whose "
-                "observation holds more than its image."
-            )
-        actor = spaces.state_size if self.state_vector == "both" else 0
-        critic = spaces.state_size if self.state_vector != "none" else 0
-        return actor, critic
+    @property
+    def has_memory(self) -> bool:
+        """Whether it is recurrent."""
+        return False
+
+    def routes(self, spaces: Spaces) -> Routes:
+        """Where it sends each entry of these observations."""
+        return Routes(
+            spaces.observations, self.state_vector, self.critic_only, shared=self.shared_encoder
+        )
 
     def encoder_of(self, role: str) -> str:
         """The name of the encoder that plays the actor's or the critic's part."""
@@ -144,5 +156,5 @@ class AgentSettings(Settings, ABC):
         """The keys of the shortest way to an update, for trying a user's code."""
 
     @abstractmethod
-    def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
+    def memory_needed(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
         """Roughly what a run of so many agent steps needs."""

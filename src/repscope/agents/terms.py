@@ -21,9 +21,9 @@ class Term(NamedTuple):
 Terms = dict[str, Term]
 
 
-def standardise(x: Tensor) -> Tensor:
-    """x with mean 0 and std 1 over all its entries. A constant becomes 0."""
-    return (x - x.mean()) / (x.std(correction=0) + 1e-8)
+def standardise(x: Tensor, dim: int | None = None) -> Tensor:
+    """x with mean 0 and std 1, over one axis or over all its entries. A constant becomes 0."""
+    return (x - x.mean(dim, keepdim=True)) / (x.std(dim, correction=0, keepdim=True) + 1e-8)
 
 
 def backward(

@@ -1,6 +1,5 @@
 """Running an `Agent` from a user's own file, which `agent.class=FILE.py:NAME` names."""
 
-import math
 from typing import Any, Literal, final
 
 import torch
@@ -12,8 +11,15 @@ from repscope.agents.holdings import check_registered, checked_terms
 from repscope.agents.interface import Agent, Output, Setup, device_of
 from repscope.agents.learner import Family
 from repscope.agents.replay import Replay
-from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
+from repscope.agents.settings import (
+    DEFAULT_NETWORKS,
+    AgentSettings,
+    Memory,
+    Networks,
+    NetworkSettings,
+)
 from repscope.components.dotted import Keys, flatten
+from repscope.components.observations import for_each_entry
 from repscope.components.registry import Rule
 from repscope.components.seeding import derive_seed, seeded_torch
 from repscope.components.settings import Count, Fraction, Whole
@@ -55,7 +61,7 @@ class UserAgentSettings(AgentSettings):
     shared_encoder: bool = True
     """One encoder for actor and critic, or one each."""
     encoder: str = "impala"
-    """impala; small, for a few hundred pixels; nature; FILE.py:NAME; or hf:OWNER/MODEL."""
+    """impala; small, for a few hundred pixels; nature; mlp; FILE.py:NAME; or hf:OWNER/MODEL."""
     discount: Fraction = 0.999
     """γ, for the algorithm and the value metric."""
     rollout_length: Count = 256
@@ -95,9 +101,10 @@ class UserAgentSettings(AgentSettings):
         return {}
 
     def unused_keys(self) -> dict[str, str]:
-        unused = {"agent.state_vector": "an algorithm of your own is given images alone"}
+        whole = "an algorithm of your own is given the whole observation"
+        unused = {"agent.state_vector": whole, "agent.critic_only": whole}
         for key in flatten(dict.fromkeys(("actor", "critic"), NetworkSettings().model_dump())):
-            if not key.endswith(("encoder_from", "freeze_encoder")):
+            if "encoder" not in key and not key.endswith(("activation", "layer_norm")):
                 unused[key] = f"{self.name} has its own settings, under agent.options"
             elif key.startswith("critic.") and self.shared_encoder:
                 unused[key] = f"there is one encoder. Set {key.replace('critic', 'actor')}"
@@ -115,35 +122,47 @@ class UserAgentSettings(AgentSettings):
     def rehearsal(self, num_envs: int, *, real_minibatch: bool) -> Keys:
         return {"agent.buffer_size": 0}
 
-    def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
-        """Its images alone, as what it does with them is not known."""
-        rollout, pixels = num_envs * self.rollout_length, math.prod(spaces.shape[1:])
-        buffer = spaces.frame_channels * pixels * min(self.capacity(num_envs), steps)
+    def memory_needed(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
+        """Its observations alone, as what it does with them is not known."""
+        rollout, space = num_envs * self.rollout_length, spaces.observations
+        buffer = space.newest_frame.row_bytes * min(self.capacity(num_envs), steps)
         keys = "agent.buffer_size, env.num_envs or agent.rollout_length"
-        return Memory(rollout, 2 * rollout * spaces.shape[0] * pixels, buffer, keys)
+        return Memory(rollout, 2 * rollout * space.row_bytes, buffer, keys)
 
 
 @final
 class UserAgent(Agent):
     """Makes the user's agent with the run's encoders, and shows its errors as its own."""
 
-    def __init__(self, settings: UserAgentSettings, spaces: Spaces, seed: int) -> None:
+    def __init__(
+        self,
+        settings: UserAgentSettings,
+        spaces: Spaces,
+        seed: int,
+        networks: Networks = DEFAULT_NETWORKS,
+    ) -> None:
         super().__init__(Agent.Settings())
         self._settings, self._seed, encoders = settings, seed, {}
         for name in settings.encoder_names:
             with seeded_torch(derive_seed(seed, "weights", name)):
                 start = INITIALISATIONS["orthogonal"]
                 encoders[name] = make_encoder(
-                    settings.encoder, spaces.shape, spaces.frame_channels, 1, start
+                    settings.encoder,
+                    spaces.observations,
+                    start,
+                    networks["critic" if name == "critic" else "actor"],
+                    normalise=settings.normalise_observations,
                 )
         critic_encoder = encoders[settings.encoder_of("critic")]
         self._setup = Setup(
             actor_encoder=encoders[settings.encoder_of("actor")],
             critic_encoder=critic_encoder,
             latent_size=critic_encoder.latent_size,
+            observations=spaces.observations,
             actions=spaces.actions,
             discount=settings.discount,
         )
+        self.routes = settings.routes(spaces)
         self.encoders_replaced()
 
     def encoders_replaced(self) -> None:
@@ -159,10 +178,10 @@ class UserAgent(Agent):
                 "For another kind, set agent.encoder."
             )
 
-    def act(self, images: Tensor, generator: torch.Generator, *, evaluating: bool) -> Tensor:
-        images = to_device(images, device_of(self))
+    def act(self, observations: Any, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        seen = for_each_entry(lambda each: to_device(each, device_of(self)), observations)
         with torch.no_grad(), user_code.blamed(self._settings.reference, "act"):
-            return torch.as_tensor(self.agent.act(images, generator, evaluating=evaluating))
+            return torch.as_tensor(self.agent.act(seen, generator, evaluating=evaluating))
 
     def learn(self, replay: Replay) -> dict[str, Tensor]:
         track_next_pass(self)

@@ -41,9 +41,12 @@ class ProbeFields(TypedDict):
     no_information: bool
     saturated: bool
     serial_rows: bool
+    held_out_by: NotRequired[str]
+    """`blocks` of time, or `rows`, if the data has no episodes to hold out. It may read high."""
 
 
 Probes = dict[str, ProbeFields]
+Lags = dict[str, dict[str, Probes]]
 
 
 class NeighbourEntry(EstimateFields):
@@ -113,9 +116,9 @@ class LatentMap(TypedDict):
     """By encoder: those two components' share of it."""
     level: list[int] | None
     """Of each row."""
-    value: list[float]
+    value: list[float] | None
     """Its V."""
-    action: list[float]
+    action: list[float] | None
     """Its number if it is discrete, else its first entry."""
     discrete_action: bool
     """Which of the two that is."""
@@ -161,6 +164,8 @@ class Measurement(TypedDict):
     """Where there are factors."""
     targets: NotRequired[dict[str, Probes]]
     """By target and encoder."""
+    lags: NotRequired[Lags]
+    """By target, encoder and lag: the probe for that target so many steps earlier."""
     layers: NotRequired[dict[str, dict[str, Probes]]]
     """By encoder, layer and metric."""
     geometry: NotRequired[dict[str, Geometry]]

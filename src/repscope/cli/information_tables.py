@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import TypeVar
 
 from repscope.analysis.estimators.mutual_information import Estimate
-from repscope.analysis.measuring.metrics import METRICS, QUANTITIES
+from repscope.analysis.measuring.measurer import METRICS, QUANTITIES
 from repscope.analysis.probes.probe import Probe
 from repscope.analysis.results import (
     EstimateFields,
@@ -33,6 +33,14 @@ def print_information(result: InformationFile) -> None:
     _print_derived(result)
     gap, bound = result["generalisation"]["gap"], result["generalisation"]["empirical_bound"]
     print(f"\nTraining less test return: {_number(gap)}. Its empirical bound: {_number(bound)}.")
+    for note in result["notes"]:
+        print(note)
+
+
+def print_saved_steps(result: Measurement) -> None:
+    """What `measure` gives for a file."""
+    print("Information in nats")
+    _print_measurement(result, result["encoders"])
     for note in result["notes"]:
         print(note)
 
@@ -137,6 +145,13 @@ def _print_measurement(result: Measurement, encoders: Metrics) -> None:
             for name, e in by_encoder.items()
         ),
     )
+    by_lag = [(k, *each) for k, by in result.get("lags", {}).items() for each in by.items()]
+    lags = sorted({lag for *_, probes in by_lag for lag in probes}, key=int)
+    _table(
+        "Targets as they were some steps earlier, by probes.",
+        ["target", "encoder", *(f"lag {lag}" for lag in lags)],
+        ([k, name, *(_probe(probes.get(lag)) for lag in lags)] for k, name, probes in by_lag),
+    )
     layers = {f"{k}: {n}": v for k, by in result.get("layers", {}).items() for n, v in by.items()}
     _by_metric("Layers, by linear probes.", layers, _probe)
     geometry = result.get("geometry", {})
@@ -182,7 +197,10 @@ def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> None:
 
 
 def _probe(entry: ProbeFields | None) -> str:
-    return f"{entry['nats']:z.2f} ± {entry['nats'] - entry['low']:.2f}" if entry else "n/a"
+    if not entry:
+        return "n/a"
+    mark = f" (by {entry['held_out_by']})" if "held_out_by" in entry else ""
+    return f"{entry['nats']:z.2f} ± {entry['nats'] - entry['low']:.2f}{mark}"
 
 
 def _quoted(accuracy: float | None, chance: float | None, r2: float | None) -> str:

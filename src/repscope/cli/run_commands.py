@@ -16,6 +16,11 @@ if TYPE_CHECKING:
     from repscope.store.results import EvaluationFile
 
 T = TypeVar("T")
+_FILE_KEYS = (
+    "agent.discount",
+    "seed",
+    *(f"measurement.{key}" for key in ("rows", "neighbours", "shuffles", "lags")),
+)
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Runs = Annotated[
     Path, typer.Argument(metavar="RUN_OR_STUDY", help="A run, or a folder of runs for all of them.")
@@ -95,7 +100,7 @@ def evaluate(
 
     def work(loaded: "Run") -> "EvaluationFile":
         result = loaded.evaluate(*keys, again=again)
-        for step in RunFolder(loaded.path).snapshot_steps() * over_training:
+        for step in RunFolder(loaded.path).snapshot_steps() if over_training else ():
             splits = _open(loaded.path, str(step), trust_code).evaluate(*keys, again=again)[
                 "splits"
             ]
@@ -111,7 +116,12 @@ def evaluate(
 
 
 def measure(
-    run: Runs,
+    run: Annotated[
+        Path,
+        typer.Argument(
+            metavar="RUN_OR_FILE", help="A run, a folder of runs, or saved steps in a .npz file."
+        ),
+    ],
     overrides: Overrides = None,
     at: At = None,
     again: Again = False,
@@ -121,10 +131,20 @@ def measure(
     over_training: OverTraining = False,
     json: Json = False,
 ) -> None:
-    """What a run's encoders hold: the level, the value, the action and the next step."""
+    """What a run's encoders hold: the level, the value, the action and the next step.
+
+    A .npz file holds latents, with actions, rewards and ended. It may also hold observations,
+    next_observations, returns, levels, and named arrays such as latents.critic or targets.angle.
+    """
     from repscope.cli.information_tables import print_information
 
-    keys = ["measurement.layers=true"] * layers + ["measurement.snapshots=true"] * over_training
+    if run.is_file() or run.suffix == ".npz":
+        if at or layers or reference or over_training:
+            raise UserError("--at, --layers, --reference and --over-training are for runs.")
+        _measure_file(run, overrides or [], json=json)
+        return
+    flags = {"measurement.layers=true": layers, "measurement.snapshots=true": over_training}
+    keys = [key for key, given in flags.items() if given]
     keys += [*_reference_key(reference), *(overrides or ())]
     _for_each(
         run,
@@ -135,6 +155,40 @@ def measure(
         json=json,
     )
     logger.info(f"For its pictures, run: repscope report {shlex.quote(str(run))}")
+
+
+def _measure_file(path: Path, overrides: list[str], *, json: bool) -> None:
+    from repscope.analysis.measuring import metrics
+    from repscope.analysis.measuring.lags import plot_lags
+    from repscope.cli.archive import read_archive
+    from repscope.cli.information_tables import print_saved_steps
+    from repscope.components.settings import listed
+    from repscope.config.experiment import layered
+    from repscope.config.keys import read_overrides
+    from repscope.outside.archives import steps_and_latents
+
+    keys = read_overrides(overrides)
+    for key in keys.keys() - set(_FILE_KEYS):
+        raise UserError(f"{key} does not apply to a file. These do: {', '.join(_FILE_KEYS)}.")
+    config = layered({"preset": "assembly"}, "paper", keys)
+    steps, latents, unused = steps_and_latents(read_archive(path))
+    if unused:
+        logger.warning(
+            f"these arrays are not used: {', '.join(unused)}. See repscope measure --help."
+        )
+    result = metrics.measure(
+        steps,
+        latents,
+        discount=config.agent.discount,
+        rows=config.measurement.rows,
+        k=config.measurement.neighbours,
+        shuffles=config.measurement.shuffles,
+        seed=config.seed,
+        lags=[int(each) for each in listed(str(config.measurement.lags))],
+    )
+    show(result, print_saved_steps, json=json)
+    if result.get("lags"):
+        logger.info(f"Picture: {plot_lags(result, f'{path.stem}-lags.png')}")
 
 
 def saliency(

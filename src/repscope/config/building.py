@@ -17,8 +17,9 @@ from repscope.config.presets import find_preset
 from repscope.config.schema import AGENT_SETTINGS, FAMILIES, Config, fields_by_key
 from repscope.envs.contract import level_range
 from repscope.errors import UserError, unknown
+from repscope.user_code import is_reference
 
-_OPEN_TABLES = (".objectives", "kwargs", "agent.options")
+_OPEN_TABLES = (".objectives", "kwargs", "agent.options", "encoder_options")
 """Keys whose own keys are not known beforehand."""
 
 
@@ -78,6 +79,9 @@ def check_config(config: Config) -> None:
         same = config.agent.encoder_of(role) == config.agent.encoder_of(other)
         if same and config.networks[other].objectives:
             raise UserError(f"{other}.objectives cannot shape what {role}.freeze_encoder freezes.")
+    for role, network in config.networks.items():
+        if network.encoder_options and not is_reference(config.agent.encoder):
+            raise UserError(f"{role}.encoder_options are for an encoder of your own.")
     end = config.flat().get("agent.anneal_steps", 0)
     if 0 < end < config.steps:
         raise UserError(

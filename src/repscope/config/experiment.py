@@ -14,10 +14,19 @@ from repscope.config.objective_keys import merge
 from repscope.config.presets import PRESETS, find_preset
 from repscope.config.scales import caps
 from repscope.config.schema import Config
+from repscope.envs.preset import VECTOR
 from repscope.errors import UserError, unknown
 from repscope.objectives.interface import Objective
 
-_CHOICES = ("preset", "seed", "env.task", "agent.algorithm", "agent.class", "agent.shared_encoder")
+_CHOICES = (
+    "preset",
+    "seed",
+    "env.task",
+    "agent.algorithm",
+    "agent.class",
+    "agent.shared_encoder",
+    "agent.memory",
+)
 """With the list of objectives, these pick an experiment. Any other key departs from it."""
 _SCALED_RATES = (
     "critic.learning_rate",
@@ -118,7 +127,10 @@ def _layered(given: Keys, scale: str, overrides: Keys) -> Config:
     limits = caps(rules, choices, whole.env.steps_per_action)
     capped = {key: min(uncapped[key], cap) for key, cap in limits.items() if key in uncapped}
     explicit = {key: uncapped[key] for key in overrides if key in capped}
-    return build_config(uncapped | capped | explicit)
+    keys = uncapped | capped | explicit
+    if preset.anneals and "agent.anneal_steps" in keys and "agent.anneal_steps" not in given:
+        keys["agent.anneal_steps"] = keys["steps"]
+    return build_config(keys)
 
 
 def task_keys(config: Config) -> set[str]:
@@ -129,6 +141,7 @@ def task_keys(config: Config) -> set[str]:
 def _default_rules(config: Config) -> list[Rule]:
     kinds = [kind for _, kind, _ in objective_keys.loadable(config.flat())]
     return [
+        Rule({"agent.encoder": "mlp"}, VECTOR),
         *find_preset(config.preset).defaults,
         *(rule for kind in kinds for rule in kind.run_defaults),
         *_objective_rules(config, "preset_defaults"),
@@ -137,8 +150,11 @@ def _default_rules(config: Config) -> list[Rule]:
 
 def _choices(config: Config) -> Keys:
     """What a rule's condition can name, but for the scale."""
-    keys = config.flat()
-    return keys | {"family": config.agent.family, "stacked": keys.get("env.frame_stack", 1) > 1}
+    keys, kind = config.flat(), config.env.observation_kind()
+    if config.agent.state_vector != "none":
+        kind = "image"  # which is all that its encoders see
+    stacked = kind == "image" and keys.get("env.frame_stack", 1) > 1
+    return keys | {"family": config.agent.family, "observation": kind, "stacked": stacked}
 
 
 def _published_algorithm(given: Keys, config: Config) -> str | None:
@@ -152,7 +168,9 @@ def _published_algorithm(given: Keys, config: Config) -> str | None:
     if len(named) != 1 or "agent.algorithm" in chosen or "agent.class" in chosen:
         return None
     can_act = config.agent.family == "off-policy" or config.env.has_continuous_actions()
-    return named.pop() if can_act else None
+    if not can_act:
+        return None
+    return "sac" if _choices(config)["observation"] == "vector" else named.pop()
 
 
 def _objective_rules(config: Config, kind_of_rule: str) -> Iterator[Rule]:
@@ -178,7 +196,15 @@ def _checked(config: Config, given: Keys) -> Config:
             raise UserError(f"{name} is for {families} agents, not {config.agent.algorithm}.")
         if name.partition(".")[0] not in kind.roles:
             raise UserError(f"{name} can only go on the {' or the '.join(kind.roles)}.")
-        for key, value in _required(kind, _choices(config)).items():
+        if config.agent.has_memory and not kind.works_with_memory:
+            raise UserError(
+                f"{name} encodes observations of other steps, which an agent with memory has no "
+                "recurrent state for. Leave it out, or set agent.memory=none."
+            )
+        choices = _choices(config)
+        if kind.needs_images and choices["observation"] == "vector":
+            raise UserError(f"{name} augments images, and {config.env.task} gives none.")
+        for key, value in _required(kind, choices).items():
             if keys.get(key) != value:
                 found = show_value(keys.get(key, "unused"))
                 raise UserError(f"{name} requires {key}={show_value(value)}, but it is {found}.")

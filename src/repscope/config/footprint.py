@@ -40,7 +40,7 @@ class Footprint:
 def footprint(config: Config, *, buffer_on_host: bool = True) -> Footprint:
     """An estimate for a run on the CPU, from the sizes of its largest arrays."""
     spaces = config.env.spaces()
-    weights, image = _weight_bytes(config, spaces), math.prod(spaces.shape)
+    weights, image = _weight_bytes(config, spaces), spaces.observations.row_bytes
     minibatch, working, buffer, _ = _agent_memory(config, spaces)
     objectives = [kind for _, kind, _ in loadable(config.flat())]
     training = (
@@ -95,9 +95,11 @@ def check_fits(
 
 
 def _agent_memory(config: Config, spaces: Spaces) -> Memory:
-    chunk = config.runtime.chunk_size or default_chunk_size(spaces.shape, torch.device("cpu"))
+    chunk = config.runtime.chunk_size or default_chunk_size(
+        spaces.observations, torch.device("cpu")
+    )
     steps = config.total_steps // config.env.steps_per_action
-    return config.agent.memory(config.env.num_envs, spaces, steps, chunk)
+    return config.agent.memory_needed(config.env.num_envs, spaces, steps, chunk)
 
 
 def _weight_bytes(config: Config, spaces: Spaces) -> int:

@@ -32,7 +32,7 @@ from repscope.envs.contract import Environment, EnvSettings, Spaces
 from repscope.networks.chunks import default_chunk_size
 from repscope.objectives.interface import Role
 
-EXTRAS = ("layers", "targets", "references", "snapshots")
+EXTRAS = ("layers", "targets", "references", "snapshots", "lags")
 """The `measurement.*` keys that add results, and change none."""
 ASIDE = ("runtime.", "intervention.", *(f"measurement.{key}" for key in EXTRAS))
 """The start of keys that change no result."""
@@ -112,6 +112,8 @@ class Config(Settings):
     def label(self) -> str:
         """A name for the method, for a run that no study has named."""
         parts = [self.agent.name, "shared" if self.agent.shared_encoder else "decoupled"]
+        if self.agent.has_memory:
+            parts.append(self.flat()["agent.memory"])
         for network, letter in ((self.actor, "A"), (self.critic, "C")):
             parts += [f"{name}({letter})" for name in sorted(network.objectives)]
         return "-".join(parts)
@@ -119,7 +121,7 @@ class Config(Settings):
     def make_agent(self, spaces: Spaces | None = None) -> Agent:
         """The agent before any training, on the CPU."""
         family = FAMILIES[self.agent.algorithm]
-        return family.agent(self.agent, spaces or self.env.spaces(), self.seed)
+        return family.agent(self.agent, spaces or self.env.spaces(), self.seed, self.networks)
 
     def make_learner(
         self, env: Environment, start: Callable[[Agent], None] | None = None
@@ -132,7 +134,7 @@ class Config(Settings):
             start(agent)
         self.runtime.prepare(agent)
         chunk = self.runtime.chunk_size or default_chunk_size(
-            env.observation_shape, device_of(agent)
+            env.observation_space, device_of(agent)
         )
         graphs = GraphOptions(self.runtime.graphs, self.runtime.compile)
         return Learner(agent, Training(env, self.agent, self.networks, self.seed, chunk, graphs))

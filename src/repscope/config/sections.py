@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
 from repscope.components.settings import (
     MOST_ROWS,
@@ -42,6 +42,14 @@ class EvaluationSettings(Settings):
     """Episodes of those evaluations, but for the ones at the shift and the end."""
 
 
+def _are_lags(lags: str | int) -> str:
+    if not all(each.isdecimal() for each in listed(str(lags))):
+        raise UserError(
+            f"measurement.lags must be whole numbers from 0, such as 0,1,2; not {lags}."
+        )
+    return str(lags)
+
+
 class MeasurementSettings(Settings):
     """The `measurement.*` keys."""
 
@@ -61,6 +69,8 @@ class MeasurementSettings(Settings):
     """Also probe each stage of a built-in encoder; or these submodules, with commas between."""
     targets: Listed = ""
     """Entries of a Gymnasium environment's info to probe for, with commas between."""
+    lags: Annotated[Listed | int, AfterValidator(_are_lags)] = ""
+    """Also probe for each target as it was so many steps earlier, such as 0,1,2,4."""
     references: Listed = ""
     """Pretrained encoders to measure on the same rows, such as hf:facebook/dinov2-small@112px."""
     snapshots: bool = False

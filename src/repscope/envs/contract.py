@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
+from repscope.components.observations import Observations, ObservationSpace, named, unnamed
 from repscope.components.seeding import derive_seed
 from repscope.components.settings import NumEnvs, Settings
 from repscope.components.state import State
@@ -38,19 +39,17 @@ class Step:
     The arrays are the caller's to keep: no later step writes to them.
     """
 
-    observation: Images
-    """To act on next. Where an episode ended, this is the first image of the next one."""
+    observation: Observations
+    """To act on next. Where an episode ended, this is the first observation of the next one."""
     reward: NDArray[np.float32]
     terminated: NDArray[np.bool_]
     """The episode reached an end of its own, so nothing follows it."""
     truncated: NDArray[np.bool_]
     """A time limit cut the episode short. Never true together with `terminated`."""
-    last_observation: Images
-    """The image that the action led to. It differs from `observation` where an episode ended."""
+    last_observation: Observations
+    """What the action led to. It differs from `observation` where an episode ended."""
     level: NDArray[np.int64]
     """The level in which the action was taken."""
-    last_state: NDArray[np.float32] | None = None
-    """The state vector beside `last_observation`, while an agent that takes one trains."""
     life_lost: NDArray[np.bool_] | None = None
     """In a game with several lives, where the action cost one."""
 
@@ -64,29 +63,29 @@ class Restart(NamedTuple):
     """The envs that could not be restored, and so began their episodes again."""
 
     envs: NDArray[np.bool_]
-    observation: Images
+    observation: Observations
     """Every env's."""
 
 
 class Spaces(NamedTuple):
     """What an agent's networks have to fit."""
 
-    shape: tuple[int, int, int]
+    observations: ObservationSpace
     actions: Actions
-    frame_channels: int = 3
-    state_size: int = 0
 
 
 class Environment(ABC):
-    """A batch of environments (envs) that step together, with no filler step between episodes."""
+    """A batch of environments (envs) that step together, with no filler step between episodes.
+
+    An observation is an array, or a flat dictionary of arrays, with the envs on its first axis.
+    Images are [envs, channels, height, width].
+    """
 
     num_envs: int
     num_levels: int
-    observation_shape: tuple[int, int, int]
-    """Channels, height and width."""
+    """How many there are on this split. With 0, every episode has a new seed."""
+    observation_space: ObservationSpace
     actions: Actions
-    frame_channels: int = 3
-    """Of one frame. An observation may stack several, oldest first."""
     steps_per_action: int = 1
     """The action repeat."""
     frame_rate: int = 30
@@ -94,17 +93,23 @@ class Environment(ABC):
     repaint: Repaint | None = None
     """In an environment with variants and colours, draws `poses` again in any of them."""
     pose_names: Sequence[str] = ()
-    state_size: int = 0
-    """The length of its state vector. 0 if it has none."""
-    records_states: bool = False
-    """Whether steps are to have `last_state`."""
 
     @property
     def spaces(self) -> Spaces:
-        return Spaces(self.observation_shape, self.actions, self.frame_channels, self.state_size)
+        return Spaces(self.observation_space, self.actions)
+
+    @property
+    def observation_shape(self) -> tuple[int, ...] | dict[str, tuple[int, ...]]:
+        """That of one env's observation, or of each of its entries."""
+        return unnamed({name: each.shape for name, each in self.observation_space.entries.items()})
+
+    @property
+    def frame_channels(self) -> int:
+        """Of one frame of an image. An image may stack several, oldest first."""
+        return self.observation_space.frame_channels
 
     @abstractmethod
-    def reset(self) -> Images:
+    def reset(self) -> Observations:
         """Start a new episode in every env."""
 
     @abstractmethod
@@ -132,12 +137,17 @@ class Environment(ABC):
         """What to call a level in an image."""
         return f"level {level}"
 
-    def state_vectors(self) -> NDArray[np.float32]:
-        """Each env's state vector beside its current image, [envs, `state_size`]."""
-        return np.zeros((self.num_envs, 0), np.float32)
+    def frames(self, observation: Observations) -> Images:
+        """What a video shows of each env, given its current observation."""
+        space = self.observation_space
+        for name, image in space.images.items():
+            return np.array(
+                named(space.for_agent(observation))[name][:, -image.frame_channels :].numpy()
+            )
+        raise UserError("this environment has no images, so there is nothing to film.")
 
     def factors(self) -> dict[str, NDArray[Any]]:
-        """What the environment tells of each env's current image, such as its colour, by name."""
+        """What the environment tells of each env's current state, such as its colour, by name."""
         return {}
 
     def targets(self, info: Sequence[str] = ()) -> dict[str, NDArray[Any]]:
@@ -223,9 +233,17 @@ class EnvSettings(Settings, ABC):
         return int(getattr(self, "size", 0) ** 2 * getattr(self, "frame_stack", 1))
 
     def spaces(self) -> Spaces:
-        """The shape of an image, and the actions."""
+        """The observations and the actions."""
         with self.build("train", 0, 1) as env:
             return env.spaces
+
+    def observation_kind(self) -> Literal["image", "vector", "mixed"]:
+        """One image; no image; or a dictionary with images. Defaults may depend on it."""
+        return "image"
+
+    def for_video(self) -> Self:
+        """The same environment, ready to give `frames`."""
+        return self
 
     def has_continuous_actions(self) -> bool:
         return isinstance(self.spaces().actions, Box)
@@ -244,6 +262,7 @@ def level_range(num_levels: int, split: Split) -> range:
     """The level ids of a split: the first `num_levels`, or all the rest."""
     if num_levels >= LEVEL_LIMIT:
         raise UserError(f"env.num_levels must be below {LEVEL_LIMIT}, to leave test levels.")
+    num_levels = num_levels or LEVEL_LIMIT // 2  # without levels, each split has half the seeds
     return range(num_levels) if split == "train" else range(num_levels, LEVEL_LIMIT)
 
 

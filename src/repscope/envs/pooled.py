@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.components.observations import Image, ObservationSpace
 from repscope.components.state import State
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Environment, Images, Restart, Step
@@ -29,7 +30,8 @@ class PoolEnvironment(Environment):
     _histories: list[list[int]]
     _observation: Images
 
-    def __init__(self, seeds: list[int]) -> None:
+    def __init__(self, seeds: list[int], image: Image) -> None:
+        self.observation_space, self._shape = ObservationSpace.of(image), image.shape
         self.num_envs, self._seeds = len(seeds), seeds
         self._open()
 
@@ -128,7 +130,7 @@ class PoolEnvironment(Environment):
         )
         self._resets = np.zeros(self.num_envs, np.int64)
         self._histories = [[] for _ in range(self.num_envs)]
-        self._observation = np.zeros((self.num_envs, *self.observation_shape), np.uint8)
+        self._observation = np.zeros((self.num_envs, *self._shape), np.uint8)
 
     def _begin(self, env_ids: Ids) -> Images:
         """Start a new episode in these envs, which spares them the filler step."""

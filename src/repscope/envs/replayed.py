@@ -5,12 +5,21 @@ episode number and actions so far, which are replayed to restore it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.components.observations import (
+    Entry,
+    Image,
+    Numbers,
+    Observations,
+    ObservationSpace,
+    named,
+    unnamed,
+)
 from repscope.components.seeding import derive_seed
 from repscope.components.settings import Few, TimeLimit
 from repscope.components.state import State
@@ -18,7 +27,6 @@ from repscope.envs.actions import Actions
 from repscope.envs.contract import (
     Environment,
     EnvSettings,
-    Images,
     Restart,
     Step,
     check_observation_size,
@@ -70,7 +78,10 @@ S = TypeVar("S", bound=Simulator)
 
 
 class ReplayedEnvironment(Environment, Generic[S]):
-    """Envs step one after another, and are drawn together."""
+    """Envs step one after another, and are observed together.
+
+    The frame stack is of an observation's images. If it has none, it is of its numbers.
+    """
 
     def __init__(self, simulators: list[S], seeds: list[int], settings: ReplayedSettings) -> None:
         self.simulators, self._seeds, self._settings = simulators, seeds, settings
@@ -80,16 +91,31 @@ class ReplayedEnvironment(Environment, Generic[S]):
         self._histories: list[list[NDArray[Any]]] = [[] for _ in simulators]
         for env_id in range(self.num_envs):
             self._begin(env_id)
-        self._observation = self._first_observations(range(self.num_envs))
-        _, channels, height, width = self._observation.shape
-        self.observation_shape = channels, height, width
-        self.frame_channels = channels // settings.frame_stack
+        first = named(self.observe(simulators))
+        entries = self.describe(first)
+        kind = Image if any(isinstance(each, Image) for each in entries.values()) else Numbers
+        self._stacked = [name for name, each in entries.items() if isinstance(each, kind)]
+        if settings.frame_stack == 1:
+            self._stacked = []
+        stacks = {name: _stack_of(entries[name], settings.frame_stack) for name in self._stacked}
+        self.observation_space = ObservationSpace(entries | stacks)
+        check_observation_size(self.observation_space.pixels * settings.frame_stack)
+        self._entries = self._repeated(first)
 
     @abstractmethod
-    def draw(self, simulators: list[S]) -> Images:
-        """The current frame of each."""
+    def observe(self, simulators: list[S]) -> Observations:
+        """The current observation of each, with one frame in any image."""
 
-    def reset(self) -> Images:
+    def describe(self, first: dict[str, NDArray[Any]]) -> dict[str, Entry]:
+        """What each entry of such observations is. By default, bytes are images."""
+        return {
+            name: Image(each.shape[1:], each.shape[1])
+            if each.dtype == np.uint8
+            else Numbers(each.shape[1:])
+            for name, each in first.items()
+        }
+
+    def reset(self) -> Observations:
         self._episodes += 1
         return self._restart(np.ones(self.num_envs, bool))
 
@@ -99,36 +125,40 @@ class ReplayedEnvironment(Environment, Generic[S]):
         reward, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
         if not (np.abs(reward) <= np.finfo(np.float32).max).all():
             raise UserError(f"{self._settings.task} gave a reward that is NaN or infinite.")
-        older = self._observation[:, self.frame_channels :]
-        self._observation = last = np.concatenate([older, self.draw(self.simulators)], axis=1)
+        entries = named(self.observe(self.simulators))
+        for name in self._stacked:
+            older = self._entries[name][:, entries[name].shape[1] :]
+            entries[name] = np.concatenate([older, entries[name]], axis=1)
+        self._entries = entries
         level, ended = self._levels.copy(), terminated | truncated
-        last_state = self.state_vectors() if self.records_states else None
         self._episodes += ended
         return Step(
             observation=self._restart(ended),
             reward=reward.astype(np.float32),
             terminated=terminated,
             truncated=truncated,
-            last_observation=last,
+            last_observation=unnamed(entries),
             level=level,
-            last_state=last_state,
         )
 
     def state_dict(self) -> State:
         return {
             "episodes": self._episodes.copy(),
             "histories": [np.array(history) for history in self._histories],
-            "observation": self._observation.copy(),
+            "observation": unnamed({name: each.copy() for name, each in self._entries.items()}),
         }
 
     def load_state_dict(self, state: State) -> Restart | None:
-        self._episodes[:], self._observation = state["episodes"], state["observation"].copy()
+        self._episodes[:] = state["episodes"]
+        self._entries = {name: each.copy() for name, each in named(state["observation"]).items()}
         astray = np.zeros(self.num_envs, bool)
         for env_id, history in enumerate(state["histories"]):
             self._begin(env_id)
             astray[env_id] = any(any(self._act(env_id, action)[1:]) for action in history)
-        newest = self._observation[:, -self.frame_channels :]
-        astray |= (self.draw(self.simulators) != newest).any(axis=(1, 2, 3))
+        for name, now in named(self.observe(self.simulators)).items():
+            saved = self._entries[name]
+            newest = saved[:, -now.shape[1] :] if name in self._stacked else saved
+            astray |= (now != newest).reshape(self.num_envs, -1).any(axis=1)
         return Restart(astray, self._restart(astray)) if astray.any() else None
 
     def close(self) -> None:
@@ -152,17 +182,24 @@ class ReplayedEnvironment(Environment, Generic[S]):
                 break
         return Outcome(total, terminated, truncated and not terminated)
 
-    def _restart(self, which: NDArray[np.bool_]) -> Images:
+    def _restart(self, which: NDArray[np.bool_]) -> Observations:
         """Begin these envs' current episodes, and give every env's observation."""
-        env_ids = np.flatnonzero(which).tolist()
-        if env_ids:
+        if which.any():
+            env_ids = np.flatnonzero(which).tolist()
             for env_id in env_ids:
                 self._begin(env_id)
-            self._observation = self._observation.copy()
-            self._observation[env_ids] = self._first_observations(env_ids)
-        return self._observation
+            first = named(self.observe([self.simulators[env_id] for env_id in env_ids]))
+            self._entries = {name: each.copy() for name, each in self._entries.items()}
+            for name, each in self._repeated(first).items():
+                self._entries[name][env_ids] = each
+        return unnamed(self._entries)
 
-    def _first_observations(self, env_ids: Sequence[int]) -> Images:
-        frames = self.draw([self.simulators[env_id] for env_id in env_ids])
-        check_observation_size(frames[0, 0].size * self._settings.frame_stack)
-        return np.tile(frames, (1, self._settings.frame_stack, 1, 1))
+    def _repeated(self, first: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """An episode's first observation, whose frame fills the whole stack."""
+        count = self._settings.frame_stack
+        return first | {name: np.concatenate([first[name]] * count, 1) for name in self._stacked}
+
+
+def _stack_of(entry: Any, count: int) -> Entry:
+    stack: Entry = replace(entry, shape=(count * entry.shape[0], *entry.shape[1:]))
+    return stack

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
+from repscope.components.observations import Observations
 from repscope.components.settings import Fraction
 from repscope.envs.contract import Images, Split, env_seeds
 from repscope.envs.replayed import ReplayedEnvironment, ReplayedSettings, Simulator
@@ -52,10 +53,15 @@ class ScenarioSettings(ReplayedSettings):
     """correlated; or always blue, green, or any colour, such as 1,0.5,0."""
     greyscale: bool = False
     """Take the colour out of every image."""
+    state: bool = False
+    """Observe the joint positions too, in a dictionary of image and state."""
 
     @property
     def test_split(self) -> str:
         return "the test correlation"
+
+    def observation_kind(self) -> Literal["image", "mixed"]:
+        return "mixed" if self.state else "image"
 
     def chances(self, correlation: float) -> dict[str, float]:
         """The probability, at this ρ, of each scenario that the keys allow."""
@@ -147,11 +153,11 @@ class ScenarioEnvironment(ReplayedEnvironment[S]):
         num_envs: int,
     ) -> None:
         self.repaint, self._greyscale = settings.repaint, settings.greyscale
+        self._with_state = settings.state
         self._colours = _RGB | {"other": settings.colour}
         correlation = settings.correlation if split == "train" else settings.test_correlation
         simulators = [simulator(settings, correlation) for _ in range(num_envs)]
         super().__init__(simulators, env_seeds(seed, split, num_envs), settings)
-        self.state_size = self.poses().shape[1]
 
     @abstractmethod
     def paint(
@@ -165,17 +171,18 @@ class ScenarioEnvironment(ReplayedEnvironment[S]):
             frames[:] = np.einsum("c,bchw->bhw", _LUMA, frames).round()[:, None]
         return frames
 
-    def draw(self, simulators: list[S]) -> Images:
-        return self.finish(self._painted(simulators)[0])
+    def observe(self, simulators: list[S]) -> Observations:
+        frames = self.finish(self._painted(simulators)[0])
+        if not self._with_state:
+            return frames
+        poses = np.array([each.pose() for each in simulators], np.float32)
+        return {"image": frames, "state": poses}
 
     def body(self) -> NDArray[np.bool_]:
         return self._painted(self.simulators)[1]
 
     def poses(self) -> NDArray[np.float64]:
         return np.array([each.pose() for each in self.simulators])
-
-    def state_vectors(self) -> NDArray[np.float32]:
-        return self.poses().astype(np.float32)
 
     def level_name(self, level: int) -> str:
         return SCENARIOS[level]

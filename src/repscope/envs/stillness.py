@@ -1,9 +1,10 @@
-"""Noticing that an environment's observations have stopped changing, as when a renderer dies."""
+"""Noticing that an environment's images have stopped changing, as when a renderer dies."""
 
 import numpy as np
 
+from repscope.components.observations import Observations, ObservationSpace, named
 from repscope.components.state import State
-from repscope.envs.contract import Images, Step
+from repscope.envs.contract import Step
 
 _FEWEST_STEPS, _FEWEST_FRAMES, _FEWEST_RESETS, _BLANK_STEPS = 32, 256, 2, 1000
 _TIMES_LONGER = 4
@@ -15,20 +16,23 @@ class Stillness:
     thousand steps; and only for far longer than any pause that did end.
     """
 
-    def __init__(self, num_envs: int) -> None:
+    def __init__(self, num_envs: int, space: ObservationSpace) -> None:
+        self._images = list(space.images)
         self.steps = 0
         """Since any env's observation changed."""
         self._longest, self._resets = -1, np.zeros(num_envs, np.int64)
         self._blank = False
 
-    def add(self, before: Images, step: Step) -> None:
-        if np.array_equal(before, step.observation) and (
-            np.array_equal(before, step.last_observation)
-        ):
+    def add(self, before: Observations, step: Step) -> None:
+        if not self._images:
+            return
+        images = {name: named(before)[name] for name in self._images}
+        after = named(step.observation), named(step.last_observation)
+        if all(np.array_equal(images[name], each[name]) for each in after for name in images):
             self.steps += 1
             self._resets += step.ended
             if self.steps == _BLANK_STEPS:
-                self._blank = not np.ptp(before, axis=(2, 3)).any()
+                self._blank = not any(np.ptp(each, axis=(2, 3)).any() for each in images.values())
         else:
             self._longest, self.steps = max(self._longest, self.steps), 0
             self._resets[:], self._blank = 0, False

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from repscope.agents.interface import Agent
+from repscope.agents.outside import encoders_of
 from repscope.analysis.data.rows import Rows, draw_rows
 from repscope.analysis.data.transitions import Transitions
-from repscope.analysis.encoding.latents import encode_all
+from repscope.analysis.encoding.latents import encode_all, latents_at
 from repscope.analysis.encoding.layers import narrowed
+from repscope.analysis.encoding.saved import saved_latents
 from repscope.analysis.geometry.erasure import (
     Eraser,
     Matrix,
@@ -40,7 +42,8 @@ _ROWS_A_DIRECTION = 10
 
 
 class _Variable(NamedTuple):
-    observations: NDArray[Any]
+    repainted: NDArray[Any] | None
+    """The observations to encode, if they are not the rows' own."""
     values: NDArray[Any]
     others: dict[str, NDArray[Any]]
     """Labels that it is to be made independent of."""
@@ -51,7 +54,7 @@ def check_variable(name: str, env: Environment, config: Config) -> None:
     known = ["action", "value", *env.factors(), *env.targets(listed(config.measurement.targets))]
     if env.num_levels > 1:
         known.append("level")
-    if env.repaint:
+    if env.repaint and not config.agent.has_memory:
         known += _REPAINTED
     if name not in known:
         raise unknown("variable", name, known)
@@ -65,15 +68,17 @@ def erase(agent: Agent, config: Config, name: str) -> Erasure:
         check_variable(name, env, config)
     seed, notes = derive_seed(config.seed, "intervention"), list[str]()
     transitions, _ = play(agent, config, seed, probes=False)
-    acting, generator = (
-        {"actor": next(iter(agent.encoders().values()))},
-        np.random.default_rng(seed),
-    )
-    width = encode_all(acting, transitions.observations[0, :1])["actor"].size
+    acting = {"actor": next(iter(encoders_of(agent).values()))}
+    acting |= saved_latents(acting, transitions)
+    generator = np.random.default_rng(seed)
+    width = latents_at(acting, transitions, (np.zeros(1, int), np.zeros(1, int)))["actor"].size
     count = max(2 * config.measurement.rows, 3 * _ROWS_A_DIRECTION * width)  # half are for fitting
     rows = draw_rows(transitions, count, config.agent.discount, seed, pairs=False)
-    images, values, others = _variable(name, transitions, rows, generator)
-    latents = encode_all(acting, images)["actor"]
+    repainted, values, others = _variable(name, transitions, rows, generator)
+    if repainted is None:
+        latents = latents_at(acting, transitions, (rows.times, rows.env_ids))["actor"]
+    else:
+        latents = encode_all(acting, repainted)["actor"]
     episodes = np.unique(rows.episode_ids, return_inverse=True)[1]
     fitted = generator.permutation(episodes.max(initial=0) + 1)[episodes] % 2 == 0
     if len(np.unique(values[fitted], axis=0)) < 2:
@@ -134,7 +139,7 @@ def _variable(
 ) -> _Variable:
     factors = {k: each[rows.times, rows.env_ids] for k, each in transitions.factors.items()}
     if name in factors:
-        return _Variable(rows.observations, factors.pop(name), factors)
+        return _Variable(None, factors.pop(name), factors)
     scenes = transitions._scenes
     if scenes and name in _REPAINTED:
         drawn = generator.integers(2, size=(2, len(rows)))
@@ -142,7 +147,7 @@ def _variable(
             repaint(transitions, scenes, rows, *drawn), drawn[_REPAINTED.index(name)], {}
         )
     known = {"action": rows.actions, "value": rows.values, "level": rows.levels} | rows.targets
-    return _Variable(rows.observations, np.asarray(known[name]), {})
+    return _Variable(None, np.asarray(known[name]), {})
 
 
 def _weights(

@@ -4,8 +4,10 @@ from typing import cast
 
 import numpy as np
 
-from repscope.agents.interface import Agent, Policy
-from repscope.analysis.encoding.models import Model, acting
+from repscope.agents.interface import Agent
+from repscope.agents.outside import policy_of
+from repscope.analysis.encoding.acting import acting
+from repscope.analysis.encoding.models import Model
 from repscope.components.seeding import derive_seed
 from repscope.config.schema import Config
 from repscope.envs.contract import SPLITS, Environment, EnvSettings, Split
@@ -31,7 +33,7 @@ def evaluate_model(agent: Agent, config: Config, episodes: int | None = None) ->
     by_episode: dict[str, Episodes] = {}
 
     def play(settings: EnvSettings, split: Split, scenario: str = "") -> Returns:
-        policy = Policy(agent, derive_seed(seed, "actions", split), evaluating=True)
+        policy = policy_of(agent, derive_seed(seed, "actions", split), evaluating=True)
         with settings.build(split, seed, min(config.evaluation.num_envs, count)) as env:
             played = play_episodes(env, policy, count, scenario or f"the {split} split")
             provenance.update(env.provenance())
@@ -112,12 +114,12 @@ def play_episodes(env: Environment, policy: Model, count: int, label: str) -> li
     observation = env.reset()
     actions = env.actions.random(env.num_envs, np.random.default_rng(0))  # idle envs repeat theirs
     with (
-        acting(policy, env) as act,
+        acting(policy, env.num_envs) as act,
         progress(f"evaluating on {label}", count, "episodes") as task,
     ):
         while owed.any():
             playing = owed > 0
-            actions[playing] = act(observation, playing)
+            actions[playing] = act(observation, tally.at_start, playing)
             step = env.step(actions)
             observation = step.observation
             for episode in tally.add(step):

@@ -10,8 +10,10 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from repscope.agents.interface import Agent, Policy, device_of
-from repscope.analysis.encoding.models import acting
+from repscope.agents.interface import Agent, device_of
+from repscope.agents.outside import policy_of
+from repscope.analysis.encoding.acting import acting
+from repscope.components.observations import Observations, for_each_entry, row_count
 from repscope.components.seeding import derive_seed
 from repscope.config.schema import Config
 from repscope.envs.contact_sheet import enlarged
@@ -28,44 +30,42 @@ def record_videos(agent: Agent, config: Config, stem: Path) -> list[Path]:
     seed, paths = derive_seed(config.seed, "recording"), []
     suffix, write = ("mp4", _write_mp4) if importlib.util.find_spec("av") else ("gif", _write_gif)
     for split in SPLITS:
-        with config.env.build(split, seed, _NUM_ENVS) as env:
-            frames = _play(env, agent, seed, with_states=config.agent.state_vector != "none")
+        with config.env.for_video().build(split, seed, _NUM_ENVS) as env:
+            frames = _play(env, agent, seed)
         paths.append(stem.with_name(f"{stem.name}-{split}.{suffix}"))
         with atomic(paths[-1]) as stream:
             write(stream, [_side_by_side(*each) for each in frames], env.frame_rate)
     return paths
 
 
-def _play(
-    env: Environment, agent: Agent, seed: int, *, with_states: bool
-) -> list[tuple[Images, list[str]]]:
+def _play(env: Environment, agent: Agent, seed: int) -> list[tuple[Images, list[str]]]:
     """The envs' frames and captions, until each has finished an episode."""
     observation, finished = env.reset(), np.zeros(env.num_envs, bool)
+    starts = np.ones(env.num_envs, bool)
     frames: list[tuple[Images, list[str]]] = []
     with (
-        acting(Policy(agent, seed, evaluating=True), env) as act,
+        acting(policy_of(agent, seed, evaluating=True), env.num_envs) as act,
         progress("recording", _MOST_FRAMES, "frames") as task,
     ):
         while len(frames) < (_FEWEST_FRAMES if finished.all() else _MOST_FRAMES):
-            frame = observation[:, -env.frame_channels :].copy()
-            values = _values(agent, observation, env.state_vectors() if with_states else None)
-            actions = env.actions.executed(act(observation), env.num_envs)
+            frame, values = env.frames(observation), _values(agent, observation)
+            actions = env.actions.executed(act(observation, starts), env.num_envs)
             step = env.step(actions)
             frames.append((frame, list(map(caption, actions, step.reward, values))))
-            observation, finished = step.observation, finished | step.ended
+            observation, starts, finished = step.observation, step.ended, finished | step.ended
             task.advance()
     return frames
 
 
 @torch.no_grad()
-def _values(agent: Agent, images: Images, states: NDArray[Any] | None) -> list[float | None]:
+def _values(agent: Agent, observations: Observations) -> list[float | None]:
     """As the critic has them: in scaled rewards, if it trained on those."""
     value = agent.outputs().get("value")
     if not value:
-        return [None] * len(images)
-    seen = torch.tensor(images, device=device_of(agent))
-    own = None if states is None else torch.tensor(states, device=device_of(agent))
-    return [*value(seen.float(), seen.float(), own).flatten().tolist()]
+        return [None] * row_count(observations)
+    seen = agent.routes.space.for_agent(observations)
+    seen = for_each_entry(lambda each: each.to(device_of(agent)), seen)
+    return [*value(seen, seen).flatten().tolist()]
 
 
 def caption(action: NDArray[Any], reward: float, value: float | None) -> str:

@@ -1,14 +1,30 @@
 """Random changes to images that should not change what they mean."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 from torch.nn.functional import conv2d, pad
 
+from repscope.components.observations import Tensors, for_each_entry
 from repscope.networks.devices import to_device
 
+T = TypeVar("T", bound=Tensors)
 
-def random_shift(images: Tensor, padding: int, generator: torch.Generator) -> Tensor:
-    """Pad by repeating the edge, and crop back at a random offset for each image."""
+
+def on_images(change: Callable[[Tensor], Tensor], observations: T) -> T:
+    """Observations with each of their images changed, and every other entry as it was."""
+    changed: T = for_each_entry(lambda each: change(each) if each.ndim == 4 else each, observations)
+    return changed
+
+
+def random_shift(observations: T, padding: int, generator: torch.Generator) -> T:
+    """Pad each image by repeating its edge, and crop it back at a random offset."""
+    return on_images(lambda images: _shifted(images, padding, generator), observations)
+
+
+def _shifted(images: Tensor, padding: int, generator: torch.Generator) -> Tensor:
     count, _, height, width = images.shape
     offsets = torch.randint(2 * padding + 1, (2, count), generator=generator)
     rows, columns = to_device(offsets, images.device)

@@ -2,16 +2,15 @@
 
 from torch import nn
 
+from repscope.networks.architecture import PLAIN, Architecture
 from repscope.networks.initialisation import orthogonal
 from repscope.networks.linear import Linear
 
 
-def mlp(inputs: int, hidden: int, outputs: int, gain: float = 1.0) -> nn.Sequential:
-    """Two hidden ReLU layers, with orthogonal weights."""
-    return nn.Sequential(
-        orthogonal(Linear(inputs, hidden), gain),
-        nn.ReLU(inplace=True),
-        orthogonal(Linear(hidden, hidden), gain),
-        nn.ReLU(inplace=True),
-        orthogonal(Linear(hidden, outputs), gain),
-    )
+def mlp(
+    inputs: int, hidden: int, outputs: int, gain: float = 1.0, style: Architecture = PLAIN
+) -> nn.Sequential:
+    """By default two hidden ReLU layers, with orthogonal weights."""
+    width, depth = style.head_shape(hidden)
+    layers = style.hidden_layers(inputs, width, depth, gain)
+    return nn.Sequential(*layers, orthogonal(Linear(width or inputs, outputs), gain))

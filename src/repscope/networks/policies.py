@@ -98,11 +98,16 @@ class Gaussian:
     """Independent normal actions, from `outputs`, [batch, 2 × action size]. Nothing is squashed.
 
     The mean lies in ±1, unless `reach` gives each entry a centre, a half-width, and whether it has
-    no bound, [3, action size].
+    no bound, [3, action size]. If it is `plain`, the outputs are the mean and the log std as such.
     """
 
-    def __init__(self, outputs: Tensor, reach: Tensor | None = None) -> None:
+    def __init__(
+        self, outputs: Tensor, reach: Tensor | None = None, *, plain: bool = False
+    ) -> None:
         raw_mean, raw_scale = outputs.chunk(2, dim=1)
+        if plain:
+            self.mean, self.scale = raw_mean, raw_scale.exp()
+            return
         self.mean = raw_mean.tanh()
         self.scale = softplus(raw_scale.clamp(-10, 2)) + 0.001
         if reach is not None:

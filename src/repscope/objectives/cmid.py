@@ -24,6 +24,7 @@ _REDUCED_CONTROL = {
     "family": "off-policy",
     "scale": ("small", "smoke"),
     "preset": ("distractors", "correlated", "gymnasium"),
+    "observation": "image",
 }
 """The runs whose sizes a scale reduces. The published rates of 1e-3 collapse their features."""
 
@@ -40,10 +41,11 @@ class Cmid(Objective):
     """Make each feature independent of the others, given its own past and the last action."""
 
     needs = ("target",)
+    works_with_memory = False
     requires = (Rule({"agent.per_frame": True}, {"stacked": True}),)
     published_algorithm = "svea"
     run_defaults = (
-        Rule({"agent.per_frame": True}, {"family": "off-policy"}),
+        Rule({"agent.per_frame": True}, {"family": "off-policy", "observation": "image"}),
         Rule({"critic.learning_rate": 1e-4}, _REDUCED_CONTROL),
     )
 
@@ -54,6 +56,10 @@ class Cmid(Objective):
         Rule({"encoder_learning_rate": 1e-4, "hidden_size": 64}, {"preset": "sprites"}),
         Rule({"weight": 0.5}, {"preset": "correlated", "env.task": "cartpole_swingup"}),
         Rule({"encoder_learning_rate": 1e-5}, _REDUCED_CONTROL),
+        Rule(
+            {"sampled": True, "encoder_learning_rate": 3e-5, "hidden_size": 256},
+            {"observation": "vector"},
+        ),
     )
     scale_caps = (
         Rule(

@@ -15,6 +15,7 @@ class Curl(Objective):
     """Match each image with another shift of itself, and with no other image."""
 
     needs = ("target",)
+    needs_images = True
     published_algorithm = "sac"
     run_defaults = (Rule({"agent.shifts": True}, {"agent.algorithm": "sac"}),)
     preset_defaults = (Rule({"normalise": True}, {"family": "on-policy"}),)

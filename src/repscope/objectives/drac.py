@@ -13,6 +13,7 @@ from repscope.toolkit import Few, NonNegative, Rule, random_shift
 class Drac(Objective):
     """Give a shifted image the same policy (on the actor) or value (on the critic)."""
 
+    needs_images = True
     preset_defaults = (
         Rule({"padding": 4}, {"family": "off-policy"}),
         Rule({"padding": 1}, {"preset": ("assembly", "shortcut", "sprites", "minigrid")}),

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from repscope.components.observations import rows_at
 from repscope.components.registry import Rule
 from repscope.components.settings import NonNegative, Settings
 from repscope.envs.actions import Actions, Box
@@ -56,7 +57,7 @@ class Sequence(NamedTuple):
 
     actions: Tensor
     rewards: Tensor
-    next_observations: Tensor
+    next_observations: Any
     valid: Tensor
     """False past the end of the episode or of the data, where the last valid step is repeated."""
 
@@ -70,12 +71,12 @@ class Batch(ABC):
 
     @property
     @abstractmethod
-    def observations(self) -> Tensor:
-        """o, [batch, channels, height, width], uint8."""
+    def observations(self) -> Any:
+        """o: a tensor or a dictionary of them. Images are uint8, with channels first."""
 
     @property
     @abstractmethod
-    def next_observations(self) -> Tensor:
+    def next_observations(self) -> Any:
         """o′, in the same form."""
 
     @property
@@ -104,8 +105,11 @@ class Batch(ABC):
         """z′, likewise."""
 
     @abstractmethod
-    def encode(self, images: Tensor) -> Tensor:
-        """Any images' latents, from the live encoder and with gradient."""
+    def encode(self, observations: Any) -> Tensor:
+        """Any observations' latents, from the live encoder and with gradient.
+
+        An agent with memory takes them as another view of o, and runs through their sequences.
+        """
 
     @abstractmethod
     def latents_of(self, encoder: nn.Module) -> tuple[Tensor, Tensor]:
@@ -123,7 +127,7 @@ class Batch(ABC):
         return self.number % interval == 0
 
     @property
-    def previous_observations(self) -> Tensor:
+    def previous_observations(self) -> Any:
         """The observation before o, which on an episode's first step is o."""
         raise NotImplementedError
 
@@ -132,7 +136,7 @@ class Batch(ABC):
         """The `features` of the action that led to o, which on an episode's first step are 0."""
         raise NotImplementedError
 
-    def same_episode_observations(self, generator: torch.Generator) -> Tensor:
+    def same_episode_observations(self, generator: torch.Generator) -> Any:
         """o′ of a transition of each row's episode that is more than one step from that row.
 
         Where the rollout or the buffer holds none, it is of any transition.
@@ -144,22 +148,22 @@ class Batch(ABC):
         raise NotImplementedError
 
     @property
-    def shifted_observations(self) -> Tensor:
+    def shifted_observations(self) -> Any:
         """o, randomly shifted. Like the next two, it is the agent's own view if it has one."""
         raise NotImplementedError
 
     @property
-    def shifted_next_observations(self) -> Tensor:
+    def shifted_next_observations(self) -> Any:
         """o′, likewise."""
         raise NotImplementedError
 
     @property
-    def convolved_observations(self) -> Tensor:
+    def convolved_observations(self) -> Any:
         """o after SVEA's random convolution, as floats from 0 to 255."""
         raise NotImplementedError
 
-    def shift(self, images: Tensor, generator: torch.Generator) -> Tensor:
-        """Any images, with the `random_shift` that those views have."""
+    def shift(self, observations: Any, generator: torch.Generator) -> Any:
+        """Any observations, with the `random_shift` that those views have. Only images change."""
         raise NotImplementedError
 
     @property
@@ -172,9 +176,14 @@ class Batch(ABC):
         """z′ from the target encoder. See `Objective.needs`."""
         raise NotImplementedError
 
-    def encode_target(self, images: Tensor) -> Tensor:
-        """Any images' latents, likewise."""
+    def encode_target(self, observations: Any) -> Tensor:
+        """Any observations' latents, likewise."""
         raise NotImplementedError
+
+    def target_future_latents(self, steps: int) -> Tensor:
+        """Those of `sequence(steps).next_observations`, likewise: [steps, batch, latent size]."""
+        future = self.sequence(steps).next_observations
+        return torch.stack([self.encode_target(rows_at(future, step)) for step in range(steps)])
 
     @property
     def advantages(self) -> Tensor:
@@ -212,6 +221,10 @@ class Objective(nn.Module):
     """The networks that it may be attached to."""
     families: ClassVar[tuple[str, ...]] = ("on-policy", "off-policy")
     """The agents that it may be attached to."""
+    needs_images: ClassVar[bool] = False
+    """Whether it means nothing without images to augment. It is then refused without them."""
+    works_with_memory: ClassVar[bool] = True
+    """False if it encodes observations of other steps, for which there is no recurrent state."""
 
     published_algorithm: ClassVar[str] = ""
     """Naming it on the critic picks this off-policy algorithm, if none is named and it can act."""

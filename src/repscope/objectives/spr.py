@@ -38,9 +38,10 @@ class Spr(Objective):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         sequence, latents, cosines = batch.sequence(self.settings.steps), batch.latents, []
-        for actions, observations in zip(sequence.actions, sequence.next_observations, strict=True):
+        futures = batch.target_future_latents(self.settings.steps)
+        for actions, future in zip(sequence.actions, futures, strict=True):
             latents = self.transition(torch.cat([latents, self.host.features(actions)], dim=1))
-            target = self.target_project(batch.encode_target(observations))
+            target = self.target_project(future)
             cosines.append(cosine_similarity(self.predict(self.project(latents)), target))
         return {"loss": -(torch.stack(cosines) * sequence.valid).sum() / sequence.valid.sum()}
 

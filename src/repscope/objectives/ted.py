@@ -13,9 +13,10 @@ from repscope.toolkit import Rule, to_device
 
 
 class Ted(Objective):
-    """Tell the next step from other images, with a classifier that takes features one by one."""
+    """Tell the next step from other steps, with a classifier that takes features one by one."""
 
     needs = ("target",)
+    works_with_memory = False
     published_algorithm = "svea"
     run_defaults = (Rule({"agent.shared_features": True}, {"family": "off-policy"}),)
 

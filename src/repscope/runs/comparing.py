@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from repscope.analysis.data.rows import Rows, draw_rows, pool_rows
 from repscope.analysis.data.transitions import Transitions
 from repscope.analysis.encoding.latents import named_encoders
 from repscope.analysis.encoding.layers import Layers, find_layers
-from repscope.analysis.encoding.models import Model
+from repscope.analysis.encoding.saved import saved_latents
 from repscope.analysis.geometry.similarity import save_similarity
-from repscope.analysis.measuring.metrics import Measurer, Settings, check_request
+from repscope.analysis.measuring.measurer import Measurer, Settings
+from repscope.analysis.measuring.metrics import check_request
 from repscope.analysis.measuring.notebook import as_table
 from repscope.components.seeding import derive_seed
 from repscope.components.settings import listed
@@ -35,7 +36,7 @@ _SAME = ("preset", "env.task", "env.num_levels", "env.difficulty")
 
 def compare(
     *sources: Source,
-    encoders: Mapping[str, Model | str] | None = None,
+    encoders: Mapping[str, Any] | None = None,
     settings: Sequence[Override] = (),
     discount: float | None = None,
     layers: Layers = False,
@@ -79,7 +80,7 @@ def compare(
 def compare_named(
     runs: dict[str, Run],
     others: list[Transitions],
-    encoders: Mapping[str, Model | str],
+    encoders: Mapping[str, Any],
     settings: Sequence[Override],
     discount: float | None,
     layers: Layers,
@@ -95,13 +96,15 @@ def compare_named(
     discount = (first.agent.discount if first else 0.99) if discount is None else discount
     check_request(encoders, discount, rows=measurement.rows, seed=seed)
     pretrained = {short_name(name): name for name in listed(measurement.references)}
-    channels = first.env.spaces().frame_channels if first else others[0].frame_channels
+    channels = first.env.spaces().observations.frame_channels if first else others[0].frame_channels
     extra = named_encoders(pretrained | dict(encoders), runtime.torch_device(), channels)
     every = own | extra
     if not every:
         raise UserError('there is no encoder to compare. Add encoders={"name": encoder}.')
     layers = layers or chosen_layers(measurement)
-    find_layers(every, layers)
+    inside = find_layers(every, layers)
+    if len(runs) + len(others) > 1 and not all(map(callable, every.values())):
+        raise UserError("saved latents are of one set of steps, so compare them on that alone.")
 
     def rows_of(source: Run | Transitions, own_seed: int) -> Rows:
         if isinstance(source, Run):
@@ -110,7 +113,8 @@ def compare_named(
             check_fits(config, training=False, measuring=True)
             with source._working(config) as agent:
                 source, _ = play(agent, config, own_seed)
-        return draw_rows(source, measurement.rows, discount, own_seed)
+        saved = saved_latents(every, source, inside)
+        return draw_rows(source, measurement.rows, discount, own_seed, saved=saved)
 
     sources: list[Run | Transitions] = [*runs.values(), *others]
     with runtime.applied():
@@ -121,7 +125,7 @@ def compare_named(
         )
         estimates = Settings(measurement.neighbours, 0, seed)
         measurer = Measurer(rows, asked, estimates, runtime.torch_device(), probes=True)
-        measured = measurer.measure(every, None, observation=True, layers=layers)
+        measured = measurer.measure(every, None, observation=True, layers=inside)
     steps = {name: run.step for name, run in runs.items()}
     return cast(
         ComparisonResult, {"steps": steps, "settings": measurement.model_dump(), **measured}

@@ -7,7 +7,8 @@ from repscope.config.experiment import layered, read_source
 from repscope.config.keys import Override, read_overrides
 from repscope.envs.contact_sheet import contact_sheet
 from repscope.envs.contract import Environment, Split
-from repscope.system.files import atomic, check_image_path
+from repscope.system.files import check_image_path
+from repscope.system.pictures import save_png
 
 
 def make_env(
@@ -29,7 +30,7 @@ def make_env(
 
 
 def preview(preset: str | Path, *overrides: Override, out: str | Path) -> Path:
-    """Write a contact sheet of training and test observations, as a PNG file.
+    """Draw some training and test observations as a PNG file: images as tiles, numbers as lines.
 
     Args:
         preset: A preset's name, or a TOML file.
@@ -38,7 +39,4 @@ def preview(preset: str | Path, *overrides: Override, out: str | Path) -> Path:
     """
     config, path = layered(read_source(preset), "paper", read_overrides(overrides)), Path(out)
     check_image_path(path)
-    sheet = contact_sheet(config.env, config.seed)
-    with atomic(path) as stream:
-        sheet.save(stream, "PNG")
-    return path
+    return save_png(path, contact_sheet(config.env, config.seed))

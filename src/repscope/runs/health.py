@@ -10,6 +10,7 @@ from repscope.agents.learner import Learner
 from repscope.analysis.geometry.shape import dormant_share, effective_rank, relative_spread
 from repscope.envs.actions import Actions, Box
 from repscope.networks.chunks import in_chunks
+from repscope.networks.recurrent import Recurrent
 from repscope.networks.targets import in_evaluation_mode
 from repscope.system.messages import logger
 
@@ -29,10 +30,16 @@ _MEASURES = {
 
 def geometry(learner: Learner) -> dict[str, float]:
     """Metrics for the log."""
-    images, metrics = learner.replay.observations(_ROWS), dict[str, float]()
-    for name, encoder in learner.agent.encoders().items():
+    agent, store, metrics = learner.agent, learner.replay.store, dict[str, float]()
+    rows = learner.replay.spread(_ROWS)
+    observations = agent.routes.for_encoders(agent.routes.space.unpack(store.packed(rows)))
+    for name, encoder in agent.encoders().items():
         with torch.no_grad(), torch.random.fork_rng(devices=[]), in_evaluation_mode(encoder):
-            latents = in_chunks(encoder, images, _CHUNK).cpu().numpy()
+            if isinstance(encoder, Recurrent):
+                found, _ = encoder(observations, store.column(f"{name} memory", rows))
+            else:
+                found = in_chunks(encoder, observations, _CHUNK)
+        latents = found.cpu().numpy()
         if len(latents) > 1 and np.isfinite(latents).all():  # a divergence has its own message
             metrics |= {f"{name}/{key}": measure(latents) for key, measure in _MEASURES.items()}
     return metrics

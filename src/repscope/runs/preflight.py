@@ -8,6 +8,7 @@ from repscope.config.building import build_config
 from repscope.config.experiment import Experiment
 from repscope.config.footprint import check_fits
 from repscope.config.schema import Config
+from repscope.errors import UserError
 from repscope.evaluation.intervention import check_variable
 from repscope.evaluation.measurement import chosen_layers, references
 from repscope.system.messages import logger
@@ -73,6 +74,8 @@ def check_environment(config: Config) -> None:
     with config.env.build("test", 0, 1) as env:
         env.reset()
         env.targets(listed(config.measurement.targets))
-        config.agent.state_sizes(env.spaces)
+        config.agent.routes(env.spaces)
+        if config.measurement.lags != "" and not env.targets(listed(config.measurement.targets)):
+            raise UserError(f"measurement.lags needs targets, and {config.env.task} has none.")
         for name in listed(config.intervention.erase):
             check_variable(name, env, config)

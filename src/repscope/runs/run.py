@@ -1,14 +1,14 @@
 """A run, opened from its folder."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
-from torch import nn
-
-from repscope.agents.interface import Agent, Policy, device_of
+from repscope.agents.interface import Agent, device_of
+from repscope.agents.outside import encoders_of, policy_of
+from repscope.analysis.measuring.lags import plot_lags
 from repscope.analysis.measuring.notebook import as_images, as_table, html_table
 from repscope.components.dotted import Keys
 from repscope.components.seeding import derive_seed
@@ -125,14 +125,18 @@ class Run:
         return self._loaded[1]
 
     @property
-    def encoders(self) -> dict[str, nn.Module]:
-        """`actor` and `critic`, or `shared`. Each maps images from 0 to 255 to latents."""
-        return self._loaded[0].encoders()
+    def encoders(self) -> dict[str, Any]:
+        """`actor` and `critic`, or `shared`. Each maps observations to latents.
+
+        They take what the environment gives, and apply any normalisation themselves. With memory,
+        each is a `Recurrent`.
+        """
+        return encoders_of(self._loaded[0])
 
     @cached_property
-    def policy(self) -> nn.Module:
-        """Maps images from 0 to 255 to sampled actions, with a random stream of its own."""
-        return Policy(self._loaded[0], derive_seed(self._config.seed, "loaded policy"))
+    def policy(self) -> Any:
+        """Maps observations to sampled actions, likewise. It has a random stream of its own."""
+        return policy_of(self._loaded[0], derive_seed(self._config.seed, "loaded policy"))
 
     def make_env(self, split: Split = "train", *, seed: int = 0) -> Environment:
         """The environment that this run trained in."""
@@ -174,6 +178,9 @@ class Run:
         if result.get("generalisation") != current:
             result["generalisation"] = current
             self._save(INFORMATION, result)
+        if result.get("lags"):
+            with suppress(OSError):  # the folder may be read-only
+                plot_lags(result, self.path / f"lags-step-{self.step}.png")
         return as_table(result)
 
     def saliency(self, *overrides: Override, again: bool = False) -> SaliencyFile:
@@ -268,7 +275,7 @@ class Run:
                 listed = ", ".join(f"{each}.*" for each in free)
                 raise UserError(f"{key} is fixed by the run. These are not: {listed}.")
         if config.env != self._config.env and config.env.spaces() != self._config.env.spaces():
-            raise UserError("these env.* keys change the images' shape or the actions.")
+            raise UserError("these env.* keys change the observations' shape or the actions.")
         return config
 
     @contextmanager

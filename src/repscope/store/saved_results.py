@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar, cast
 
-from repscope.analysis.measuring.metrics import METRICS, OBSERVATION
+from repscope.analysis.measuring.measurer import METRICS, OBSERVATION
 from repscope.analysis.results import Measurement
 from repscope.components.dotted import Keys
 from repscope.components.seeding import derive_seed

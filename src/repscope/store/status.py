@@ -173,8 +173,9 @@ def _with_common_settings(runs: list[RunStatus]) -> list[RunStatus]:
         latest = {
             i: getattr(run, kind.name) for i, run in enumerate(runs) if getattr(run, kind.name)
         }
-        configs = {i: runs[i].config for i in latest}
-        own = {i: settings_id(kind.settings(config)) for i, config in configs.items() if config}
+        readable = {i: runs[i].config for i in latest}
+        configs = {i: config for i, config in readable.items() if config}
+        own = {i: settings_id(kind.settings(config)) for i, config in configs.items()}
         ids = {i: settings_id(result["settings"]) for i, result in latest.items()}
         if ids == own or len(set(ids.values())) == 1:
             continue

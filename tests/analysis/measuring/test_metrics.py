@@ -8,7 +8,7 @@ from scipy import stats
 from repscope import Transitions, UserError, measure, mutual_information
 from repscope.analysis.arrays import normal_scores
 from repscope.analysis.data.rows import draw_rows
-from repscope.analysis.measuring.metrics import compression, generalisation_bound
+from repscope.analysis.measuring.measurer import compression, generalisation_bound
 
 
 @pytest.fixture(scope="module")

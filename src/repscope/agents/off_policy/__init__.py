@@ -1,4 +1,4 @@
-"""SAC from pixels. DrQ and SVEA are SAC with other views of the image."""
+"""SAC. DrQ and SVEA are SAC with other views of the image."""
 
 from repscope.agents.learner import Family
 from repscope.agents.off_policy.agent import OffPolicyAgent

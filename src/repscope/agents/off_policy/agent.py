@@ -33,9 +33,7 @@ class OffPolicyAgent(SoftActorCritic):
             overlap=settings.overlap,
         )
         actions = Box((-1.0,) * env.actions.size, (1.0,) * env.actions.size)
-        self.sampling = Sampling(
-            actions, env.frame_channels, settings.padding, env.records_states, seed
-        )
+        self.sampling = Sampling(actions, self.routes, settings.padding, seed)
         self.trainer = Trainer(self, settings, training.networks, actions, seed)
         self.update = Replayed("the update", self._update, self.trainer.owners(), training.graphs)
         self.sample_actions = Replayed("acting", self._sample_actions, [self], training.graphs)
@@ -63,12 +61,11 @@ class OffPolicyAgent(SoftActorCritic):
             uniform = 2 * torch.rand(shape, generator=collector.generator) - 1
             stored = uniform.to(self.log_temperature)
             return self.in_range(stored).cpu(), stored
-        images = torch.from_numpy(collector.observation)
-        chosen = self.sample_actions(PolicyInput(images, collector.states(), collector.generator))
+        chosen = self.sample_actions(PolicyInput(collector.packed, collector.generator))
         return chosen["actions"].cpu(), chosen["stored"]
 
     @torch.no_grad()
     def _sample_actions(self, given: PolicyInput) -> dict[str, Tensor]:
-        images, states = given.on(device_of(self))
-        actions = self.policy(self.actor_encoder.whole(images), states).sample(given.generator)
+        packed, _ = given.on(device_of(self))
+        actions = self.policy_at(self.routes.space.unpack(packed)).sample(given.generator)
         return {"actions": self.in_range(actions), "stored": actions}

@@ -11,8 +11,9 @@ from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.agents.off_policy.views import Views
 from repscope.agents.sample import Sample
 from repscope.agents.terms import standardise
+from repscope.components.observations import Tensors
 from repscope.errors import UserError
-from repscope.networks.features import FeatureEncoder
+from repscope.networks.features import FeatureEncoder, TwinQEncoder
 from repscope.networks.policies import SquashedGaussian
 
 
@@ -34,11 +35,11 @@ class ReplayBatch(SampleBatch):
         self._views, self._model = views, model
 
     @property
-    def views(self) -> list[Tensor]:
+    def views(self) -> list[Tensors]:
         return self._views.current
 
     @property
-    def next_view(self) -> Tensor:
+    def next_view(self) -> Tensors:
         return self._views.next[0]
 
     @cached_property
@@ -68,5 +69,9 @@ class ReplayBatch(SampleBatch):
         critic = self._model.critic
         if self._encoder is not critic.encoder:
             raise UserError("the actor's latents have no value. Put this objective on the critic.")
+        if isinstance(critic.encoder, TwinQEncoder):
+            raise UserError(
+                "Q is no function of this critic's latent. Set agent.early_action=false."
+            )
         features = with_newest(self.features, latents)
         return critic.q(features, self.actions, self.sample.states).amin(dim=0)

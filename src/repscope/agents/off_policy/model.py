@@ -1,19 +1,22 @@
 """The networks of an off-policy agent. Inside it, every action runs from −1 to 1."""
 
 import math
-from typing import final
+from typing import Any, final
 
 import torch
 from torch import Tensor, nn
 
 from repscope.agents.interface import Agent, Output, with_states
+from repscope.agents.off_policy.encoders import actor_encoder, critic_encoder, latent_size
 from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.agents.settings import DEFAULT_NETWORKS, Networks
+from repscope.components.observations import Tensors, row_count
 from repscope.components.seeding import derive_seed, seeded_torch
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
-from repscope.networks.encoders import OtherEncoder, other_encoder
-from repscope.networks.features import Convolutions, FeatureEncoder
+from repscope.networks.architecture import Architecture
+from repscope.networks.features import FeatureEncoder, TwinQEncoder
 from repscope.networks.mlp import mlp
 from repscope.networks.policies import SquashedGaussian
 from repscope.system.messages import warn
@@ -23,15 +26,19 @@ from repscope.system.messages import warn
 class Critic(nn.Module):
     """The encoder f, and two Q heads on its features."""
 
-    def __init__(self, encoder: FeatureEncoder, inputs: int, hidden_size: int) -> None:
+    def __init__(
+        self, encoder: FeatureEncoder, inputs: int, hidden_size: int, style: Architecture
+    ) -> None:
         super().__init__()
         self.encoder = encoder
-        self.heads = nn.ModuleList(mlp(inputs, hidden_size, 1) for _ in range(2))
+        self.heads = nn.ModuleList(mlp(inputs, hidden_size, 1, style=style) for _ in range(2))
 
     def q(self, features: Tensor, actions: Tensor, states: Tensor | None = None) -> Tensor:
         """Q1 and Q2, [2, batch]."""
-        inputs = with_states(torch.cat([features, actions], dim=1), states)
-        return torch.stack([head(inputs).squeeze(1) for head in self.heads])
+        inputs = [with_states(torch.cat([features, actions], dim=1), states)] * 2
+        if isinstance(self.encoder, TwinQEncoder):
+            inputs = [twin(inputs[0]) for twin in self.encoder.twins]
+        return torch.stack([head(x).squeeze(1) for head, x in zip(self.heads, inputs, strict=True)])
 
 
 class SoftActorCritic(Agent):
@@ -39,7 +46,13 @@ class SoftActorCritic(Agent):
 
     actor_encoder: FeatureEncoder
 
-    def __init__(self, settings: OffPolicySettings, spaces: Spaces, seed: int) -> None:
+    def __init__(
+        self,
+        settings: OffPolicySettings,
+        spaces: Spaces,
+        seed: int,
+        networks: Networks = DEFAULT_NETWORKS,
+    ) -> None:
         super().__init__(Agent.Settings())
         self._settings, actions = settings, spaces.actions
         if not isinstance(actions, Box):
@@ -52,30 +65,22 @@ class SoftActorCritic(Agent):
                 f"{settings.algorithm} squashes its actions, and some have no bound. "
                 f"They are held to {actions.finite_ends.T.tolist()}. Bound them to reach further."
             )
-        channels, height, width = spaces.shape
-        shape = (spaces.frame_channels if settings.per_frame else channels, height, width)
-        features, hidden = channels // shape[0] * settings.latent_size, settings.hidden_size
-
-        actor_state, critic_state = settings.state_sizes(spaces)
-        self.acts_on_states = bool(actor_state)
-
-        def trunk() -> Convolutions | OtherEncoder:
-            if settings.encoder == "convolutions":
-                return Convolutions(shape, settings.convolutions, settings.channels)
-            return other_encoder(settings.encoder, shape, spaces.frame_channels)
-
-        def encoder(trunk: Convolutions | OtherEncoder) -> FeatureEncoder:
-            return FeatureEncoder(trunk, trunk.latent_size, shape[0], settings.latent_size)
+        self.routes = routes = settings.routes(spaces)
+        frames = routes.space.stack if settings.per_frame else 1
+        hidden = 0 if settings.is_plain_mlp else settings.hidden_size
 
         with seeded_torch(derive_seed(seed, "weights", "critic")):
-            inputs = features + actions.size + critic_state
-            shared = trunk()
-            self.critic = Critic(encoder(shared), inputs, hidden)
+            encoder = critic_encoder(settings, routes, actions.size, networks["critic"])
+            inputs = frames * encoder.latent_size + routes.state_size("critic")
+            inputs += 0 if settings.is_plain_mlp else actions.size
+            self.critic = Critic(encoder, inputs, hidden, networks["critic"])
         with seeded_torch(derive_seed(seed, "weights", "actor")):
-            self.policy_head = mlp(features + actor_state, hidden, 2 * actions.size)
-            self.actor_encoder = self.critic.encoder
+            style, size = networks["actor"], encoder.latent_size
             if settings.encoder_names != ("shared",):
-                self.actor_encoder = encoder(shared if settings.shared_encoder else trunk())
+                size = latent_size(settings, style)
+            inputs = frames * size + routes.state_size("actor")
+            self.policy_head = mlp(inputs, hidden, 2 * actions.size, style=style)
+            self.actor_encoder = actor_encoder(settings, routes, encoder, style)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
         ends = torch.tensor(actions.finite_ends.tolist())
         self.register_buffer("_ends", ends, persistent=False)
@@ -89,7 +94,7 @@ class SoftActorCritic(Agent):
     def policy(self, features: Tensor, states: Tensor | None = None) -> SquashedGaussian:
         """π(· | o), from the features that the actor's encoder gives for o."""
         bounds = self._settings.lowest_log_scale, self._settings.highest_log_scale
-        inputs = with_states(features, states if self.acts_on_states else None)
+        inputs = with_states(features, states if self.routes.state_size("actor") else None)
         return SquashedGaussian(self.policy_head(inputs), *bounds)
 
     def in_range(self, actions: Tensor) -> Tensor:
@@ -104,27 +109,23 @@ class SoftActorCritic(Agent):
     def acting_layer(self) -> nn.Module:
         return self.actor_encoder.projection
 
-    def act(
-        self,
-        images: Tensor,
-        generator: torch.Generator,
-        *,
-        evaluating: bool,
-        states: Tensor | None = None,
-    ) -> Tensor:
-        policy = self.policy(self.actor_encoder.whole(images), states)
+    def act(self, observations: Any, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        policy = self.policy_at(observations)
         return self.in_range(policy.mean.tanh() if evaluating else policy.sample(generator))
+
+    def policy_at(self, observations: Tensors) -> SquashedGaussian:
+        """π(· | o), from whole observations."""
+        features = self.actor_encoder.whole(self.routes.for_encoders(observations))
+        return self.policy(features, self.routes.states(observations, "actor"))
 
     def outputs(self) -> dict[str, Output]:
         return {"value": self._value_of, "action": self._choice_of}
 
-    def _value_of(self, images: Tensor, chosen_for: Tensor, states: Tensor | None) -> Tensor:
+    def _value_of(self, observations: Tensors, chosen_for: Tensors) -> Tensor:
         with torch.no_grad():
-            action = self._mean_action(chosen_for, states).expand(len(images), -1)
-        return self.critic.q(self.critic.encoder.whole(images), action, states).amin(dim=0)
+            action = self.policy_at(chosen_for).mean.tanh().expand(row_count(observations), -1)
+        features = self.critic.encoder.whole(self.routes.for_encoders(observations))
+        return self.critic.q(features, action, self.routes.states(observations)).amin(dim=0)
 
-    def _choice_of(self, images: Tensor, chosen_for: Tensor, states: Tensor | None) -> Tensor:
-        return self.in_range(self._mean_action(images, states))
-
-    def _mean_action(self, images: Tensor, states: Tensor | None) -> Tensor:
-        return self.policy(self.actor_encoder.whole(images), states).mean.tanh()
+    def _choice_of(self, observations: Tensors, chosen_for: Tensors) -> Tensor:
+        return self.in_range(self.policy_at(observations).mean.tanh())

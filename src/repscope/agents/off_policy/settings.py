@@ -33,7 +33,7 @@ class OffPolicySettings(AgentSettings):
     """The algorithm and its architecture."""
 
     family = "off-policy"
-    built_in_encoders = ("convolutions",)
+    built_in_encoders = ("convolutions", "mlp")
     long_updates = False
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
@@ -46,7 +46,9 @@ class OffPolicySettings(AgentSettings):
     per_frame: bool = False
     """Encode each frame of the stack by itself. Z is then the newest frame's features."""
     encoder: str = "convolutions"
-    """convolutions; or in their place your module, as FILE.py:NAME, or hf:OWNER/MODEL."""
+    """convolutions; mlp; or in their place your module, as FILE.py:NAME, or hf:OWNER/MODEL."""
+    early_action: bool = True
+    """Q networks with an mlp of their own take the action in its first layer, as is usual."""
     convolutions: Few = 4
     """How many there are."""
     channels: Width = 32
@@ -100,6 +102,11 @@ class OffPolicySettings(AgentSettings):
         return ("shared",) if self.shared_encoder and self.shared_features else ("actor", "critic")
 
     @property
+    def is_plain_mlp(self) -> bool:
+        """Whether the actor and the two Q networks are each one MLP, as in SAC from states."""
+        return self.encoder == "mlp" and self.early_action and not self.shared_encoder
+
+    @property
     def steps_at_a_time(self) -> int:
         return 1
 
@@ -132,9 +139,15 @@ class OffPolicySettings(AgentSettings):
         plain = self.algorithm == "sac"
         add(not self.shared_encoder, "agent.shared_encoder is false", "shared_features")
         add(self.encoder != "convolutions", "another encoder is named", "convolutions", "channels")
+        own_mlp = self.encoder == "mlp" and not self.shared_encoder
+        add(not own_mlp, "it is for an mlp encoder that is not shared", "early_action")
+        add(
+            self.is_plain_mlp, "Z is the last hidden layer. Set critic.encoder_width", "latent_size"
+        )
         add(not plain, f"{self.algorithm} always shifts its images", "shifts")
         add(self.algorithm != "svea", "only svea has it", "shifted_weight", "convolved_weight")
-        for name in ("encoder_from", "freeze_encoder") if self.shared_encoder else ():
+        of_encoder = "encoder_from", "freeze_encoder", "encoder_depth", "encoder_options"
+        for name in of_encoder if self.shared_encoder else ():
             unused[f"actor.{name}"] = (
                 f"the actor reads the critic's encoder. Set critic.{name}, "
                 "or agent.shared_encoder=false"
@@ -172,11 +185,12 @@ class OffPolicySettings(AgentSettings):
             "agent.buffer_size": min(self.buffer_size, 2 * rows),
         }
 
-    def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
+    def memory_needed(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
         """Two views' images and activations, and the gradients of one layer's."""
-        channels, pixels = spaces.shape[0], math.prod(spaces.shape[1:])
-        passes = 2 * self.batch_size * (channels // spaces.frame_channels if self.per_frame else 1)
+        space = spaces.observations
+        channels, pixels = space.stack * space.frame_channels, space.pixels
+        passes = 2 * self.batch_size * (space.stack if self.per_frame else 1)
         working = passes * (self.convolutions + 2) * self.channels + 24 * self.batch_size * channels
-        buffer = spaces.frame_channels * pixels * min(self.buffer_size, steps)
+        buffer = space.newest_frame.row_bytes * min(self.buffer_size, steps)
         keys = "agent.buffer_size, agent.batch_size, agent.hidden_size or env.size"
         return Memory(self.batch_size, working * pixels, buffer, keys)

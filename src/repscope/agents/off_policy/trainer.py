@@ -15,6 +15,7 @@ from repscope.agents.off_policy.views import Views, draw_views
 from repscope.agents.sample import Sample
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms, backward
+from repscope.components.observations import Tensors
 from repscope.components.state import Stateful
 from repscope.envs.actions import Box
 from repscope.networks.targets import frozen_copy, polyak_update
@@ -45,7 +46,7 @@ class Trainer:
                 {role: settings.objectives},
                 seed,
                 encoder=self._encoders[role],
-                latent_size=agent.latent_size,
+                latent_size=self._encoders[role].latent_size,
                 actions=actions,
                 discount=agent.discount,
             )
@@ -89,17 +90,18 @@ class Trainer:
             weight * equations.critic_loss(critic.q(each, batch.actions, sample.states), target)
             for weight, each in zip(views.weights, features, strict=True)
         ]
-        batch.features = features[0]
-        batch.view_latents = torch.stack([critic.encoder.newest(each) for each in features])
-        for view, latents in zip(views.current, batch.view_latents, strict=True):
-            batch.remember(view, latents)
-        batch.remember(views.next[0], critic.encoder.newest(next_features[0]), target=True)
-        return {
+        terms = {
             "critic_loss": Term(torch.stack(losses).sum(), 1),
             "target_value": Term(target.mean()),
-            "feature_deviation": Term(batch.latents.detach().std(dim=0).mean()),
-            **self.objectives["critic"].terms(batch),
         }
+        batch.features = features[0]
+        if not self._agent.is_plain_mlp:  # whose latents would take another pass
+            batch.view_latents = torch.stack([critic.encoder.newest(each) for each in features])
+            for view, latents in zip(views.current, batch.view_latents, strict=True):
+                batch.remember(view, latents)
+            batch.remember(views.next[0], critic.encoder.newest(next_features[0]), target=True)
+            terms["feature_deviation"] = Term(batch.latents.detach().std(dim=0).mean())
+        return terms | self.objectives["critic"].terms(batch)
 
     def actor_terms(
         self, sample: Sample, views: Views, generator: torch.Generator
@@ -138,7 +140,7 @@ class Trainer:
         return {"target": self.target, **actors, **adams, **objectives}
 
     def _target(
-        self, sample: Sample, generator: torch.Generator, view: Tensor, features: Tensor
+        self, sample: Sample, generator: torch.Generator, view: Tensors, features: Tensor
     ) -> Tensor:
         """y for one view of o′, with a′ from the live actor. `features` are the target's."""
         model, states = self.model, sample.next_states

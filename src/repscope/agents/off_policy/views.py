@@ -12,19 +12,18 @@ DrQ is by Yarats et al. (2021), and SVEA by Hansen et al. (2021).
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from repscope.agents.off_policy.settings import OffPolicySettings
 from repscope.agents.sample import Sample
-from repscope.networks.augmentations import random_convolution
+from repscope.components.observations import Tensors
 
 
 class Views(NamedTuple):
     """Of o, each with its weight in the critic's loss; and of o′. The actor sees the first."""
 
-    current: list[Tensor]
+    current: list[Tensors]
     weights: list[float]
-    next: list[Tensor]
+    next: list[Tensors]
 
 
 def draw_views(agent: OffPolicySettings, sample: Sample, generator: torch.Generator) -> Views:
@@ -37,7 +36,7 @@ def draw_views(agent: OffPolicySettings, sample: Sample, generator: torch.Genera
     if agent.algorithm == "drq":
         current, weights = [*current, sample.shift(o, generator)], [1.0, 1.0]
     elif agent.algorithm == "svea":
-        sample.convolved = random_convolution(o, sample.sampling.frame_channels, generator)
+        sample.convolved = sample.convolve(o, generator)
         current.append(sample.convolved)
         weights = [agent.shifted_weight, agent.convolved_weight]
     sample.shifted_next = sample.shift(o_next, generator)

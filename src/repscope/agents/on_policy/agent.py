@@ -1,6 +1,5 @@
 """The on-policy agent. PPG is PPO with an auxiliary phase, and DCPG delays PPG's value."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,13 +19,14 @@ from repscope.agents.on_policy.equations import explained_variance, gae
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.losses import auxiliary_phase_terms, policy_phase_terms
 from repscope.agents.on_policy.model import ActorCritic, Network
+from repscope.agents.on_policy.passes import Passes, memory_column
 from repscope.agents.on_policy.trainer import Trainer
 from repscope.agents.replay import Replay, Training
 from repscope.agents.sample import Sampling
 from repscope.agents.terms import TermRecord, standardise
 from repscope.components.seeding import derive_seed
 from repscope.components.state import Stateful
-from repscope.networks.chunks import in_chunks
+from repscope.networks.devices import to_device
 from repscope.networks.targets import frozen_copy
 
 _PASSES_AN_EPOCH = 3  # a backward pass takes as long as two forward ones
@@ -47,8 +47,14 @@ class OnPolicyAgent(ActorCritic):
 
     def start_training(self, training: Training) -> Replay:
         settings, env, device = self._settings, training.env, device_of(self)
-        self._chunk_size = training.chunk_size
+        self._passes = Passes(self.routes, training.chunk_size)
         collector = RolloutCollector(env, settings, derive_seed(training.seed, "actions"))
+        self._collector = collector
+        for name, network in self.networks.items():
+            if network.memory:
+                collector.memories[name] = torch.zeros_like(network.memory.initial).repeat(
+                    env.num_envs, 1
+                )
         self.trainers = {
             name: self._trainer(network, training) for name, network in self.networks.items()
         }
@@ -56,13 +62,13 @@ class OnPolicyAgent(ActorCritic):
         if settings.algorithm == "dcpg":
             self._phasic.frozen = frozen_copy(self.acting)
         if settings.has_auxiliary_phase:
-            size = settings.buffer_rows(env.num_envs) * math.prod(env.observation_shape)
+            size = settings.buffer_rows(env.num_envs) * env.observation_space.row_bytes
             self._phasic.buffer = AuxiliaryBuffer(
                 settings.auxiliary_rollouts, settings.auxiliary_period, storage_device(size, device)
             )
         self._policy_loss = partial(policy_phase_terms, settings)
         self._auxiliary_loss = partial(auxiliary_phase_terms, settings)
-        acting = partial(choose, self.acting, training.chunk_size)
+        acting = partial(choose, self.acting, self.routes, training.chunk_size)
         self.sample_actions = Replayed("acting", acting, [self], training.graphs)
         epochs = sum(trainer.settings.epochs for trainer in self.trainers.values())
         passes = 1 + _PASSES_AN_EPOCH * epochs
@@ -70,15 +76,14 @@ class OnPolicyAgent(ActorCritic):
 
     def learn(self, replay: Replay) -> TermRecord:
         assert isinstance(replay, RolloutReplay)
-        rollout, record = self.with_targets(replay.store), TermRecord()
+        replay.store = rollout = self.with_targets(replay.store)
+        record = TermRecord()
         anneal_steps, with_objectives = self._settings.anneal_steps, not self._phasic.buffer
         for trainer in self.trainers.values():
             if anneal_steps:
                 trainer.anneal(1 - replay.first_step / anneal_steps)
-            for rows in self._minibatches(trainer, rollout, replay.generator):
-                terms = trainer.step(
-                    self._policy_loss, rollout, rows, with_objectives=with_objectives
-                )
+            for own, rows in self._minibatches(trainer, rollout, replay.generator):
+                terms = trainer.step(self._policy_loss, own, rows, with_objectives=with_objectives)
                 record.add(terms)
                 replay.count_passes(_PASSES_AN_EPOCH * len(rows))
         explained = explained_variance(rollout["advantages"], rollout["returns"])
@@ -93,21 +98,44 @@ class OnPolicyAgent(ActorCritic):
 
     @torch.no_grad()
     def with_targets(self, rollout: Experience) -> Experience:
-        """A rollout with its advantages, and each value head's target."""
-        acting, valuing = self.acting, self.valuing
-        advantages, returns = self._advantages_and_returns(valuing, rollout)
+        """A rollout with its advantages, each value head's target, and any recurrent states."""
+        acting, valuing, frozen = self.acting, self.valuing, self._phasic.frozen
+        values = {}
+        for name, network in self.networks.items():
+            acted = network is acting
+            features = (
+                rollout["features"] if acted else self._passes.encode(network, rollout.observations)
+            )
+            after = None
+            if network.memory:
+                rollout, after = self._remembered(network, rollout, features)
+            if network is valuing or frozen:
+                values[name] = self._passes.values(network, rollout, features, after)
+        advantages, returns = self._advantages_and_returns(values[valuing.name], rollout)
         columns = {"advantages": advantages, "returns": returns}
-        if self._phasic.frozen:
-            features = in_chunks(
-                self._phasic.frozen.features, rollout.observations, self._chunk_size
-            )
-            columns["frozen_values"] = self._phasic.frozen.value(features, rollout.states)
+        if frozen:
+            features = self._passes.head_inputs(frozen, rollout, self._settings.sequence)
+            states = self._passes.states(rollout.observations)
+            columns["frozen_values"] = frozen.value(features, states)
         if self._phasic.buffer and acting is not valuing:
-            own = (
-                self._advantages_and_returns(acting, rollout)[1] if self._phasic.frozen else returns
-            )
-            columns["actor_returns"] = own
+            columns["actor_returns"] = returns
+            if frozen:
+                _, own_returns = self._advantages_and_returns(values[acting.name], rollout)
+                columns["actor_returns"] = own_returns
         return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
+
+    def _remembered(
+        self, network: Network, rollout: Experience, features: Tensor
+    ) -> tuple[Experience, Tensor]:
+        """The rollout with a network's state before each step; and its state after each."""
+        assert network.memory
+        start = self._collector.memories[network.name].to(features)
+        after = network.memory.unroll(features, start, rollout["first"])
+        by_env = torch.unflatten(after, 0, (len(start), -1))
+        self._collector.memories[network.name] = by_env[:, -1].clone()
+        before = torch.cat([start[:, None], by_env[:, :-1]], dim=1).flatten(0, 1)
+        before = before.masked_fill(rollout["first"][:, None], 0)
+        return rollout.with_columns(**{memory_column(network): before}), after
 
     def _trainer(self, network: Network, training: Training) -> Trainer:
         """A shared network takes both roles' objectives, and the actor's optimiser settings."""
@@ -126,28 +154,24 @@ class OnPolicyAgent(ActorCritic):
             discount=settings.discount,
         )
         objectives.to(next(network.parameters()))
-        padding = settings.view_padding or max(1, round(min(env.observation_shape[1:]) / 21))
+        sides = [side for each in env.observation_space.images.values() for side in each.shape[1:]]
+        padding = settings.view_padding or max(1, round(min(sides, default=0) / 21))
         own_seed = derive_seed(training.seed, network.name)
         return Trainer(
             network,
             objectives,
             own.get("actor") or own["critic"],
-            Sampling(env.actions, env.frame_channels, padding, env.records_states, own_seed),
+            Sampling(env.actions, self.routes, padding, own_seed),
+            sequence=settings.sequence,
             target_rate=settings.target_rate,
             chunk_size=training.chunk_size,
             graphs=training.graphs,
         )
 
     def _advantages_and_returns(
-        self, network: Network, rollout: Experience
+        self, all_values: Tensor, rollout: Experience
     ) -> tuple[Tensor, Tensor]:
-        """A and R = A + V, from one network's value head."""
-        encode = partial(in_chunks, network.features, chunk_size=self._chunk_size)
-        acted, states = network is self.acting, rollout.states
-        features = rollout["features"] if acted else encode(rollout.observations)
-        if states is not None:
-            states = torch.cat([states, rollout["next_states"][rollout.stops]])
-        all_values = network.value(torch.cat([features, encode(rollout.last_observations)]), states)
+        """A and R = A + V, from one network's values of the rows and the last observations."""
         values, by_env = all_values[: len(rollout)], (-1, rollout.length)
         advantages = gae(
             rewards=rollout["rewards"].view(by_env),
@@ -162,13 +186,17 @@ class OnPolicyAgent(ActorCritic):
 
     def _minibatches(
         self, trainer: Trainer, rollout: Experience, generator: torch.Generator
-    ) -> Iterator[Tensor]:
-        """Row numbers for all of a network's epochs. A critic takes envs' rollouts whole."""
-        whole = trainer.network.name == "critic"
-        pieces = torch.arange(len(rollout)).view(-1, rollout.length if whole else 1)
+    ) -> Iterator[tuple[Experience, Tensor]]:
+        """The rows for all of a network's epochs. A critic, or one with memory, takes sequences."""
+        settings, network = self._settings, trainer.network
+        together = settings.sequence if network.name == "critic" or network.memory else 1
+        pieces = torch.arange(len(rollout)).view(-1, together)
         for _ in range(trainer.settings.epochs):
             shuffled = pieces[torch.randperm(len(pieces), generator=generator)]
-            yield from shuffled.view(self._settings.minibatches, -1)
+            minibatches = shuffled.view(settings.minibatches, -1)
+            if settings.standardise_advantages == "minibatch":
+                rollout = _standardised_within(rollout, minibatches)
+            yield from ((rollout, rows) for rows in minibatches)
 
     def _after_policy_phase(
         self, rollout: Experience, record: TermRecord, generator: torch.Generator
@@ -187,9 +215,18 @@ class OnPolicyAgent(ActorCritic):
                 self._auxiliary_loss,
                 self._settings,
                 generator,
-                self._chunk_size,
+                self._passes,
             ):
                 record.add(terms)
             buffer.end_phase()
         if frozen and (phase_is_due or self._settings.delay_refresh == "rollout"):
             frozen.load_state_dict(self.acting.state_dict())
+
+
+def _standardised_within(rollout: Experience, minibatches: Tensor) -> Experience:
+    """With the advantages standardised in each minibatch, whose row numbers these are."""
+    advantages = rollout["advantages"]
+    rows = to_device(minibatches, advantages.device)
+    standardised = torch.empty_like(advantages)
+    standardised[rows] = standardise(advantages[rows], dim=1)
+    return rollout.with_columns(standardised_advantages=standardised)

@@ -8,10 +8,10 @@ from torch import Tensor
 from repscope.agents.interface import device_of
 from repscope.agents.on_policy.experience import Experience, join
 from repscope.agents.on_policy.model import Network
+from repscope.agents.on_policy.passes import Passes
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.on_policy.trainer import Loss, Trainer
 from repscope.agents.terms import standardise
-from repscope.networks.chunks import in_chunks
 from repscope.system.progress import progress
 
 
@@ -22,12 +22,11 @@ def auxiliary_phase(
     loss: Loss,
     agent: OnPolicySettings,
     generator: torch.Generator,
-    chunk_size: int,
+    passes: Passes,
 ) -> Iterator[dict[str, Tensor]]:
     """Take every network through its epochs over the buffer, and give each step's terms."""
-    segments = [
-        segment for each in _prepared(rollouts, acting, chunk_size) for segment in each.segments()
-    ]
+    prepared = _prepared(rollouts, acting, passes, agent.sequence)
+    segments = [segment for rollout in prepared for segment in rollout.segments()]
     size = agent.auxiliary_minibatch_rollouts
     total = agent.auxiliary_epochs * len(segments) // size
     with progress("auxiliary phase", total, "minibatches") as task:
@@ -44,14 +43,17 @@ def auxiliary_phase(
 
 
 @torch.no_grad()
-def _prepared(rollouts: list[Experience], network: Network, chunk_size: int) -> list[Experience]:
+def _prepared(
+    rollouts: list[Experience], network: Network, passes: Passes, sequence: int
+) -> list[Experience]:
     """With π_old, the policy as it is now, and advantages standardised over the whole buffer."""
     advantages = standardise(torch.stack([rollout["advantages"] for rollout in rollouts]))
     prepared = []
     with progress("recording the policy", len(rollouts), "rollouts") as task:
         for rollout, own in zip(rollouts, advantages, strict=True):
-            features = in_chunks(network.features, rollout.observations, chunk_size)
-            old_policy = network.policy_outputs(features, rollout.states).to(own.device)
+            features = passes.head_inputs(network, rollout, sequence)
+            states = passes.states(rollout.observations)
+            old_policy = network.policy_outputs(features, states).to(own.device)
             prepared.append(
                 rollout.with_columns(old_policy=old_policy, standardised_advantages=own)
             )

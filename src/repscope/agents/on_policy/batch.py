@@ -1,7 +1,6 @@
 """Some rows of experience, as one network sees them."""
 
 from functools import cached_property
-from typing import final
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +15,6 @@ from repscope.networks.policies import Distribution
 from repscope.networks.targets import in_evaluation_mode
 
 
-@final
 class RolloutBatch(SampleBatch):
     """The batch that the agent's own losses and its objectives share."""
 
@@ -68,11 +66,13 @@ class RolloutBatch(SampleBatch):
         if not self._chunk_size or is_recording():
             return self._apply(encoder, self.next_observations)
         others, places = self._successors
-        return rows_of(torch.cat([latents, self._apply(encoder, others)]), places)
+        return rows_of(
+            torch.cat([latents, self._apply(encoder, self.sample.unpacked(others))]), places
+        )
 
     @cached_property
     def _successors(self) -> tuple[Tensor, Tensor]:
-        """The next images that the batch lacks, and each row's place in the batch then those."""
+        """Each o′ that the batch lacks, and the place of each row's o′ in the batch then those."""
         experience, rows = self.sample.draw.store, torch.from_numpy(self.sample.rows)
         assert isinstance(experience, Experience)
         place_of = torch.full((len(experience) + len(experience.last_observations),), -1)
@@ -80,4 +80,4 @@ class RolloutBatch(SampleBatch):
         successors = experience.successors[rows]
         lacking = successors[place_of[successors] < 0]
         place_of[lacking] = len(rows) + torch.arange(len(lacking))
-        return experience.images_at(lacking), place_of[successors]
+        return experience.packed_at(lacking), place_of[successors]

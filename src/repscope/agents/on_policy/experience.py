@@ -17,20 +17,20 @@ from repscope.networks.devices import rows_of, to_device
 class Experience:
     """Envs' rollouts laid end to end: row m·length + t is env m's step t.
 
-    A row's next image is mostly the next row's, so only the others are stored.
+    A row's next observation is mostly the next row's, so only the others are stored.
     """
 
     length: int
     observations: Tensor
-    """[rows, channels, height, width], uint8."""
+    """Packed, as are the other observations here."""
     stops: Tensor
     """The rows after which an episode or the rollout ends, as a mask. Always on the CPU."""
     last_observations: Tensor
-    """The true next image of each such row, in their order."""
+    """The true next observation of each such row, in their order."""
     columns: dict[str, Tensor]
     """All else that is known of each row, such as `actions`, `rewards` and `returns`."""
     earlier_observations: Tensor
-    """The image before each env's first row."""
+    """The observation before each env's first row."""
 
     stride = 1
 
@@ -40,35 +40,32 @@ class Experience:
     def __getitem__(self, column: str) -> Tensor:
         return self.columns[column]
 
-    @property
-    def states(self) -> Tensor | None:
-        return self.columns.get("states")
-
     @cached_property
     def successors(self) -> Tensor:
-        """Each row's next image, as an index into `observations` then `last_observations`."""
+        """Each row's next observation, as an index into `observations` then `last_observations`."""
         rows = torch.arange(len(self))
         return torch.where(self.stops, len(self) + self.stops.cumsum(0) - 1, rows + 1)
 
-    def images_at(self, indices: Tensor) -> Tensor:
-        """The images at indices of that kind."""
+    def packed_at(self, indices: Tensor) -> Tensor:
+        """The observations at indices of that kind."""
         (last,) = torch.where(indices >= len(self))
         images = rows_of(self.observations, indices.clamp(max=len(self) - 1))
         finals = rows_of(self.last_observations, indices[last] - len(self))
         return images.index_copy_(0, to_device(last, images.device), finals)
 
-    def images(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
+    def packed(self, numbers: Numbers, steps_on: int = 0) -> Tensor:
         rows = torch.from_numpy(numbers)
         if steps_on >= 0:
             return (
-                self.images_at(self.successors[rows])
+                self.packed_at(self.successors[rows])
                 if steps_on
                 else rows_of(self.observations, rows)
             )
         earlier = rows_of(self.earlier_observations, rows // self.length)
-        begins = to_device(rows % self.length == 0, earlier.device).view(-1, 1, 1, 1)
+        by_row = (-1,) + (1,) * (earlier.ndim - 1)
+        begins = to_device(rows % self.length == 0, earlier.device).view(by_row)
         before = torch.where(begins, earlier, rows_of(self.observations, (rows - 1).clamp(min=0)))
-        first = self.column("first", numbers).view(-1, 1, 1, 1)
+        first = self.column("first", numbers).view(by_row)
         return torch.where(first, rows_of(self.observations, rows), before)
 
     def column(self, name: str, numbers: Numbers) -> Tensor:

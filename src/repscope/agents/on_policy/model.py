@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import final
+from typing import Any, final
 
 import numpy as np
 import torch
@@ -10,14 +10,20 @@ from torch import Tensor, nn
 
 from repscope.agents.interface import Agent, Output, with_states
 from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.agents.routes import Routes
+from repscope.agents.settings import DEFAULT_NETWORKS, Networks
+from repscope.components.observations import ObservationSpace, Tensors, row_count
 from repscope.components.seeding import derive_seed, seeded_torch
 from repscope.envs.actions import Actions, Box, MultiDiscrete
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
-from repscope.networks.encoders import PerFrameEncoder, make_encoder
+from repscope.networks.architecture import Architecture
+from repscope.networks.encoders import Encoder, PerFrameEncoder, make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
 from repscope.networks.mlp import mlp
 from repscope.networks.policies import Categorical, Distribution, Gaussian, MultiCategorical
+from repscope.networks.recurrent import MemoryEncoder, Recurrent
+from repscope.objectives.interface import Role
 
 
 @final
@@ -27,38 +33,58 @@ class Network(nn.Module):
     Where there is an auxiliary phase, a decoupled actor also has a value head, v_aux.
     """
 
-    def __init__(self, name: str, settings: OnPolicySettings, spaces: Spaces) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: OnPolicySettings,
+        actions: Actions,
+        routes: Routes,
+        networks: Networks,
+    ) -> None:
         super().__init__()
-        actions = spaces.actions
         self.name, self._actions = name, actions
         self._reach: Tensor | None
         self.register_buffer("_reach", _reach(actions), persistent=False)
-        start, (channels, height, width) = INITIALISATIONS[settings.initialisation], spaces.shape
-        shape = (spaces.frame_channels if settings.per_frame else channels, height, width)
-        encoder = make_encoder(
-            settings.encoder, shape, spaces.frame_channels, settings.width, start
-        )
-        self.encoder = PerFrameEncoder(encoder, shape[0]) if settings.per_frame else encoder
-        size, hidden = channels // shape[0] * encoder.latent_size, settings.head_size
-        actor_state, critic_state = settings.state_sizes(spaces)
-        self.acts_on_states = bool(actor_state)
+        start = INITIALISATIONS[settings.initialisation]
+        style = networks["critic" if name == "critic" else "actor"]
+        self.encoder, size = _encoder(settings, routes.encoder_space(name), style)
+        self._policy_takes_states = bool(routes.state_size("actor"))
 
-        def head(inputs: int, outputs: int, last: Callable[[nn.Linear], nn.Linear]) -> nn.Module:
-            if not hidden:
+        def head(role: Role, outputs: int, last: Callable[[nn.Linear], nn.Linear]) -> nn.Module:
+            inputs = size + routes.state_size(role)
+            width, depth = networks[role].head_shape(settings.head_size)
+            if not depth:
                 return last(nn.Linear(inputs, outputs))
-            *layers, _ = mlp(inputs, hidden, outputs, math.sqrt(2))
-            return nn.Sequential(*layers, last(nn.Linear(hidden, outputs)))
+            own = style.model_copy(update={"head_width": width, "head_depth": depth})
+            *layers, _ = mlp(inputs, width, outputs, math.sqrt(2), own)
+            return nn.Sequential(*layers, last(nn.Linear(width, outputs)))
 
+        self.log_std: nn.Parameter | None = None
         if name != "critic":
-            outputs = 2 * actions.size if isinstance(actions, Box) else actions.size
-            self.policy_head = head(size + actor_state, outputs, start.policy)
+            outputs = actions.size
+            if isinstance(actions, Box) and settings.gaussian == "plain":
+                self.log_std = nn.Parameter(torch.zeros(actions.size))
+            elif isinstance(actions, Box):
+                outputs = 2 * actions.size
+            self.policy_head = head("actor", outputs, start.policy)
         if name != "actor" or settings.has_auxiliary_phase:
-            self.value_head = head(size + critic_state, 1, start.value)
+            self.value_head = head("critic", 1, start.value)
 
-    def features(self, images: Tensor) -> Tensor:
-        """What the heads take: Z, or with per-frame encoding every frame's latent."""
-        per_frame = self.encoder if isinstance(self.encoder, PerFrameEncoder) else None
-        features: Tensor = per_frame.whole(images) if per_frame else self.encoder(images)
+    @property
+    def memory(self) -> MemoryEncoder | None:
+        """Its encoder, if that is recurrent."""
+        return self.encoder if isinstance(self.encoder, MemoryEncoder) else None
+
+    def features(self, observations: Tensors) -> Tensor:
+        """What the heads take: Z, or with per-frame encoding every frame's latent.
+
+        With memory, it is what the recurrent cell takes.
+        """
+        encoder = self.encoder
+        if isinstance(encoder, PerFrameEncoder):
+            assert isinstance(observations, Tensor)
+            return encoder.whole(observations)
+        features: Tensor = (self.memory.inner if self.memory else encoder)(observations)
         return features
 
     def distribution(self, outputs: Tensor) -> Distribution:
@@ -66,15 +92,17 @@ class Network(nn.Module):
         if isinstance(self._actions, MultiDiscrete):
             return MultiCategorical(outputs, self._actions.sizes)
         if isinstance(self._actions, Box):
-            return Gaussian(outputs, self._reach)
+            return Gaussian(outputs, self._reach, plain=self.log_std is not None)
         return Categorical(outputs)
 
     def policy_outputs(self, features: Tensor, states: Tensor | None) -> Tensor:
         if self.name == "critic":
             raise UserError("a decoupled critic has no policy. Put this objective on the actor.")
-        inputs = with_states(features, states if self.acts_on_states else None)
+        inputs = with_states(features, states if self._policy_takes_states else None)
         outputs: Tensor = self.policy_head(inputs)
-        return outputs
+        if self.log_std is None:
+            return outputs
+        return torch.cat([outputs, self.log_std.expand_as(outputs)], dim=1)
 
     def policy(self, features: Tensor, states: Tensor | None = None) -> Distribution:
         """π(· | z)."""
@@ -91,15 +119,20 @@ class Network(nn.Module):
 class ActorCritic(Agent):
     """The networks: one called `shared`, or two called `actor` and `critic`."""
 
-    def __init__(self, settings: OnPolicySettings, spaces: Spaces, seed: int) -> None:
+    def __init__(
+        self,
+        settings: OnPolicySettings,
+        spaces: Spaces,
+        seed: int,
+        networks: Networks = DEFAULT_NETWORKS,
+    ) -> None:
         super().__init__(Agent.Settings())
-        self._settings = settings
+        self._settings, self.routes = settings, settings.routes(spaces)
         self.networks: dict[str, Network] = {}
         for name in settings.encoder_names:
             with seeded_torch(derive_seed(seed, "weights", name)):
-                self.networks[name] = Network(name, settings, spaces)
+                self.networks[name] = Network(name, settings, spaces.actions, self.routes, networks)
             self.add_module(name, self.networks[name])
-        self.acts_on_states = self.acting.acts_on_states
 
     @property
     def acting(self) -> Network:
@@ -116,35 +149,70 @@ class ActorCritic(Agent):
 
     def acting_layer(self) -> nn.Module:
         encoder = self.acting.encoder
+        if isinstance(encoder, MemoryEncoder):
+            return encoder.latent
         return encoder.inner if isinstance(encoder, PerFrameEncoder) else encoder
 
-    def act(
-        self,
-        images: Tensor,
-        generator: torch.Generator,
-        *,
-        evaluating: bool,
-        states: Tensor | None = None,
-    ) -> Tensor:
-        policy = self._policy(images, states)
-        return (policy.evaluation_action if evaluating else policy.sample)(generator)
+    def act(self, observations: Any, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+        return _action(self._policy(observations), generator, evaluating=evaluating)
+
+    def recurrent_policy(self, generator: torch.Generator, *, evaluating: bool) -> Recurrent | None:
+        memory = self.acting.memory
+        if memory is None:
+            return None
+
+        def step(observations: Tensors, state: Tensor) -> tuple[Tensor, Tensor]:
+            latents, state = memory.step(self.routes.for_encoders(observations), state)
+            policy = self.acting.policy(latents, self.routes.states(observations, "actor"))
+            return _action(policy, generator, evaluating=evaluating), state
+
+        return Recurrent(torch.no_grad()(step), memory.initial)
 
     def outputs(self) -> dict[str, Output]:
-        return {"value": self._value_of, "action": self._choice_of}
+        """None with memory, where they depend on more than one observation."""
+        return {} if self.acting.memory else {"value": self._value_of, "action": self._choice_of}
 
-    def _value_of(self, images: Tensor, chosen_for: Tensor, states: Tensor | None) -> Tensor:
-        return self.valuing.value(self.valuing.features(images), states)
+    def _value_of(self, observations: Tensors, chosen_for: Tensors) -> Tensor:
+        features = self.valuing.features(self.routes.for_encoders(observations))
+        return self.valuing.value(features, self.routes.states(observations))
 
-    def _choice_of(self, images: Tensor, chosen_for: Tensor, states: Tensor | None) -> Tensor:
-        policy, reference = self._policy(images, states), self._policy(chosen_for, states)
+    def _choice_of(self, observations: Tensors, chosen_for: Tensors) -> Tensor:
+        policy, reference = self._policy(observations), self._policy(chosen_for)
         if isinstance(policy, Gaussian):
             return policy.mean
         assert not isinstance(reference, Gaussian)
         (action,) = reference.likeliest()
-        return policy.log_probability(action.expand(len(images), *action.shape))[:, None]
+        actions = action.expand(row_count(observations), *action.shape)
+        return policy.log_probability(actions)[:, None]
 
-    def _policy(self, images: Tensor, states: Tensor | None) -> Distribution:
-        return self.acting.policy(self.acting.features(images), states)
+    def _policy(self, observations: Tensors) -> Distribution:
+        features = self.acting.features(self.routes.for_encoders(observations))
+        return self.acting.policy(features, self.routes.states(observations, "actor"))
+
+
+def _action(policy: Distribution, generator: torch.Generator, *, evaluating: bool) -> Tensor:
+    return policy.evaluation_action(generator) if evaluating else policy.sample(generator)
+
+
+def _encoder(
+    settings: OnPolicySettings, space: ObservationSpace, style: Architecture
+) -> tuple[Encoder | PerFrameEncoder | MemoryEncoder, int]:
+    """A network's encoder, and how many features it gives to the heads."""
+    if settings.per_frame and not space.image:
+        raise UserError(f"agent.per_frame needs an observation that is one image, not {space}.")
+    encoder = make_encoder(
+        settings.encoder,
+        space.newest_frame if settings.per_frame else space,
+        INITIALISATIONS[settings.initialisation],
+        style,
+        width=settings.width,
+        normalise=settings.normalise_observations,
+    )
+    if settings.per_frame:
+        return PerFrameEncoder(encoder, space.frame_channels), space.stack * encoder.latent_size
+    if settings.memory != "none":
+        return MemoryEncoder(encoder, settings.memory, settings.memory_size), settings.memory_size
+    return encoder, encoder.latent_size
 
 
 def _reach(actions: Actions) -> Tensor | None:

@@ -8,7 +8,15 @@ from pydantic import Field
 from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
 from repscope.components.dotted import Keys
 from repscope.components.registry import Rule
-from repscope.components.settings import Count, Epochs, Fraction, NonNegative, Positive, Whole
+from repscope.components.settings import (
+    Count,
+    Epochs,
+    Fraction,
+    NonNegative,
+    Positive,
+    Whole,
+    Width,
+)
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.encoders import BUILT_IN
@@ -23,6 +31,7 @@ _SMOKE = {
     "env.num_envs": 8,
     "agent.rollout_length": 16,
     "agent.minibatches": 2,
+    "agent.sequence_length": 8,
     "agent.auxiliary_period": 2,
     "agent.auxiliary_rollouts": 2,
     "agent.auxiliary_epochs": 1,
@@ -47,7 +56,13 @@ class OnPolicySettings(AgentSettings):
     shared_encoder: bool = True
     """One encoder for actor and critic, or one each."""
     encoder: str = "impala"
-    """impala; small, for a few hundred pixels; nature; FILE.py:NAME; or hf:OWNER/MODEL."""
+    """impala; small, for a few hundred pixels; nature; mlp; FILE.py:NAME; or hf:OWNER/MODEL."""
+    memory: Literal["none", "gru", "lstm"] = "none"
+    """A recurrent cell after each encoder: none, gru or lstm. Its state is then the latent."""
+    memory_size: Width = 64
+    """Units of that cell."""
+    gaussian: Literal["bounded", "plain"] = "bounded"
+    """bounded squashes the mean and learns a std for each state. plain has one std for all."""
     per_frame: bool = False
     """Encode each frame of the stack by itself. Z is then the newest frame's features."""
     head_size: Annotated[Whole, Field(le=2**16)] = 0
@@ -60,6 +75,10 @@ class OnPolicySettings(AgentSettings):
     """Steps of each env between updates."""
     minibatches: Count = 8
     """Minibatches an epoch."""
+    sequence_length: Whole = 0
+    """Steps kept together in a critic's minibatch, or with memory. 0 keeps whole rollouts."""
+    standardise_advantages: Literal["rollout", "minibatch"] = "rollout"
+    """Give advantages mean 0 and std 1 over each rollout, or within each minibatch."""
     discount: Fraction = 0.999
     """γ, for advantages, reward scaling, objectives and the value metric."""
     gae_lambda: Fraction = 0.95
@@ -114,6 +133,15 @@ class OnPolicySettings(AgentSettings):
         return self.rollout_length
 
     @property
+    def has_memory(self) -> bool:
+        return self.memory != "none"
+
+    @property
+    def sequence(self) -> int:
+        """Steps in each of the sequences that are kept together."""
+        return self.sequence_length or self.rollout_length
+
+    @property
     def has_auxiliary_phase(self) -> bool:
         return self.algorithm != "ppo"
 
@@ -128,7 +156,8 @@ class OnPolicySettings(AgentSettings):
 
     def algorithm_defaults(self) -> Keys:
         defaults = {"actor.epochs": 1, "critic.epochs": 1} if self.has_auxiliary_phase else {}
-        if self.state_vector != "none" or is_pretrained(self.encoder):
+        past_encoder = self.state_vector != "none" or (self.critic_only and self.shared_encoder)
+        if past_encoder or is_pretrained(self.encoder):
             defaults["agent.head_size"] = 256
         return defaults | ({"agent.value_weight": 1.0} if self.algorithm == "dcpg" else {})
 
@@ -141,6 +170,8 @@ class OnPolicySettings(AgentSettings):
         shared, delayed = self.shared_encoder, self.algorithm == "dcpg"
         auxiliary = [name for name in type(self).model_fields if name.startswith("auxiliary_")]
         add(self.encoder != "impala", "only the impala encoder has a width", "width")
+        add(not self.has_memory, "agent.memory is none", "memory_size")
+        add(shared and not self.has_memory, "its minibatches are single steps", "sequence_length")
         add(not self.scale_rewards, "agent.scale_rewards is false", "reward_clip")
         add(not delayed, "only dcpg delays its value", "delay_weight", "delay_refresh")
         add(shared and delayed, "shared dcpg learns values in its auxiliary phase", "value_weight")
@@ -153,7 +184,7 @@ class OnPolicySettings(AgentSettings):
             "clone_weight",
         )
         for name in NetworkSettings.model_fields:
-            if shared and name != "objectives":
+            if shared and name not in ("objectives", "head_width", "head_depth"):
                 unused[f"critic.{name}"] = (
                     f"a shared agent has one optimiser and one encoder. Set actor.{name}, "
                     "or agent.shared_encoder=false"
@@ -171,18 +202,32 @@ class OnPolicySettings(AgentSettings):
                 f"env.num_envs × agent.rollout_length = {rows} does not divide into "
                 f"{self.minibatches} minibatches. Change one of them, or agent.minibatches."
             )
-        if not self.shared_encoder and num_envs % self.minibatches:
-            raise UserError(
-                f"env.num_envs = {num_envs} does not divide into {self.minibatches} minibatches, "
-                "and a decoupled critic's are made of whole envs' rollouts. "
-                "Change it, or agent.minibatches."
-            )
+        if self.has_memory and self.per_frame:
+            raise UserError("agent.memory and agent.per_frame cannot be used together.")
+        if self.has_memory or not self.shared_encoder:
+            self._check_sequences(rows)
         kept = self.auxiliary_rollouts  # the buffer grows to this by a period at a time
         segments = num_envs * math.gcd(kept, min(kept, self.auxiliary_period))
         if self.has_auxiliary_phase and segments % self.auxiliary_minibatch_rollouts:
             raise UserError(
                 "env.num_envs × the rollouts in some auxiliary phase does not divide "
                 f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."
+            )
+
+    def _check_sequences(self, rows: int) -> None:
+        if self.rollout_length % self.sequence:
+            raise UserError(
+                f"agent.rollout_length = {self.rollout_length} does not divide into sequences of "
+                f"agent.sequence_length = {self.sequence}."
+            )
+        count = rows // self.sequence
+        if count % self.minibatches:
+            whose = "a recurrent agent's" if self.has_memory else "a decoupled critic's"
+            pieces = "sequences" if self.sequence_length else "whole envs' rollouts"
+            raise UserError(
+                f"{whose} minibatches are made of {pieces}, and {count} of those do not divide "
+                f"into {self.minibatches}. Change env.num_envs, agent.minibatches or "
+                "agent.sequence_length."
             )
 
     def untrained_parts(self, rollouts: int, num_envs: int) -> str:
@@ -202,14 +247,15 @@ class OnPolicySettings(AgentSettings):
             "env.num_envs": rollouts,
             "agent.rollout_length": length,
             "agent.minibatches": minibatches,
+            "agent.sequence_length": math.gcd(self.sequence_length, length),
             "agent.auxiliary_minibatch_rollouts": rollouts,
         }
 
-    def memory(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
+    def memory_needed(self, num_envs: int, spaces: Spaces, steps: int, chunk_size: int) -> Memory:
         """A rollout, and one chunk's activations."""
-        size, rollout = math.prod(spaces.shape), num_envs * self.rollout_length
+        size, rollout = spaces.observations.row_bytes, num_envs * self.rollout_length
         minibatch, keys = rollout // self.minibatches, "env.num_envs or agent.rollout_length"
-        pixels = min(chunk_size, minibatch) * math.prod(spaces.shape[1:])
+        pixels = min(chunk_size, minibatch) * spaces.observations.pixels
         if self.has_auxiliary_phase:
             minibatch = self.auxiliary_minibatch_rollouts * self.rollout_length
             keys = f"agent.auxiliary_rollouts, {keys}"

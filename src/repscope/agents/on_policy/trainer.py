@@ -10,6 +10,7 @@ from repscope.agents.graphs.replaying import GraphOptions, Replayed
 from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.on_policy.batch import RolloutBatch
 from repscope.agents.on_policy.experience import Experience
+from repscope.agents.on_policy.memory_batch import MemoryBatch
 from repscope.agents.on_policy.model import Network
 from repscope.agents.sample import Draw, Sample, Sampling
 from repscope.agents.settings import NetworkSettings
@@ -32,12 +33,13 @@ class Trainer:
         settings: NetworkSettings,
         sampling: Sampling,
         *,
+        sequence: int,
         target_rate: float,
         chunk_size: int,
         graphs: GraphOptions,
     ) -> None:
         self.network, self.objectives, self.settings = network, objectives, settings
-        self._sampling, self._target_rate = sampling, target_rate
+        self._sampling, self._sequence, self._target_rate = sampling, sequence, target_rate
         self._chunk_size = 0 if couples_rows(network) else chunk_size
         self._adam = HostAdam(network.parameters(), objectives, settings)
         self.target = frozen_copy(network.encoder) if objectives.need_target else None
@@ -80,6 +82,8 @@ class Trainer:
         values: dict[str, Tensor] = {}
         rows = len(draw.rows)
         size = self._chunk_size or rows
+        if self.network.memory:
+            size = max(1, size // self._sequence) * self._sequence
         for start in range(0, rows, size):
             chunk = self._batch(draw, slice(start, start + size))
             found = backward(loss(chunk), len(chunk.sample.rows) / rows)
@@ -117,4 +121,6 @@ class Trainer:
 
     def _batch(self, draw: Draw, span: slice = slice(None)) -> RolloutBatch:
         sample = Sample(draw, self._sampling, span)
+        if self.network.memory:
+            return MemoryBatch(self.network, sample, self.target, self._chunk_size, self._sequence)
         return RolloutBatch(self.network, sample, self.target, self._chunk_size)

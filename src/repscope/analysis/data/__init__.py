@@ -1,1 +1,1 @@
-"""The steps that are measured: recording them, checking them, and drawing rows from them."""
+"""The steps that are measured: checking them, and drawing rows from them."""

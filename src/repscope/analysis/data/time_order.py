@@ -4,6 +4,7 @@ Two things can go wrong without any error of shape. Rows from a sampled buffer a
 order. And by default a Gymnasium vector environment adds a filler step after each episode.
 """
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -20,6 +21,8 @@ _SIGNIFICANCE = 0.001
 _CLEAR_JUMP = 1.5
 _AUTORESET_MODES = {"nextstep": True, "samestep": False, "disabled": False}
 
+NumbersAt = Callable[[Any], NDArray[Any]]
+"""Gives a row of numbers for each of some steps, which are named as `(times, envs)`."""
 Evidence = Literal["observations", "episodes", "none"]
 
 
@@ -38,7 +41,7 @@ def steps_after_ends(ended: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 
 def may_have_filler_steps(
-    observations: NDArray[Any], rewards: NDArray[np.float64], ended: NDArray[np.bool_]
+    numbers_at: NumbersAt, rewards: NDArray[np.float64], ended: NDArray[np.bool_]
 ) -> bool:
     """Whether the step after each episode could be a filler, and not the next episode's first.
 
@@ -51,26 +54,27 @@ def may_have_filler_steps(
     if not len(times) or rewards[after].any() or ended[after].any():
         return False
     times, envs = times[:_MOST_EPISODES], envs[:_MOST_EPISODES]
-    last, first, second = (observations[times + k, envs].astype(np.float32) for k in (-1, 0, 1))
+    last, first, second = (numbers_at((times + k, envs)).astype(np.float32) for k in (-1, 0, 1))
     return bool(np.abs(first - last).mean() <= _CLEAR_JUMP * np.abs(second - first).mean())
 
 
 def evidence_of_order(
-    observations: NDArray[Any], actions: NDArray[Any], ended: NDArray[np.bool_]
+    numbers_at: NumbersAt, actions: NDArray[Any] | None, ended: NDArray[np.bool_]
 ) -> Evidence:
     """What shows that the rows are in time order. Too few rows to tell are taken to be."""
     pairs = np.argwhere(~ended[:-1])
     if len(pairs) < _FEWEST_PAIRS:
         return "observations"
     times, envs = np.random.default_rng(0).permutation(pairs)[:_MOST_PAIRS].T
-    images = observations[np.r_[times, times + 1], np.r_[envs, envs]]
-    images = some_columns(images.reshape(len(images), -1), _MOST_PIXELS)
-    current, following = np.split(images.astype(np.float64), 2)
+    both = some_columns(numbers_at((np.r_[times, times + 1], np.r_[envs, envs])), _MOST_PIXELS)
+    current, following = np.split(both.astype(np.float64), 2)
     if not following.size:
         return "observations"  # they are constant, so their order changes nothing
     if len(ended) >= _FEWEST_PAIRS:
         following = _less_group_means(following, envs)  # an env's own look is no sign of order
-    if _depends(following, current) or _depends(following, _as_numbers(actions[times, envs])):
+    if _depends(following, current):
+        return "observations"
+    if actions is not None and _depends(following, _as_numbers(actions[times, envs])):
         return "observations"
     return "episodes" if _episodes_are_regular(ended) else "none"
 

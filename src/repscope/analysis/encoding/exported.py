@@ -1,5 +1,6 @@
 """Making scripted and exported modules behave as ordinary ones do."""
 
+import math
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, fx, nn
 
+from repscope.components.observations import Tensors, row_count, rows_at
 from repscope.errors import UserError
 
 
@@ -38,12 +40,12 @@ def exported_batch_size(module: nn.Module) -> int | None:
     return size if isinstance(size, int) else None
 
 
-def in_batches_of(size: int, forward: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
-    """`forward` on batches of exactly `size`. The first images fill up the last batch."""
-    batches = -(-len(images) // size)
-    rows = torch.arange(batches * size, device=images.device) % len(images)
-    outputs = [forward(images[batch]) for batch in rows.view(batches, size)]
-    return torch.cat(outputs)[: len(images)]
+def in_batches_of(size: int, forward: Callable[[Any], Tensor], observations: Tensors) -> Tensor:
+    """`forward` on batches of exactly `size`. The first observations fill up the last batch."""
+    count = row_count(observations)
+    rows = torch.arange(math.ceil(count / size) * size) % count
+    outputs = [forward(rows_at(observations, batch)) for batch in rows.view(-1, size)]
+    return torch.cat(outputs)[:count]
 
 
 def with_readable_layers(encoder: Any) -> Any:

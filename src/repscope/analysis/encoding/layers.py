@@ -1,8 +1,8 @@
 """The activations inside an encoder, pooled to a width that a probe can take."""
 
 import math
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,8 +14,10 @@ from torch.nn.functional import adaptive_avg_pool1d, adaptive_avg_pool2d
 
 from repscope.analysis.arrays import as_floats
 from repscope.analysis.encoding.latents import encode_all
-from repscope.analysis.encoding.models import Model, inference
+from repscope.analysis.encoding.models import Model, evaluating
+from repscope.components.observations import Tensors, for_each_entry, row_count
 from repscope.errors import UserError, unknown
+from repscope.networks.recurrent import Recurrent
 
 WIDEST = 1024
 Names = bool | Sequence[str]
@@ -24,25 +26,25 @@ Layers = Names | Mapping[str, Names]
 """For every encoder, or by encoder."""
 
 
-def pooled(activations: Tensor) -> Tensor:
-    """[batch, at most 1,024]. Maps are averaged over a coarser grid, and tokens over runs."""
+def pooled(activations: Tensor, widest: int = WIDEST) -> Tensor:
+    """[batch, at most `widest`]. Maps are averaged over a coarser grid, and tokens over runs."""
     x = activations.detach().float()
-    if x[0].numel() > WIDEST and x.ndim == 4:
-        cells, (height, width) = max(1, WIDEST // x.shape[1]), x.shape[2:]
+    if x[0].numel() > widest and x.ndim == 4:
+        cells, (height, width) = max(1, widest // x.shape[1]), x.shape[2:]
         rows = min(height, cells, max(1, round(math.sqrt(cells * height / width))))
         x = adaptive_avg_pool2d(x, (rows, min(width, cells // rows)))
-    elif x[0].numel() > WIDEST and x.ndim == 3:
-        x = adaptive_avg_pool1d(x.mT, max(1, WIDEST // x.shape[2])).mT
+    elif x[0].numel() > widest and x.ndim == 3:
+        x = adaptive_avg_pool1d(x.mT, max(1, widest // x.shape[2])).mT
     x = x.reshape(len(x), -1)
-    return adaptive_avg_pool1d(x, WIDEST) if x.shape[1] > WIDEST else x.clone()
+    return adaptive_avg_pool1d(x, widest) if x.shape[1] > widest else x.clone()
 
 
-def narrowed(latents: NDArray[Any]) -> NDArray[Any]:
+def narrowed(latents: NDArray[Any], widest: int = WIDEST) -> NDArray[Any]:
     """Latents or observations as rows of numbers, pooled only if they are too wide."""
-    if latents[0].size <= WIDEST:
+    if latents[0].size <= widest:
         return as_floats(latents.reshape(len(latents), -1))
     parts = np.array_split(latents, -(-len(latents) // 256))
-    return np.concatenate([pooled(torch.tensor(part)).numpy() for part in parts])
+    return np.concatenate([pooled(torch.tensor(part), widest).numpy() for part in parts])
 
 
 def find_layers(encoders: Mapping[str, Model], layers: Layers) -> dict[str, dict[str, nn.Module]]:
@@ -53,8 +55,8 @@ def find_layers(encoders: Mapping[str, Model], layers: Layers) -> dict[str, dict
         if name not in encoders:
             raise unknown("encoder", name, encoders)
         if names is True:
-            found[name] = getattr(encoders[name], "probed_layers", dict)()
-        elif names:
+            found[name] = getattr(owner_of(encoders[name]), "probed_layers", dict)()
+        elif names and (callable(encoders[name]) or isinstance(layers, Mapping)):
             listed = [names] if isinstance(names, str) else names
             found[name] = {layer: _submodule(encoders[name], name, layer) for layer in listed}
     if found and not any(found.values()):
@@ -66,38 +68,64 @@ def find_layers(encoders: Mapping[str, Model], layers: Layers) -> dict[str, dict
 
 
 def activations(
-    encoder: Model, layers: Mapping[str, nn.Module], images: NDArray[Any]
+    encoder: Model, layers: Mapping[str, nn.Module], observations: NDArray[Any]
 ) -> dict[str, NDArray[Any]]:
-    """Each layer's pooled output for each image, from one pass of the encoder."""
+    """Each layer's pooled output for each observation, from one pass of the encoder."""
+    with tapped(encoder, layers) as (side_by_side, split):
+        (joined,) = encode_all({"its layers": side_by_side}, observations).values()
+    return split(joined)
+
+
+@contextmanager
+def tapped(
+    encoder: Model, layers: Mapping[str, nn.Module]
+) -> Iterator[tuple[Any, Callable[[NDArray[Any]], dict[str, NDArray[Any]]]]]:
+    """An encoder that gives the layers' pooled outputs side by side; and what parts them again."""
     seen: dict[str, list[Tensor]] = {name: [] for name in layers}
     widths: list[int] = []
 
     def keep(name: str, module: nn.Module, inputs: object, output: Any) -> None:
-        seen[name].append(pooled(output if isinstance(output, Tensor) else output[0]).cpu())
+        output = output if isinstance(output, Tensor) else output[0]
+        if isinstance(module, nn.RNNBase) and output.ndim == 3:  # it has an axis of one step
+            output = output.flatten(0, 1)
+        seen[name].append(pooled(output).cpu())
 
-    def side_by_side(batch: Tensor) -> Tensor:
+    def side_by_side(observations: Tensors, *state: Any) -> Any:
         for outputs in seen.values():
             outputs.clear()
-        encode(batch.numpy())
+        rows = row_count(observations)
+        result = call(for_each_entry(lambda each: each.to(like), observations), *state)
         for name, outputs in seen.items():
-            if [len(each) for each in outputs] != [len(batch)]:
+            if [len(each) for each in outputs] != [rows]:
                 raise UserError(
-                    f"the layer {name} must run once in a pass, with a row for each image. "
-                    f"It gave {[tuple(each.shape) for each in outputs]} for {len(batch)}."
+                    f"the layer {name} must run once in a pass, with a row for each observation. "
+                    f"It gave {[tuple(each.shape) for each in outputs]} for {rows}."
                 )
         widths[:] = [outputs[0].shape[1] for outputs in seen.values()]
-        return torch.cat([outputs[0] for outputs in seen.values()], dim=1)
+        joined = torch.cat([outputs[0] for outputs in seen.values()], dim=1)
+        return (joined, result[1]) if state else joined
 
-    with ExitStack() as hooks, inference(encoder, "the encoder") as encode:
+    def split(joined: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        return dict(zip(layers, np.split(joined, np.cumsum(widths)[:-1], axis=-1), strict=True))
+
+    with ExitStack() as hooks, evaluating(encoder, "the encoder") as (call, like):
         for name, module in layers.items():
             hooks.enter_context(module.register_forward_hook(partial(keep, name)))
-        (joined,) = encode_all({"with its layers": side_by_side}, images).values()
-    return dict(zip(layers, np.split(joined, np.cumsum(widths)[:-1], axis=1), strict=True))
+        if isinstance(encoder, Recurrent):
+            yield Recurrent(side_by_side, encoder.initial), split
+        else:
+            yield side_by_side, split
+
+
+def owner_of(encoder: Any) -> Any:
+    """The module behind an encoder that is a module, a method of one, or a `Recurrent`."""
+    model = encoder.step if isinstance(encoder, Recurrent) else encoder
+    return getattr(model, "__self__", model)
 
 
 def _submodule(encoder: Model, name: str, layer: str) -> nn.Module:
     """By its whole dotted name, or by an end of it that fits only one."""
-    owner = getattr(encoder, "__self__", encoder)
+    owner = owner_of(encoder)
     if not isinstance(owner, nn.Module):
         raise UserError(f"the encoder {name} must be a module or its method, to have layers.")
     modules: dict[str, nn.Module] = {

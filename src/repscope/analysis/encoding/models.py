@@ -3,7 +3,7 @@
 import inspect
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,27 +14,32 @@ from torch import nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 from repscope.analysis.arrays import as_array
+from repscope.analysis.data.records import as_observations
 from repscope.analysis.encoding.exported import (
     as_module,
     check_exported_for_inference,
     exported_batch_size,
     in_batches_of,
 )
+from repscope.analysis.encoding.hidden_memory import refusing_memory
 from repscope.analysis.encoding.modes import HeldModules
-from repscope.envs.contract import Environment
+from repscope.components.observations import Tensors, for_each_entry, row_count, rows_at
 from repscope.errors import UserError
+from repscope.networks.recurrent import Recurrent
 
-Model = Callable[[torch.Tensor], Any]
-"""Takes a float tensor [batch, channels, height, width], from 0 to 255."""
+Model = Callable[..., Any]
+"""Takes observations as their environment gives them, as float tensors with the batch first."""
 
 
 @contextmanager
 def evaluating(model: Model, name: str) -> Iterator[tuple[Model, torch.Tensor]]:
     """The model, with every module that it uses in evaluation mode; and a tensor like its weights.
 
-    The modules are afterwards as they were. Of several outputs, only the first is kept.
+    The modules are afterwards as they were. Of several outputs, only the first is kept; but a
+    `Recurrent` model's `step` is called with its state, and gives all that it gives.
     """
-    model = as_module(model)
+    has_memory = isinstance(model, Recurrent)
+    model = as_module(model.step if isinstance(model, Recurrent) else model)
     if not callable(model):
         raise UserError(f"{name} must be a module or a function, not {type(model).__name__}.")
     owner = getattr(model, "__self__", model)
@@ -42,19 +47,28 @@ def evaluating(model: Model, name: str) -> Iterator[tuple[Model, torch.Tensor]]:
     check_exported_for_inference(module, name)
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.empty(0))
     batch_size = exported_batch_size(module)
-    held, thread = HeldModules(), threading.get_ident()
+    held, thread, checked = HeldModules(), threading.get_ident(), has_memory
 
     def hold_when_called(called: nn.Module, _: object) -> None:
         if threading.get_ident() == thread:
             held.hold(called)
 
-    def call(images: torch.Tensor) -> Any:
+    def forward(observations: Tensors, *state: Any) -> Any:
+        if has_memory:
+            return model(for_each_entry(torch.clone, observations), *state)
         if batch_size:
-            return in_batches_of(batch_size, partial(_first_output, model), images)
-        if module is owner:
-            return _first_output(model, images)
-        with register_module_forward_pre_hook(hold_when_called):
-            return _first_output(model, images)
+            return in_batches_of(batch_size, partial(_first_output, model), observations)
+        return _first_output(model, observations)
+
+    def call(observations: Tensors, *state: Any) -> Any:
+        nonlocal checked
+        with ExitStack() as hooks:
+            if module is not owner:
+                hooks.enter_context(register_module_forward_pre_hook(hold_when_called))
+            if not checked:
+                checked = True
+                hooks.enter_context(refusing_memory(module, name, row_count(observations)))
+            return forward(observations, *state)
 
     try:
         for each in (module, *_modules_named_by(model)):
@@ -66,47 +80,40 @@ def evaluating(model: Model, name: str) -> Iterator[tuple[Model, torch.Tensor]]:
 
 @contextmanager
 def inference(model: Model, name: str) -> Iterator[Callable[[NDArray[Any]], NDArray[Any]]]:
-    """That model as a function of arrays, without gradients."""
+    """That model as a function of records of observations, without gradients."""
     with evaluating(model, name) as (forward, like):
 
-        def call(images: NDArray[Any]) -> NDArray[Any]:
-            with torch.no_grad():
-                output = forward(torch.from_numpy(np.array(images)).to(like.device).to(like.dtype))
-            array = as_array(output, f"{name}'s output")
-            if len(array) != len(images):
-                raise UserError(f"{name} gave shape {array.shape} for {len(images)} images.")
-            return array.copy()
+        @torch.no_grad()
+        def call(records: NDArray[Any]) -> NDArray[Any]:
+            return checked_output(forward(as_tensors(records, like)), name, len(records))
 
         yield call
 
 
-@contextmanager
-def acting(policy: Model, env: Environment) -> Iterator[Callable[..., NDArray[Any]]]:
-    """A policy as a function of the env's current observation, and optionally of which envs act.
-
-    One whose `takes_states` is true gets their state vectors as a second argument.
-    """
-    states: list[torch.Tensor] = []
-
-    def with_states(images: torch.Tensor) -> Any:
-        return policy(images, *states)
-
-    takes_states = getattr(policy, "takes_states", False)
-    with inference(with_states if takes_states else policy, "the policy") as infer:
-
-        def act(observation: NDArray[Any], which: Any = slice(None)) -> NDArray[Any]:
-            states[:] = [torch.from_numpy(env.state_vectors()[which])] if takes_states else []
-            return infer(observation[which])
-
-        yield act
+def as_tensors(records: NDArray[Any], like: torch.Tensor) -> Any:
+    """Records of observations as a model takes them, on a tensor's device and of its type."""
+    return for_each_entry(
+        lambda entry: torch.from_numpy(np.array(entry)).to(like.device).to(like.dtype),
+        as_observations(records),
+    )
 
 
-def _first_output(model: Model, images: torch.Tensor) -> Any:
+def checked_output(output: Any, name: str, rows: int) -> NDArray[Any]:
+    """A copy of what a model gave, if that has a finite row for each observation."""
+    array = as_array(output, f"{name}'s output")
+    if len(array) != rows:
+        raise UserError(f"{name} gave shape {array.shape} for {rows} observations.")
+    return array.copy()
+
+
+def _first_output(model: Model, observations: Tensors) -> Any:
     """A list is read like a tuple, unless it has an entry for each row of the batch."""
-    output, rows = model(images.clone()), len(images)  # a model may scale its input in place
+    output = model(for_each_entry(torch.clone, observations))  # it may scale its input in place
+    rows = row_count(observations)
     if isinstance(output, list) and len(output) == rows:
         could_be_batch = getattr(output[0], "ndim", 0) and len(output[0]) == rows
-        if not could_be_batch or len(model(torch.cat([images, images[:1]]))) > rows:
+        one_more = rows_at(observations, [*range(rows), 0])
+        if not could_be_batch or len(model(one_more)) > rows:
             return torch.stack(output) if isinstance(output[0], torch.Tensor) else output
     return output[0] if isinstance(output, tuple | list) and output else output
 

@@ -1,7 +1,6 @@
 """The four metrics by nearest neighbours (KSG), which is the protocol of Garcin et al. (2025)."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -39,15 +38,18 @@ class Neighbours:
             "order": rows.times,
         }
         self._episodes = Labels(rows.episode_ids, device).index
-        scores = normal_scores(rows.values)
-        self._value = Points(scores, device)
-        self._action = variable(rows.actions, "actions", rows.actions.dtype.kind != "f", device)
         self._level = None if rows.levels is None else Labels(rows.levels, device)
-        if self._level is not None:
-            self._value_in_level = Points(scores, device, self._level)
+        self._value = self._value_in_level = self._action = None
+        if rows.values is not None:
+            scores = normal_scores(rows.values)
+            self._value = Points(scores, device)
+            if self._level is not None:
+                self._value_in_level = Points(scores, device, self._level)
+        if rows.actions is not None:
+            self._action = variable(rows.actions, "actions", rows.actions.dtype.kind != "f", device)
 
     def measure(
-        self, latents: NDArray[Any], next_latents: NDArray[Any], *, across_episodes: bool
+        self, latents: NDArray[Any], next_latents: NDArray[Any] | None, *, across_episodes: bool
     ) -> tuple[dict[str, EstimateFields], dict[str, float | None]]:
         """Every estimate, of which only the shuffles know of episodes; and the four again, with no
         neighbour from a row's own episode.
@@ -65,7 +67,7 @@ class Neighbours:
 
     def nats(self, latents: NDArray[Any], next_latents: NDArray[Any]) -> dict[str, float]:
         """The four estimates alone, which is much quicker."""
-        four = islice(self._variables(latents, next_latents), 4)
+        four = self._variables(latents, next_latents, given_level=False)
         found = {metric: self._nats(x, y, None) for metric, x, y, _ in four}
         return {metric: nats for metric, nats in found.items() if nats is not None}
 
@@ -75,19 +77,30 @@ class Neighbours:
         return estimate(x, y, None, rows, ranks, groups).nats if len(rows) > k else None
 
     def _variables(
-        self, latents: NDArray[Any], next_latents: NDArray[Any]
+        self, latents: NDArray[Any], next_latents: NDArray[Any] | None, *, given_level: bool = True
     ) -> Iterator[tuple[str, Variable, Variable, Variable | None]]:
         """One metric's at a time, as each may hold a large table of distances."""
-        z, z_next, pair = without_flat_units(latents, next_latents)
+        paired = next_latents is not None
+        z, z_next, pair = without_flat_units(
+            latents, latents if next_latents is None else next_latents
+        )
         device, level = self._device, self._level
-        yield "inverse", Points(pair, device), self._action, None
+        if paired and self._action is not None:
+            yield "inverse", Points(pair, device), self._action, None
         points = Points(z, device)
-        yield "value", points, self._value, None
-        yield "forward", points, Points(z_next, device), None
-        if level is not None:
-            yield "level", points, level, None
-            points = Points(z, device, level)
+        if self._value is not None:
+            yield "value", points, self._value, None
+        if paired:
+            yield "forward", points, Points(z_next, device), None
+        if level is None:
+            return
+        yield "level", points, level, None
+        if not given_level:
+            return
+        points = Points(z, device, level)
+        if self._value_in_level is not None:
             yield "value_given_level", points, self._value_in_level, level
+        if paired:
             yield "forward_given_level", points, Points(z_next, device, level), level
 
 

@@ -19,15 +19,12 @@ _LONE_SHARE = 0.05
 
 
 class Prober:
-    """Probes on one set of rows. It takes the latents of `images`, in their order."""
+    """Probes on one set of rows. It takes latents in the parts that `encode_rows` gives."""
 
     def __init__(self, rows: Rows, seed: int, note: Callable[[str], None]) -> None:
-        self._rows, self._seed, self._note = rows, seed, note
-        self.images = [rows.observations, rows.next_observations]
+        self._rows, self.seed, self.note = rows, seed, note
         self._levels = rows.level_rows
-        if rows.level_rows:
-            self.images.append(rows.level_rows.observations)
-        elif rows.levels is not None:
+        if not rows.level_rows and rows.levels is not None:
             self._levels = LevelRows(rows.observations, rows.levels, rows.episode_ids)
         lone = _lone_share(self._levels) if self._levels else 0
         if lone > _LONE_SHARE:
@@ -37,23 +34,25 @@ class Prober:
                 "collect more steps, draw more rows, or train on fewer levels."
             )
 
-    def split(self, latents: NDArray[Any]) -> list[NDArray[Any]]:
-        """The latents of all of `images`, joined, in those parts again."""
-        return np.split(latents, np.cumsum([len(each) for each in self.images])[:-1])
-
-    def metrics(self, parts: list[NDArray[Any]], *, mlp: bool = True) -> Probes:
-        rows, (latents, next_latents, *more) = self._rows, map(narrowed, parts)
-        pair, found = np.hstack([latents, next_latents - latents]), {}
+    def metrics(self, parts: list[Any], *, mlp: bool = True) -> Probes:
+        """Those of the four that the rows and the latents can support."""
+        latents, next_latents, *more = (None if each is None else narrowed(each) for each in parts)
+        assert latents is not None
+        rows, found = self._rows, {}
         if self._levels:
             _, levels, episodes = self._levels
-            own = more[0] if more else latents
+            own: Any = more[0] if more else latents
             found["level"] = self.probe("level", own, levels, episodes, discrete=True, mlp=mlp)
-        found["value"] = self.probe("value", latents, rows.values, rows.episode_ids, mlp=mlp)
-        found["inverse"] = self.probe("inverse", pair, rows.actions, rows.episode_ids, mlp=mlp)
-        both = map(_without_rounding, (latents, next_latents))
-        found["forward"] = self._attempt(
-            "forward", pair_information, *both, groups=rows.episode_ids, mlp=mlp
-        )
+        if rows.values is not None:
+            found["value"] = self.probe("value", latents, rows.values, rows.episode_ids, mlp=mlp)
+        if next_latents is not None and rows.actions is not None:
+            pair = np.hstack([latents, next_latents - latents])
+            found["inverse"] = self.probe("inverse", pair, rows.actions, rows.episode_ids, mlp=mlp)
+        if next_latents is not None:
+            both = map(_without_rounding, (latents, next_latents))
+            found["forward"] = self._attempt(
+                "forward", pair_information, *both, groups=rows.episode_ids, mlp=mlp
+            )
         return {metric: each for metric, each in found.items() if each}
 
     def targets(self, latents: Mapping[str, NDArray[Any]]) -> dict[str, Probes]:
@@ -85,10 +84,13 @@ class Prober:
         self, name: str, probe: Callable[..., Any], *arrays: NDArray[Any], **options: Any
     ) -> ProbeFields | None:
         try:
-            return cast(ProbeFields, asdict(probe(*arrays, seed=self._seed, **options)))
+            found = cast(ProbeFields, asdict(probe(*arrays, seed=self.seed, **options)))
         except TooFewRowsError as error:
-            self._note(f"{name} was not probed, with episodes as its groups: {error}")
+            self.note(f"{name} was not probed, with episodes as its groups: {error}")
             return None
+        if self._rows.held_out_by != "episodes":
+            found["held_out_by"] = self._rows.held_out_by
+        return found
 
 
 def _without_rounding(latents: NDArray[Any]) -> NDArray[Any]:

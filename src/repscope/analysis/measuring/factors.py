@@ -6,6 +6,7 @@ The same goes for a level, whose episodes all start alike.
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,10 @@ import torch
 from numpy.typing import NDArray
 
 from repscope.analysis.arrays import varying_units
-from repscope.analysis.data.rows import Rows, episode_ids, start_times
+from repscope.analysis.data.records import as_records
+from repscope.analysis.data.rows import Rows, groups_of, start_times
 from repscope.analysis.data.transitions import Scenes, Transitions
-from repscope.analysis.encoding.latents import encode_all
+from repscope.analysis.encoding.latents import encode_all, latents_at
 from repscope.analysis.encoding.layers import narrowed
 from repscope.analysis.encoding.models import Model
 from repscope.analysis.estimators.ksg import estimate, usable_rows
@@ -67,7 +69,9 @@ def measure_factors(
     """What each encoder holds about each factor, by factor and encoder."""
     generator = np.random.default_rng(settings["seed"])
     samples = list(_recorded(transitions, rows, encoders, generator))
-    if transitions._scenes:
+    if transitions._scenes and rows.saved:
+        note("Colour and variant are left out: saved or recurrent latents cannot see new frames.")
+    elif transitions._scenes:
         samples += _repainted(transitions, transitions._scenes, rows, encoders, generator)
     result: dict[str, dict[str, FactorEntry]] = {}
     with progress("measuring factors", len(samples) * len(encoders), "estimates") as task:
@@ -95,12 +99,14 @@ def measure_disentanglement(
 ) -> Disentanglement | None:
     """On rows that are drawn again with every factor independent, or else weighted to that end."""
     generator = np.random.default_rng(seed)
-    scenes = transitions._scenes
+    scenes = None if rows.saved else transitions._scenes
     if scenes:
         images, factors = _independent(transitions, scenes, rows, generator)
         episodes = np.arange(len(images))  # no row keeps anything of its episode
+        encode = partial(encode_all, encoders, images)
     elif transitions.factors:
-        images, factors, episodes = _columns(transitions, rows, generator)
+        at, factors, episodes = _columns(transitions, rows, generator)
+        encode = partial(latents_at, encoders, transitions, at)
     else:
         return None
     factors = {name: each for name, each in factors.items() if len(np.unique(each)) > 1}
@@ -109,7 +115,7 @@ def measure_disentanglement(
     if len(factors) > _MOST_FACTORS:
         note(f"disentanglement takes at most {_MOST_FACTORS} factors, not {len(factors)}.")
         return None
-    weights = np.ones(len(images)) if scenes else raked_weights(factors)
+    weights = np.ones(len(episodes)) if scenes else raked_weights(factors)
     count = round(effective_rows(weights))
     if count < _FEWEST_ROWS:
         note(
@@ -128,7 +134,7 @@ def measure_disentanglement(
         )
     scores = {
         name: disentanglement(each.reshape(len(each), -1), factors, weights, episodes, seed)
-        for name, each in encode_all(encoders, images).items()
+        for name, each in encode().items()
         if each[0].size <= _MOST_FEATURES
     }
     for name in (name for name in encoders if name not in scores):
@@ -149,8 +155,8 @@ def _independent(
 
 def _columns(
     transitions: Transitions, rows: Rows, generator: np.random.Generator
-) -> tuple[Images, dict[str, NDArray[Any]], NDArray[np.int64]]:
-    """The images, the environment's own factors entry by entry, and the episodes, of as many rows
+) -> tuple[Any, dict[str, NDArray[Any]], NDArray[np.int64]]:
+    """The places, the environment's own factors entry by entry, and the episodes, of as many rows
     as the scarcest factor allows.
     """
     order, factors = generator.permutation(transitions.ended.size), dict[str, NDArray[Any]]()
@@ -159,7 +165,7 @@ def _columns(
     for name, values in transitions.factors.items():
         columns = values[at].reshape(len(at[0]), -1).T
         factors |= {f"{name} {i}" if len(columns) > 1 else name: c for i, c in enumerate(columns)}
-    return transitions.observations[at], factors, episode_ids(transitions.ended)[at]
+    return at, factors, groups_of(transitions)[0][at]
 
 
 def _recorded(
@@ -169,11 +175,11 @@ def _recorded(
     generator: np.random.Generator,
 ) -> Iterator[_Sample]:
     """The environment's own. One that lasts for a level, or an episode, is taken once in each."""
-    episodes = episode_ids(transitions.ended)
+    episodes, _ = groups_of(transitions)
     order = generator.permutation(episodes.size)
     for factor, values in transitions.factors.items():
         at = _places(transitions, rows, values, order)
-        latents = encode_all(encoders, transitions.observations[at])
+        latents = latents_at(encoders, transitions, at)
         yield _Sample(factor, values[at], latents, episodes[at])
 
 
@@ -183,7 +189,7 @@ def _places(
     """The times and envs at which to take a factor. `order` shuffles all steps."""
     at: Any = rows.times, rows.env_ids
     order = order[~transitions._fillers.ravel()[order]]
-    episodes = episode_ids(transitions.ended)
+    episodes, _ = groups_of(transitions)
     shuffled = values.reshape(episodes.size, -1)[order]
     for groups in (each for each in (episodes, transitions.levels) if each is not None):
         _, firsts, own = np.unique(groups.ravel()[order], return_index=True, return_inverse=True)
@@ -234,12 +240,16 @@ def repaint(
     poses = _stacked_poses(transitions, scenes, rows) if poses is None else poses
     stack = poses.shape[1]
     frames = scenes.repaint(np.concatenate(poses), variants.repeat(stack), colours.repeat(stack))
-    return frames.reshape(rows.observations.shape)
+    if not rows.observations.dtype.names:
+        return frames.reshape(rows.observations.shape)
+    images = frames.reshape(rows.observations["image"].shape)
+    return as_records({"image": images, "state": poses[:, -1].astype(np.float32)})
 
 
 def _stacked_poses(transitions: Transitions, scenes: Scenes, rows: Rows) -> NDArray[np.float64]:
     """[rows, frames, joints]"""
-    stack = rows.observations.shape[1] // scenes.frame_channels
+    images = rows.observations["image"] if rows.observations.dtype.names else rows.observations
+    stack = images.shape[1] // scenes.frame_channels
     starts = start_times(transitions.ended)[rows.times, rows.env_ids, None]
     times = (rows.times[:, None] + np.arange(1 - stack, 1)).clip(starts)
     return np.asarray(scenes.poses[times, rows.env_ids[:, None]])

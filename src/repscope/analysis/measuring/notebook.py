@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from repscope.analysis.measuring.lags import lag_image
+from repscope.system.pictures import png_bytes
+
 T = TypeVar("T", bound=Mapping[str, Any])
 
 
@@ -23,17 +26,20 @@ class _Measurement(dict[str, Any]):
             for name, entries in self["encoders"].items()
         }
         note = "In nats: the probe [its 95% interval] (the estimate from neighbours)."
-        return html_table(rows, note)
+        if not self.get("lags"):
+            return html_table(rows, note)
+        return html_table(rows, note) + _image_tag(png_bytes(lag_image(self["lags"])), "Lags")
 
 
 class _Images(dict[str, Any]):
     files: list[Path]
 
     def _repr_html_(self) -> str:
-        images = (base64.b64encode(each.read_bytes()).decode() for each in self.files)
-        return "".join(
-            f'<img src="data:image/png;base64,{each}" alt="Saliency">' for each in images
-        )
+        return "".join(_image_tag(file.read_bytes(), "Saliency") for file in self.files)
+
+
+def _image_tag(png: bytes, description: str) -> str:
+    return f'<img src="data:image/png;base64,{base64.b64encode(png).decode()}" alt="{description}">'
 
 
 def as_table(measurement: T) -> T:

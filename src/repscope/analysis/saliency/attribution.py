@@ -1,5 +1,6 @@
-"""Which pixels each feature depends on, by integrated gradients (Sundararajan et al., 2017)."""
+"""What each feature depends on, by integrated gradients (Sundararajan et al., 2017)."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -12,32 +13,35 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.analysis.arrays import as_array, distinct_rows
+from repscope.analysis.data.records import as_records, flat_entries
 from repscope.analysis.encoding.models import Model, evaluating
 from repscope.analysis.saliency.sheet import save_sheet
+from repscope.components.observations import Observations, named, row_count, rows_at, unnamed
 from repscope.components.seeding import seeded_torch
 from repscope.errors import UserError
-from repscope.system.progress import progress
+from repscope.networks.recurrent import Recurrent
+from repscope.system.progress import tracked
 
 PATHS = 4
 """How many other frames serve as each image's baselines."""
-_PIXELS_A_CHUNK = {"cpu": 2**18, "cuda": 2**23}
+_NUMBERS_A_CHUNK = {"cpu": 2**21, "cuda": 2**26}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Saliency:
     """The attributions of each feature. Made by `saliency`."""
 
-    observations: NDArray[Any]
-    """[batch, channels, height, width]"""
-    attributions: NDArray[np.float32]
-    """[batch, features, channels, height, width], with their signs."""
+    observations: Any
+    """[batch, ...], or a dictionary of such arrays."""
+    attributions: Any
+    """[batch, features, ...], with their signs. For a dictionary, by entry; labels have none."""
     changes: NDArray[np.float64]
     """[batch, features]: each feature's value less its mean value at the baselines."""
 
     @property
     def totals(self) -> NDArray[np.float64]:
         """[features]: the sum of the absolute attributions, as a mean over the batch."""
-        return np.asarray(np.abs(self.attributions).sum(axis=(2, 3, 4), dtype=float).mean(axis=0))
+        return np.asarray(self._summed(np.abs).mean(axis=0))
 
     @property
     def completeness_error(self) -> float:
@@ -45,7 +49,7 @@ class Saliency:
 
         Exact integration gives 0. If it is above a few percent, raise `steps`.
         """
-        missing = np.abs(self.attributions.sum(axis=(2, 3, 4), dtype=float) - self.changes).sum()
+        missing = np.abs(self._summed(np.asarray) - self.changes).sum()
         return float(missing / max(np.abs(self.changes).sum(), missing, 1e-30))
 
     def share_within(self, masks: Any) -> float | None:
@@ -55,24 +59,35 @@ class Saliency:
         """
         inside = as_array(masks, "masks").astype(bool)
         inside = inside[:, None] if inside.ndim == 3 else inside
-        shape = self.observations.shape
+        images = [each for each in named(self.attributions).values() if each.ndim == 5]
+        if len(images) != 1:
+            raise UserError(f"masks need an observation with one image, not {len(images)}.")
+        shape = images[0][:, 0].shape
         if inside.shape not in (shape, (shape[0], 1, *shape[2:])):
             raise UserError(f"masks of shape {np.shape(masks)} do not fit images of {shape}.")
-        by_pixel = np.abs(self.attributions).sum(axis=1, dtype=float)
+        by_pixel = np.abs(images[0]).sum(axis=1, dtype=float)
         return float((by_pixel * inside).sum() / by_pixel.sum()) if by_pixel.any() else None
 
     def save(
         self, path: str | Path, *, index: int = 0, title: str = "", frame_channels: int = 3
     ) -> Path:
-        """Draw one observation's attributions as a PNG file, from the greatest total down.
+        """Draw the attributions as a PNG file.
 
+        An image gets a map for each feature, of the observation `index`. A vector gets a bar for
+        each of its numbers, over all features and observations.
         For a stack of three grey frames, pass `frame_channels=1`.
         """
-        maps = np.abs(self.attributions[index]).sum(axis=1)
-        named = {f"feature {number}": each for number, each in enumerate(maps)}
-        return save_sheet(
-            Path(path), self.observations[index], named, title, frame_channels=frame_channels
-        )
+        by_feature = {
+            f"feature {number}": rows_at(self.attributions, (slice(None), number))
+            for number in range(self.changes.shape[1])
+        }
+        return save_sheet(Path(path), self.observations, by_feature, title, index, frame_channels)
+
+    def _summed(self, transform: Callable[[NDArray[Any]], NDArray[Any]]) -> NDArray[np.float64]:
+        """[batch, features]: over every number of every entry."""
+        entries = named(self.attributions).values()
+        flat = [transform(each).reshape(*self.changes.shape, -1) for each in entries]
+        return np.sum([each.sum(axis=2, dtype=float) for each in flat], axis=0)  # type: ignore[no-any-return]
 
     def _repr_png_(self) -> bytes:
         with TemporaryDirectory() as folder:
@@ -85,75 +100,117 @@ def saliency(
     """Integrated gradients of each of an encoder's features, with Captum.
 
     Args:
-        encoder: Any module or function, in PyTorch, from a float tensor
-            [batch, channels, height, width], on the scale 0 to 255, to latents.
-        observations: Images of that form, from one environment. A few are enough.
-        baseline: Where the path to each image starts. By default, the attributions are the mean
-            over paths from the other observations; a lone one has shifted copies of itself. Or
-            give a number or an image, such as 0 for black, on which nothing black can matter.
+        encoder: Any module or function, in PyTorch, from observations to latents.
+        observations: A few from one environment: an array or a dictionary of arrays, with the
+            batch first. Labels, which are integers outside an image, have no gradient and are held.
+        baseline: Where the path to each observation starts. By default, the attributions are the
+            mean over paths from the other observations. A lone image has shifted copies of itself,
+            and a lone vector zeros. Or give a number or an observation, such as 0 for black, on
+            which nothing black can matter.
         steps: Points at which the gradient is taken, over all of an image's paths.
     """
-    images = as_array(observations, "observations")
-    if images.ndim != 4 or not images.size:
+    if isinstance(encoder, Recurrent):
         raise UserError(
-            f"observations must be [batch, channels, height, width], not shape {images.shape}."
+            "saliency takes an encoder without memory. To hold a recurrent one at some state, pass "
+            "a function such as lambda o: encoder(o, state.expand(len(o), -1))."
         )
+    given = flat_entries(observations)
+    entries = {name: as_array(each, f"observations {name}".strip()) for name, each in given.items()}
+    for each in entries.values():
+        if not each.size or (each.ndim == 3 and each.dtype == np.uint8):
+            raise UserError(
+                "observations must have the batch first, and images must be "
+                f"[batch, channels, height, width], not shape {each.shape}."
+            )
     if baseline is None:
-        return attribute(encoder, images, _other_frames(images), steps)
-    try:
-        starts = np.broadcast_to(as_array(np.asarray(baseline)[None], "baseline")[0], images.shape)
-    except ValueError as error:
-        raise UserError(f"baseline must be a number or an image: {error}") from error
-    return attribute(encoder, images, starts[None], steps)
+        return attribute(encoder, unnamed(entries), _other_observations(entries), steps)
+    starts = {}
+    for name, each in entries.items():
+        own = baseline.get(name, each) if isinstance(baseline, Mapping) else baseline
+        try:
+            starts[name] = np.broadcast_to(
+                as_array(np.asarray(own)[None], "baseline")[0], each.shape
+            )[None]
+        except ValueError as error:
+            raise UserError(f"baseline must be a number or an observation: {error}") from error
+    return attribute(encoder, unnamed(entries), unnamed(starts), steps)
 
 
 def attribute(
-    encoder: Model, images: NDArray[Any], baselines: NDArray[Any], steps: int
+    encoder: Model, observations: Observations, baselines: Observations, steps: int
 ) -> Saliency:
-    """`saliency`, as the mean over paths from `baselines`, which is [paths, *images.shape]."""
+    """`saliency`, as the mean over paths from `baselines`, which are [paths, batch, ...]."""
     from captum.attr import IntegratedGradients
 
     if not isinstance(steps, Integral) or steps < 2:
         raise UserError(f"steps must be a whole number of at least 2, not {steps}.")
-    paths, points = len(baselines), max(2, steps // len(baselines))
+    entries, paths = named(observations), row_count(baselines)
+    held = [name for name, each in entries.items() if each.dtype.kind == "i" and each.ndim < 4]
+    moved = [name for name in entries if name not in held]
+    if not moved:
+        raise UserError("saliency needs gradients, and an observation of labels alone has none.")
     with evaluating(encoder, "the encoder") as (call, like), torch.enable_grad():
-        starts = torch.from_numpy(np.array(baselines)).to(like).flatten(0, 1)
-        ends = torch.from_numpy(np.array(images)).to(like).repeat(paths, 1, 1, 1)
 
-        def features(batch: Tensor) -> Tensor:
+        def tensor(values: NDArray[Any]) -> Tensor:
+            return torch.from_numpy(np.array(values)).to(like)
+
+        def features(*inputs: Tensor) -> Tensor:
+            by_name = dict(zip(moved + held, inputs, strict=True))
             with seeded_torch(0):  # so that an encoder which samples is one function
-                latents: Tensor = call(batch).reshape(len(batch), -1)
-            return latents
+                latents = call(unnamed({name: by_name[name] for name in entries}))
+            return torch.as_tensor(latents).reshape(len(inputs[0]), -1)
+
+        def of_every_entry(*inputs: Tensor) -> Tensor:
+            """Captum needs a gradient for each entry, even for one that the encoder ignores."""
+            return features(*inputs) + sum(0 * each.sum() for each in inputs[: len(moved)])
 
         def mean_over_paths(values: Tensor, name: str) -> NDArray[Any]:
             return as_array(values.unflatten(0, (paths, -1)).mean(dim=0), name)
 
-        _check_differentiable(call, ends)
+        starts = tuple(tensor(named(baselines)[name]).flatten(0, 1) for name in moved)
+        ends, labels = (
+            tuple(torch.cat([tensor(entries[name])] * paths) for name in names)
+            for names in (moved, held)
+        )
+        _check_differentiable(features, ends, labels)
         with torch.no_grad():
-            changes = mean_over_paths(features(ends) - features(starts), "the encoder's output")
-        pixels = _PIXELS_A_CHUNK.get(like.device.type, _PIXELS_A_CHUNK["cpu"])
-        chunk = max(len(ends), pixels // (ends.shape[2] * ends.shape[3]))
-        method = IntegratedGradients(features)
-        attributions = np.empty((*changes.shape, *images.shape[1:]), np.float32)
-        with progress("attributing", changes.shape[1], "features") as task:
-            for feature in range(changes.shape[1]):
-                found = method.attribute(
-                    ends, starts, target=feature, n_steps=points, internal_batch_size=chunk
-                )
-                attributions[:, feature] = mean_over_paths(found, "the encoder's gradient")
-                task.advance()
-    return Saliency(observations=images, attributions=attributions, changes=changes.astype(float))
+            difference = features(*ends, *labels) - features(*starts, *labels)
+        changes = mean_over_paths(difference, "the encoder's output")
+        numbers = _NUMBERS_A_CHUNK.get(like.device.type, _NUMBERS_A_CHUNK["cpu"])
+        chunk = max(len(ends[0]), numbers // sum(each[0].numel() for each in ends))
+        method = IntegratedGradients(of_every_entry)
+        found = {k: np.empty(changes.shape + entries[k].shape[1:], np.float32) for k in moved}
+        for feature in tracked(range(changes.shape[1]), "attributing", "features"):
+            by_entry = method.attribute(
+                ends,
+                starts,
+                target=feature,
+                additional_forward_args=labels or None,
+                n_steps=max(2, steps // paths),
+                internal_batch_size=chunk,
+            )
+            for name, own in zip(moved, by_entry, strict=True):
+                found[name][:, feature] = mean_over_paths(own, "the encoder's gradient")
+    return Saliency(
+        observations=observations, attributions=unnamed(found), changes=changes.astype(float)
+    )
 
 
-def _other_frames(images: NDArray[Any]) -> NDArray[Any]:
-    """For each image, some of the others. If all are alike, copies of it that are rolled about."""
-    first, index = distinct_rows(images)
+def _other_observations(entries: dict[str, NDArray[Any]]) -> Observations:
+    """For each observation, some of the others. If all are alike, copies that are rolled about."""
+    first, index = distinct_rows(as_records(unnamed(entries)))
     if len(first) > 1:
         offsets = np.arange(1, min(len(first), PATHS + 1))[:, None]
-        return np.asarray(images[first][(index + offsets) % len(first)])
-    shares = np.arange(1, PATHS + 1) / (PATHS + 1)
-    shifts = np.outer(shares, images.shape[2:]).round().astype(int)
-    return np.stack([np.roll(images, shift, axis=(2, 3)) for shift in shifts])
+        return rows_at(unnamed(entries), first[(index + offsets) % len(first)])
+
+    def rolled(entry: NDArray[Any]) -> NDArray[Any]:
+        if entry.ndim != 4:
+            return np.zeros((PATHS, *entry.shape))
+        shares = np.arange(1, PATHS + 1) / (PATHS + 1)
+        shifts = np.outer(shares, entry.shape[2:]).round().astype(int)
+        return np.stack([np.roll(entry, shift, axis=(2, 3)) for shift in shifts])
+
+    return unnamed({name: rolled(each) for name, each in entries.items()})
 
 
 def gradient_share(encoder: Model, images: NDArray[Any], masks: NDArray[np.bool_]) -> float | None:
@@ -172,18 +229,19 @@ def gradient_share(encoder: Model, images: NDArray[Any], masks: NDArray[np.bool_
     return float(by_pixel[masks].sum() / by_pixel.sum()) if by_pixel.any() else None
 
 
-def _check_differentiable(encoder: Model, inputs: Tensor) -> None:
+def _check_differentiable(encoder: Model, moved: Sequence[Tensor], held: Sequence[Tensor]) -> None:
     fix = (
         "saliency needs gradients, and none leads from the encoder's output to its input. Compute "
         "it in PyTorch, outside torch.no_grad(), with no detach(), numpy() or cast to integers."
     )
     try:
-        inputs = inputs.clone().requires_grad_()
-        latents = encoder(inputs)
+        inputs = [each.clone().requires_grad_() for each in moved]
+        latents = encoder(*inputs, *held)
     except RuntimeError as error:
         if "requires grad" not in str(error):
             raise
         raise UserError(fix) from error
-    traced = isinstance(latents, Tensor) and latents.requires_grad
-    if not traced or torch.autograd.grad(latents.sum(), inputs, allow_unused=True)[0] is None:
+    if not latents.requires_grad:
+        raise UserError(fix)
+    if all(each is None for each in torch.autograd.grad(latents.sum(), inputs, allow_unused=True)):
         raise UserError(fix)

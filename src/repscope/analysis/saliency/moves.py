@@ -3,9 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 
 from repscope.analysis.arrays import varying_units
 from repscope.analysis.data.rows import draw_rows
@@ -13,7 +11,7 @@ from repscope.analysis.data.transitions import Transitions
 from repscope.analysis.encoding.latents import encode_all
 from repscope.analysis.encoding.models import Model
 from repscope.analysis.measuring.factors import repaint
-from repscope.system.files import atomic
+from repscope.system.pictures import drawing, figure_image, save_png
 
 Moves = dict[str, dict[str, list[float]]]
 """By encoder, factor and feature."""
@@ -44,8 +42,7 @@ def feature_moves(transitions: Transitions, encoders: Mapping[str, Model], seed:
 
 def save_moves(path: Path, moves: Moves, title: str) -> None:
     """A panel for each encoder, with the features that move most."""
-    with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False, "font.size": 8}):
-        figure = Figure((9, 0.6 + 2 * len(moves)), layout="constrained")
+    with drawing(9, 0.6 + 2 * len(moves)) as figure:
         panels = figure.subplots(len(moves), squeeze=False, sharey=True)[:, 0]
         for axes, (name, own) in zip(panels, moves.items(), strict=True):
             shown = np.sort(np.argsort(-np.sum(list(own.values()), axis=0))[:_SHOWN])
@@ -57,5 +54,4 @@ def save_moves(path: Path, moves: Moves, title: str) -> None:
             axes.set(xlabel=f"feature of the {name} encoder", ylabel="change, in stds")
         figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
         figure.suptitle(title, wrap=True)
-        with atomic(path) as stream:
-            figure.savefig(stream, format="png", dpi=120)
+        save_png(path, figure_image(figure))

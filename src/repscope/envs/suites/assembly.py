@@ -10,6 +10,7 @@ from typing import Any, Literal, final
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from repscope.components.observations import Image, ObservationSpace
 from repscope.components.registry import Rule
 from repscope.components.settings import Count
 from repscope.components.state import State
@@ -54,7 +55,7 @@ class AssemblySettings(EnvSettings):
 class AssemblyLine(Environment):
     """Accept or reject the marked part: +1 if right, -1 if wrong. A missed defect ends it."""
 
-    observation_shape = (3, 3 * _CELL, MAX_PARTS * _CELL)
+    observation_space = ObservationSpace.of(Image((3, 3 * _CELL, MAX_PARTS * _CELL)))
     actions = Discrete(2)
     frame_rate = 3
 

@@ -97,7 +97,7 @@ class MiniGrid(ReplayedEnvironment[Grid]):
     def num_levels(self) -> int:  # type: ignore[override]
         return len(self.simulators[0].levels)
 
-    def draw(self, simulators: list[Grid]) -> Images:
+    def observe(self, simulators: list[Grid]) -> Images:
         cells = np.concatenate([grid.observation["image"] for grid in simulators]) * _SCALES
         return np.asarray(cells.transpose(0, 3, 2, 1).repeat(_CELL, axis=2).repeat(_CELL, axis=3))
 

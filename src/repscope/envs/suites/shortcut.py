@@ -14,7 +14,7 @@ from repscope.components.settings import TimeLimit
 from repscope.envs import control
 from repscope.envs.actions import Box
 from repscope.envs.contract import Environment, Images, Split
-from repscope.envs.preset import OFF_POLICY, ON_POLICY, Preset
+from repscope.envs.preset import OFF_POLICY, ON_POLICY, WITH_STATE, Preset
 from repscope.envs.replayed import Outcome
 from repscope.envs.scenarios import ScenarioEnvironment, ScenarioSettings, ScenarioSimulator
 
@@ -90,6 +90,7 @@ PRESET = Preset(
     algorithm="svea",
     defaults=(
         control.MEASUREMENT,
+        WITH_STATE,
         Rule({"agent.discount": 0.9, "evaluation.episodes": 50}),
         Rule(
             {

@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 from markupsafe import Markup, escape
 
-from repscope.analysis.measuring.metrics import QUANTITIES
+from repscope.analysis.measuring.measurer import QUANTITIES
 from repscope.analysis.statistics.intervals import mean
 from repscope.config.presets import find_preset
 from repscope.envs.contact_sheet import contact_sheet

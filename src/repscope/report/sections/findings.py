@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.measuring.measurer import METRICS
 from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import NEIGHBOURS, PROBE, Comparison
 from repscope.report.data.contrasts import Contrast

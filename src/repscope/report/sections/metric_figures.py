@@ -7,7 +7,7 @@ from itertools import product
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from repscope.analysis.measuring.metrics import METRICS, QUANTITIES
+from repscope.analysis.measuring.measurer import METRICS, QUANTITIES
 from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import NEIGHBOURS, PROBE, ROLES, Comparison
 from repscope.report.sections.colours import GREY, Style, bar_style, encoder_style, method_styles

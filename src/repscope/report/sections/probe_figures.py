@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from repscope.analysis.geometry.similarity import Matrix, draw_similarity
-from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.measuring.measurer import METRICS
 from repscope.analysis.results import LatentMap
 from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import Comparison

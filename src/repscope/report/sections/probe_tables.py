@@ -1,6 +1,6 @@
 """The report's tables of probes and geometry."""
 
-from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.measuring.measurer import METRICS
 from repscope.analysis.statistics.intervals import mean
 from repscope.envs.contract import SPLITS
 from repscope.report.data.comparison import NEIGHBOURS, PROBE, Comparison

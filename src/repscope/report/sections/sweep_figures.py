@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.measuring.measurer import METRICS
 from repscope.analysis.statistics.intervals import Sample, mean
 from repscope.components.settings import show_value, whole_number, with_commas
 from repscope.envs.contract import SPLITS

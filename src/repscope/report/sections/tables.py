@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 
-from repscope.analysis.measuring.metrics import METRICS
+from repscope.analysis.measuring.measurer import METRICS
 from repscope.analysis.statistics.intervals import (
     interquartile_mean,
     percent_change,

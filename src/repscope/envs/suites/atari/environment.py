@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
+from repscope.components.observations import Image
 from repscope.components.settings import Few, Fraction, NumEnvs, TimeLimit
 from repscope.components.state import State
 from repscope.envs.actions import Discrete
@@ -78,16 +79,15 @@ class AtariSettings(EnvSettings):
 class Atari(PoolEnvironment):
     """Grey frames of 84 × 84. A game has one level."""
 
-    num_levels = frame_channels = 1
+    num_levels = 1
     frame_rate = 15
 
     def __init__(
         self, settings: AtariSettings, mode: int, difficulty: int, seeds: list[int]
     ) -> None:
         self._settings, self._mode, self._difficulty = settings, mode, difficulty
-        self.observation_shape = settings.frame_stack, _SIDE, _SIDE
         self.steps_per_action = settings.action_repeat
-        super().__init__(seeds)
+        super().__init__(seeds, Image((settings.frame_stack, _SIDE, _SIDE), frame_channels=1))
         self.actions = Discrete(int(self._pool.action_space.n))
 
     def score(self, returns: NDArray[np.float64], levels: Ids) -> NDArray[np.float64] | None:

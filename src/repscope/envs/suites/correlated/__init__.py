@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from repscope.components.registry import Rule
 from repscope.envs import control
 from repscope.envs.contract import Environment, Split
-from repscope.envs.preset import SMOKE, Preset
+from repscope.envs.preset import SMOKE, WITH_STATE, Preset
 from repscope.envs.suites.correlated.settings import ACTION_REPEATS, CorrelatedSettings
 from repscope.errors import MissingExtraError, require_extra
 
@@ -28,6 +28,7 @@ PRESET = Preset(
     algorithm="svea",
     defaults=(
         control.MEASUREMENT,
+        WITH_STATE,
         Rule({"evaluation.episodes": 10, "evaluation.interval_episodes": 10}),
         control.PPO,
         control.SHORT_HORIZON,

@@ -80,7 +80,7 @@ class Distractors(ReplayedEnvironment[Runner]):
         ]
         super().__init__(runners, seeds, settings)
 
-    def draw(self, simulators: list[Runner]) -> Images:
+    def observe(self, simulators: list[Runner]) -> Images:
         pixels, body = self._render(simulators)
         if self._own.video_mode == "none":
             return pixels

@@ -9,7 +9,8 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from repscope.envs.actions import Actions, Box, Discrete, MultiDiscrete
-from repscope.envs.suites.gymnasium.observations import Space, entries
+from repscope.envs.suites.gymnasium.images import Space
+from repscope.envs.suites.gymnasium.observations import entries
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
 from repscope.errors import UserError
 
@@ -43,6 +44,10 @@ class ActionMap:
 
     def native(self, action: NDArray[Any]) -> Any:
         """One environment's action, as its own space has it."""
+        if isinstance(self._space, spaces.Discrete):  # the usual spaces take a shorter way
+            return int(self._space.start + action)
+        if isinstance(self._space, spaces.Box):
+            return self._boxes[0].native(action)
         sizes = [math.prod(part.shape or ()) for part in self._parts]
         pieces = np.split(action.ravel(), np.cumsum(sizes)[:-1])
         if isinstance(self.actions, Box):

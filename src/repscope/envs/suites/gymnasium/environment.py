@@ -8,22 +8,21 @@ import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, reduce
-from operator import getitem
-from typing import Any, final
+from functools import cache
+from typing import Any, Literal, final
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from repscope import user_code
-from repscope.envs.contract import LARGEST_SIZE, Images, Split, env_seeds, level_range
+from repscope.components.observations import ONLY, Entry, Observations, unnamed
+from repscope.envs.contract import EnvSettings, Images, Split, env_seeds, level_range
 from repscope.envs.replayed import Outcome, ReplayedEnvironment, Simulator
-from repscope.envs.suites.gymnasium import mujoco_contexts, observations
+from repscope.envs.suites.gymnasium import mujoco_contexts
 from repscope.envs.suites.gymnasium.action_spaces import ActionMap
+from repscope.envs.suites.gymnasium.observations import Reader, select
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
-from repscope.envs.suites.gymnasium.state_vectors import StateReading
 from repscope.errors import UserError
 from repscope.system.messages import logger
 
@@ -32,6 +31,7 @@ Env = gymnasium.Env[Any, Any]
 _REGISTERED_BY = {"ale_py": ("ALE/",), "minigrid": ("MiniGrid-", "BabyAI-")}
 """Packages whose ids Gymnasium knows only once they are imported."""
 _tell_once = cache(logger.info)
+_SPACES: dict[tuple[str, str], gymnasium.Space[Any]] = {}
 _TABLES = ("factors", "targets")
 _RESULTS = {
     "reset": ("observation", "info"),
@@ -41,31 +41,29 @@ _RESULTS = {
 
 @final
 class Adapter(Simulator):
-    """One environment. Its frames come out as uint8, with channels first."""
+    """One environment. All of a batch share the first one's `reader`, so that they read alike."""
 
-    def __init__(
-        self, settings: GymnasiumSettings, split: Split, reading: observations.Reading | None
-    ) -> None:
+    def __init__(self, settings: GymnasiumSettings, split: Split, reader: Reader | None) -> None:
         self._settings, self.levels = settings, level_range(settings.num_levels, split)
-        self._seen_light = False
         arguments = settings.arguments(split)
         self.env = make_gymnasium_env(settings.task, arguments)
-        with self._named():
-            self._path = observations.find_image(self.env.observation_space, settings)
-            if self._path is None:
+        with _named(settings):
+            selection = select(self.env.observation_space, settings)
+            if settings.pictures == "render":
                 self._check_renders()
-        if self._path is None and self.env.render_mode != "rgb_array":
+        if settings.pictures == "render" and self.env.render_mode != "rgb_array":
             mujoco_contexts.close(self.env)
             self.env = make_gymnasium_env(settings.task, arguments | {"render_mode": "rgb_array"})
         self._close = weakref.finalize(self, mujoco_contexts.close, self.env)
-        with self._named():
-            self._action_map = ActionMap(self.env.action_space, settings)
-            self._state = StateReading(
-                self.env.observation_space, self._path, str(settings.state_keys)
-            )
-        self.actions, self.state_size = self._action_map.actions, self._state.size
-        self.reading = reading or self._first_reading()
         atexit.register(self._close)  # after EGL's own hook, so as to run before it
+        with _named(settings):
+            self._action_map = ActionMap(self.env.action_space, settings)
+        self.actions = self._action_map.actions
+        if reader is None:  # from level 0 whatever the seed and the split
+            first, _ = self._results("reset", lambda: self.env.reset(seed=0))
+            with _named(settings):
+                reader = Reader(selection, first, self.render, settings)
+        self.reader = reader
 
     def reset(self, seed: int) -> int:
         level = self.levels[seed % len(self.levels)]
@@ -81,56 +79,20 @@ class Adapter(Simulator):
         reward, terminated, truncated = map(self._scalar, _RESULTS["step"][1:], outcome)
         return Outcome(float(reward), bool(terminated), bool(truncated))
 
-    def image(self) -> Images:
-        """The current frame."""
-        values, size = self._image(), self._settings.size
-        with self._named():
-            frame = self.reading.frame(values)
-            if not self._seen_light and self.reading.doubts(values):
-                raise UserError(
-                    "its images are read from 0 to 255, but have shown nothing above 1. "
-                    "Set env.pixel_range=[0,1] or [0,255]."
-                )
-            self._seen_light = self._seen_light or bool(frame.any())
-            if not size and max(frame.shape[1:]) > LARGEST_SIZE:
-                raise UserError(f"its images are over {LARGEST_SIZE} pixels a side. Set env.size.")
-        if size and frame.shape[1:] != (size, size):
-            box = Image.Resampling.BOX
-            frame = np.stack(
-                [np.asarray(Image.fromarray(c).resize((size, size), box)) for c in frame]
-            )
-        return np.ascontiguousarray(frame)
+    def read(self) -> dict[str, NDArray[Any]]:
+        """The current observation."""
+        return self.reader.read(self._observation, self.render)
 
-    def state_vector(self) -> NDArray[np.float32]:
-        with self._named():
-            return self._state.vector(self._observation)
+    def render(self) -> Any:
+        return self._call("render()", self.env.render)
 
     def close(self) -> None:
         with user_code.blamed(self._settings.task, "close()"):
             self._close()
 
     def _check_renders(self) -> None:
-        if self._settings.pictures == "observation":
-            raise UserError(f"its observations are not images: {self.env.observation_space}.")
         if "rgb_array" not in (self.env.render_mode, *self.env.metadata.get("render_modes", ())):
-            raise UserError('it gives no images. It needs them as observations, or "rgb_array".')
-
-    def _first_reading(self) -> observations.Reading:
-        """From level 0 whatever the seed and the split, so that all of a run reads alike."""
-        self._observation, _ = self._results("reset", lambda: self.env.reset(seed=0))
-        space, first = self.env.observation_space, self._image()
-        with self._named():
-            return observations.choose_reading(space, self._path, first, self._settings)
-
-    def _image(self) -> NDArray[Any]:
-        if self._path is None:
-            return np.asarray(self._call("render()", self.env.render))
-        try:
-            return np.asarray(reduce(getitem, self._path, self._observation))
-        except (LookupError, TypeError, ValueError) as error:
-            raise UserError(
-                f"{self._settings.task}: an observation does not fit its observation_space."
-            ) from error
+            raise UserError('it cannot be rendered, as it has no render mode "rgb_array".')
 
     def _call(self, method: str, call: Callable[[], Any]) -> Any:
         with user_code.blamed(self._settings.task, method):
@@ -165,12 +127,14 @@ class Adapter(Simulator):
             info = {**info, kind: self.info.get(kind, {}) | {str(k): v for k, v in given.items()}}
         self.info |= info
 
-    @contextmanager
-    def _named(self) -> Iterator[None]:
-        try:
-            yield
-        except UserError as error:
-            raise UserError(f"{self._settings.task}: {error}") from None
+
+@contextmanager
+def _named(settings: EnvSettings) -> Iterator[None]:
+    """Put the task's name before the message of an error in the block."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{settings.task}: {error}") from None
 
 
 @final
@@ -181,22 +145,35 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
         with ExitStack() as on_failure:
             adapters: list[Adapter] = []
             for _ in range(num_envs):
-                adapters.append(Adapter(settings, split, adapters[0].reading if adapters else None))
+                adapters.append(Adapter(settings, split, adapters[0].reader if adapters else None))
                 on_failure.callback(adapters[-1].close)
             if len({id(each.env.unwrapped) for each in adapters}) < num_envs:
                 raise UserError(f"{settings.task} must make a new environment at each call.")
-            self.num_levels, self._reading = len(adapters[0].levels), adapters[0].reading
-            self.state_size = adapters[0].state_size
+            self.num_levels = len(adapters[0].levels) if settings.num_levels else 0
+            self._reader = adapters[0].reader
             super().__init__(adapters, env_seeds(seed, split, num_envs), settings)
             on_failure.pop_all()
-        shape = " × ".join(map(str, self.observation_shape))
-        _tell_once(f"{settings.task}: reading {self._reading}. The agent sees {shape}.")
+        source = "render()" if settings.pictures == "render" else "observation"
+        readings = [
+            f"reading {source} {k}".strip() + f", {v}. " for k, v in self._reader.images.items()
+        ]
+        _tell_once(f"{settings.task}: {''.join(readings)}The agent sees {self.observation_space}.")
 
-    def draw(self, simulators: list[Adapter]) -> Images:
-        return np.stack([adapter.image() for adapter in simulators])
+    def observe(self, simulators: list[Adapter]) -> Observations:
+        with _named(self._settings):
+            by_env = [adapter.read() for adapter in simulators]
+        return unnamed({name: np.array([each[name] for each in by_env]) for name in by_env[0]})
 
-    def state_vectors(self) -> NDArray[np.float32]:
-        return np.stack([adapter.state_vector() for adapter in self.simulators])
+    def describe(self, first: dict[str, NDArray[Any]]) -> dict[str, Entry]:
+        return {name: self._reader.describe(name, each.shape[1:]) for name, each in first.items()}
+
+    def frames(self, observation: Observations) -> Images:
+        if self.observation_space.images:
+            return super().frames(observation)
+        rendered = [adapter.render() for adapter in self.simulators]
+        if rendered[0] is None:
+            raise UserError(f"{self._settings.task} draws nothing, so there is nothing to film.")
+        return np.stack(rendered).transpose(0, 3, 1, 2)
 
     def factors(self) -> dict[str, NDArray[Any]]:
         """The entries of `info["factors"]`."""
@@ -220,6 +197,29 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
 
     def provenance(self) -> dict[str, str]:
         return {"renderer": f"gymnasium {gymnasium.__version__}"}
+
+
+def observation_kind(settings: GymnasiumSettings) -> Literal["image", "vector", "mixed"]:
+    """What the keys take from the environment's observation."""
+    space = observation_space(settings)
+    with _named(settings):
+        selection = select(space, settings)
+    if not selection.images:
+        return "vector"
+    return "image" if ONLY in selection.images else "mixed"
+
+
+def observation_space(settings: GymnasiumSettings) -> gymnasium.Space[Any]:
+    """Gymnasium's own. Making an environment can be slow, so those that ship with it are kept."""
+    spec = gymnasium.registry.get(settings.task)
+    is_stock = spec and str(spec.entry_point).startswith("gymnasium.envs.")
+    known = _SPACES if is_stock else {}
+    key = settings.task, repr(settings.arguments("train"))
+    if key not in known:
+        env = make_gymnasium_env(settings.task, settings.arguments("train"))
+        known[key] = env.observation_space
+        mujoco_contexts.close(env)
+    return known[key]
 
 
 def _draw_without_a_screen() -> None:

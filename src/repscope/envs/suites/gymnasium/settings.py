@@ -1,11 +1,11 @@
-"""The `env.*` keys of any Gymnasium environment that has images."""
+"""The `env.*` keys of any Gymnasium environment."""
 
 from typing import Annotated, Any, Literal
 
 import tomli_w
 from pydantic import Field, field_validator
 
-from repscope.components.settings import Count, Listed, TimeLimit, Whole
+from repscope.components.settings import Listed, TimeLimit, Whole
 from repscope.envs.arguments import from_saved, to_saved, with_changes
 from repscope.envs.contract import LARGEST_SIZE, Split
 from repscope.envs.replayed import ReplayedSettings
@@ -17,18 +17,20 @@ class GymnasiumSettings(ReplayedSettings):
 
     task: str = "CartPole-v1"
     """A Gymnasium id; or a class or factory, as FILE.py:NAME or MODULE:NAME."""
-    num_levels: Count = 200
-    """Training levels, with ids from 0. All later ids are test levels."""
+    num_levels: Whole = 200
+    """Training levels, with ids from 0. With 0 there are none, and every episode has a new seed."""
     pictures: Literal["auto", "observation", "render"] = "auto"
-    """Where images come from. auto takes the observation if it is one, else renders."""
-    observation_key: str | int = ""
-    """Which entry of a Dict or Tuple is the image, if there are several. Dots lead further in."""
+    """auto keeps the whole observation. observation keeps its image alone, and render draws one."""
+    observation_key: Listed | int = ""
+    """Keep only these entries of a Dict or Tuple, with commas between. Dots lead further in."""
+    state: bool = False
+    """Observe a dictionary of one image, and a state vector made of the entries that are none."""
     state_keys: Listed | int = ""
     """The entries that make the state vector, with commas between. By default all but images."""
     layout: Literal["auto", "channels_first", "channels_last"] = "auto"
     """Which axis of an image holds its channels. auto goes by its shape."""
     pixel_range: list[float] = []  # noqa: RUF012 (pydantic copies defaults)
-    """The values of black and white, such as [-1,1]. By default they follow from the space."""
+    """Turn images into bytes, with these values for black and white, such as [-1,1]."""
     size: Annotated[Whole, Field(le=LARGEST_SIZE)] = 64
     """Images are resized to this many pixels a side. 0 keeps their size."""
     rescale_actions: bool = True
@@ -56,6 +58,15 @@ class GymnasiumSettings(ReplayedSettings):
         except TypeError as error:
             raise UserError(f"an environment's arguments must fit in TOML: {error}.") from error
         return saved
+
+    @property
+    def wants_one_image(self) -> bool:
+        """Whether the keys ask for one image of bytes, and not for the whole observation."""
+        return self.pictures != "auto" or self.state
+
+    @property
+    def test_split(self) -> str:
+        return "other seeds, with the test arguments" if self.test_kwargs else "other seeds"
 
     def arguments(self, split: Split) -> dict[str, Any]:
         """The keyword arguments of the environment on one split."""

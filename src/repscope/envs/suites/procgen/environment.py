@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import field_validator
 
+from repscope.components.observations import Image, ObservationSpace
 from repscope.components.settings import Count
 from repscope.components.state import State
 from repscope.envs.actions import Discrete
@@ -42,6 +43,7 @@ EASY_RETURN_RANGE = {
 """The returns that score 0 and 1 in easy mode."""
 GAMES = tuple(EASY_RETURN_RANGE)
 
+_FRAME = Image((3, 64, 64))
 _STAY, _MOVES = 4, 9  # of the actions: the first nine are directions, and the middle one is none
 
 
@@ -67,7 +69,7 @@ class ProcgenSettings(EnvSettings):
 
     def spaces(self) -> Spaces:
         """Known beforehand, so that loading a run needs no EnvPool."""
-        return Spaces(Procgen.observation_shape, Procgen.actions)
+        return Spaces(ObservationSpace.of(_FRAME), Procgen.actions)
 
 
 @final
@@ -76,13 +78,12 @@ class Procgen(PoolEnvironment):
     is made again before that reset.
     """
 
-    observation_shape = (3, 64, 64)
     actions = Discrete(15)
     frame_rate = 15
 
     def __init__(self, settings: ProcgenSettings, levels: range, seeds: list[int]) -> None:
         self.num_levels, self._settings, self._levels = len(levels), settings, levels
-        super().__init__(seeds)
+        super().__init__(seeds, _FRAME)
 
     def state_dict(self) -> State:
         return super().state_dict() | {"carried_moves": self._carried_moves.copy()}

@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 
 from repscope.store.migrations.to_format_2.keys import config
+from repscope.store.migrations.to_format_2.state_vectors import with_state_in_observations
 from repscope.system.files import Json
 
 _NO_MOVE = 4  # of Procgen's actions
@@ -13,7 +14,9 @@ _NO_MOVE = 4  # of Procgen's actions
 def checkpoint(state: Json) -> Json:
     """The state of the training loop, with that of its learner."""
     learner = dict(state["learner"])
-    collector = {"stillness": {"longest": -1}, "previous": {}} | learner.pop("player")
+    collector = {"stillness": {"longest": -1}, "previous": {}, "memories": {}} | learner.pop(
+        "player"
+    )
     collector["env"] = _environment(collector["env"], collector["observation"], state["keys"])
     learner["collector"] = collector
     for name in learner.keys() & {"shared", "actor", "critic"}:
@@ -21,6 +24,8 @@ def checkpoint(state: Json) -> Json:
     if "until_phase" in learner.get("buffer", {}):
         blocks = [_rollout(block) for block in learner["buffer"]["blocks"]]
         learner["buffer"] = learner["buffer"] | {"blocks": blocks}
+    if state["keys"].get("agent.state_vector", "none") != "none":
+        learner = with_state_in_observations(learner, state["keys"])
     upgraded = {"keys": config(state["keys"]), "learner": learner}
     return {"unreported": None, "log_tail": ""} | state | upgraded
 

@@ -3,22 +3,36 @@
 import json
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 from repscope.components.dotted import Keys, nest
 from repscope.errors import UserError
 from repscope.system.messages import warn
 
+_LIMITS = {
+    "env.time_limit": 10**8,
+    "measurement.steps": 10**8,
+    "evaluation.episodes": 10**6,
+    "evaluation.interval_episodes": 10**6,
+    "saliency.played": 10**6,
+    "measurement.shuffles": 10**4,
+}
+"""Format 1 took larger values. No run can have reached these."""
+
 
 def config(keys: Keys) -> Keys:
-    """Black was the default baseline of saliency, so it was no choice of the user's."""
-    keys = dict(keys)
-    if keys.get("saliency.baseline") == 0:
+    """The keys that make a run what it was."""
+    keys = keys | {
+        k: most for k, most in _LIMITS.items() if isinstance(keys.get(k), int) and keys[k] > most
+    }
+    if keys.get("saliency.baseline") == 0:  # black was the default, and so no choice of the user's
         del keys["saliency.baseline"]
-    if keys.get("preset") == "gymnasium" and keys.pop("env.legacy", True):
-        try:
-            keys |= _first_gymnasium_reading(json.dumps(nest(keys)["env"]))
-        except (UserError, ImportError):
-            return keys  # its environment cannot be made here, so nothing will read it wrongly
+    if keys.get("agent.state_vector", "none") != "none":
+        keys["env.state"] = True
+    if keys.get("preset") == "gymnasium":
+        from_first_release = keys.pop("env.legacy", True)
+        with suppress(UserError, ImportError):  # then nothing can run it, and so read it wrongly
+            keys |= _gymnasium_reading(json.dumps(nest(keys)["env"]), from_first_release)
     return keys
 
 
@@ -35,7 +49,40 @@ def corrections(keys: Keys) -> list[str]:
 
 
 @cache
-def _first_gymnasium_reading(env_keys: str) -> Keys:
+def _gymnasium_reading(env_keys: str, from_first_release: bool) -> Keys:
+    """The keys that ask for what format 1 always took: one image of bytes, if need be rendered."""
+    from repscope.envs.suites.gymnasium import mujoco_contexts
+    from repscope.envs.suites.gymnasium.environment import make_gymnasium_env
+    from repscope.envs.suites.gymnasium.images import choose_reading, is_image
+    from repscope.envs.suites.gymnasium.observations import entries
+    from repscope.envs.suites.gymnasium import BuildableSettings
+
+    settings = BuildableSettings(**json.loads(env_keys))
+    if settings.pictures == "render":
+        return {}
+    env = make_gymnasium_env(settings.task, settings.arguments("train"))
+    try:
+        space, actions, first = env.observation_space, env.action_space, env.reset(seed=0)[0]
+    finally:
+        mujoco_contexts.close(env)
+    if from_first_release:
+        _warn_of_other_actions(actions, settings)
+        own = _first_release_reading(space, first, settings)
+        if own:
+            return own
+    if settings.pictures == "observation" or settings.observation_key != "":
+        return {}
+    if not any(is_image(part.space, settings) for part in entries(space)):
+        return {"env.pictures": "render"}
+    if (
+        is_image(space, settings)
+        and choose_reading(space, first, settings, as_bytes=False).as_bytes
+    ):
+        return {}
+    return {"env.pictures": "observation"}
+
+
+def _first_release_reading(space: Any, first: Any, settings: Any) -> Keys:
     """The keys that make images what they were in repscope 0.1.0, where they would now differ.
 
     It took only a plain `Box` for an image, read floats from 0 to 1, and guessed the layout by a
@@ -44,39 +91,32 @@ def _first_gymnasium_reading(env_keys: str) -> Keys:
     import numpy as np
     from gymnasium.spaces import Box
 
-    from repscope.envs.suites.gymnasium import PRESET, mujoco_contexts, observations
-    from repscope.envs.suites.gymnasium.environment import make_gymnasium_env
-    from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
+    from repscope.envs.suites.gymnasium.images import choose_reading
 
-    settings = PRESET.env(**json.loads(env_keys))
-    assert isinstance(settings, GymnasiumSettings)
-    env = make_gymnasium_env(settings.task, settings.arguments("train"))
-    try:
-        space, actions, first = env.observation_space, env.action_space, env.reset(seed=0)[0]
-    finally:
-        mujoco_contexts.close(env)
-    if isinstance(actions, Box):
-        rescaled = settings.rescale_actions and np.abs([actions.low, actions.high]).max() < 1e30
-        wide = not rescaled and np.abs([actions.low, actions.high]).max() > 1
-        if wide or actions.low.dtype.kind != "f":
-            warn(
-                f"repscope 0.1.0 could not reach all of {settings.task}'s actions, {actions}. Its "
-                "agents act otherwise now, so new results will differ from their saved ones."
-            )
-
-    try:
-        path = observations.find_image(space, settings)
-    except UserError:
-        path = ("one of several",)
     white = 1.0 if np.issubdtype(space.dtype or np.uint8, np.floating) else 255.0
     was_image = isinstance(space, Box) and space.low.min() >= 0 and space.high.max() <= white
-    if settings.pictures == "render" or not was_image or len(space.shape or ()) not in (2, 3):
-        return {} if path is None else {"env.pictures": "render"}
+    if not was_image or len(space.shape or ()) not in (2, 3):
+        return {"env.pictures": "render"}
     first = np.asarray(first)
     last = first.ndim == 2 or first.shape[-1] <= 4 or first.shape[-1] < first.shape[0]
     with suppress(UserError):
-        now = observations.choose_reading(space, (), first, settings)
+        now = choose_reading(space, first, settings, as_bytes=True)
         if (now.channels_last, now.range) == (last, (0, white)):
             return {}
     layout = "channels_last" if last else "channels_first"
     return {"env.layout": layout, "env.pixel_range": [0.0, white]}
+
+
+def _warn_of_other_actions(actions: Any, settings: Any) -> None:
+    import numpy as np
+    from gymnasium.spaces import Box
+
+    if not isinstance(actions, Box):
+        return
+    reach = np.abs([actions.low, actions.high]).max()
+    wide = reach > 1 and not (settings.rescale_actions and reach < 1e30)
+    if wide or actions.low.dtype.kind != "f":
+        warn(
+            f"repscope 0.1.0 could not reach all of {settings.task}'s actions, {actions}. Its "
+            "agents act otherwise now, so new results will differ from their saved ones."
+        )

@@ -10,7 +10,13 @@ _OLD_MEASUREMENT = (
 )
 _FLAGS = dict.fromkeys(("heavy_tails", "ranked", "repeated_rows", "serial_rows"), False)
 _FACTOR_FIELDS = ("features", "gathered", "moves")
-_MEASUREMENT_EXTRAS = {"layers": False, "targets": "", "references": "", "snapshots": False}
+_MEASUREMENT_EXTRAS = {
+    "layers": False,
+    "targets": "",
+    "references": "",
+    "snapshots": False,
+    "lags": "",
+}
 
 
 def stamp(result: Json) -> Json:

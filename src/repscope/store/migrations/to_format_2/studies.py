@@ -7,6 +7,7 @@ from urllib.parse import unquote
 from repscope.components.dotted import flatten
 from repscope.config.keys import read_toml
 from repscope.errors import UserError
+from repscope.store.migrations.to_format_2.keys import config
 from repscope.system.files import Json, read_json
 
 _OLD_DEFAULTS: dict[str, list[float]] = {
@@ -49,4 +50,6 @@ def _kept_defaults(study: Path) -> Json:
                 kept[method] = {
                     k: keys[k] for k, old in _OLD_DEFAULTS.items() if keys.get(k) in old
                 }
+            if keys.get("preset") == "gymnasium":
+                kept[method] |= {"env.pictures": config(keys).get("env.pictures", "auto")}
     return kept

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from repscope.analysis.data.records import as_observations, as_records
 from repscope.analysis.data.transitions import EPISODES_A_LEVEL, LevelRows, Scenes, Transitions
-from repscope.analysis.encoding.models import Model, acting
+from repscope.analysis.encoding.acting import acting
+from repscope.analysis.encoding.models import Model
 from repscope.analysis.estimators.mutual_information import check_settings
-from repscope.envs.contract import Environment, Images, Step
+from repscope.components.observations import Observations
+from repscope.envs.contract import Environment, Step
 from repscope.envs.episodes import EpisodeTally
 from repscope.errors import UserError
 from repscope.system.progress import progress
@@ -32,8 +35,9 @@ def collect(
 
     Args:
         env: The environment.
-        policy: Any module or function from a float tensor [batch, channels, height, width], on
-            the scale 0 to 255, to actions. If it gives a tuple, the first entry is taken.
+        policy: Any module or function from observations to actions, or a `Recurrent`. It is given
+            what the environment gives, as float tensors. If it gives a tuple, the first entry is
+            taken.
         steps: Agent steps over all envs, rounded up to whole steps of the batch.
         min_rows: Go on past `steps` until the finished episodes hold this many rows for
             `measure`, but by no more than 10,000 steps an env.
@@ -52,16 +56,19 @@ def collect(
     observation, tally, rows = env.reset(), EpisodeTally(env.num_envs), 0
     record: list[tuple[NDArray[Any], ...]] = []
     factors, targets, poses = [], [], []
+    level_rows = level_rows if env.num_levels else 0
     reservoir = _Reservoir(level_rows, env.num_envs)
-    with acting(policy, env) as act:
+    with acting(policy, env.num_envs) as act:
         with progress("collecting", steps, "steps") as task:
             while len(record) < length + (_LONGEST_EPISODE if rows < min_rows else 0):
-                actions = env.actions.executed(act(observation), env.num_envs)
+                actions = env.actions.executed(act(observation, tally.at_start), env.num_envs)
                 factors.append(env.factors())
                 targets.append(env.targets([info] if isinstance(info, str) else info))
                 poses.append(env.poses())
                 step = env.step(actions)
-                record.append((observation, actions, step.reward, step.ended, step.level))
+                record.append(
+                    (as_records(observation), actions, step.reward, step.ended, step.level)
+                )
                 reservoir.add(observation, step)
                 observation = step.observation
                 rows += sum(episode.length // 2 for episode in tally.add(step))
@@ -71,19 +78,22 @@ def collect(
         if played_on:
             with progress("collecting more of each level", wanted, "episodes") as task:
                 while tally.count < wanted and reservoir.steps < _LONGER_PLAY * length:
-                    step = env.step(act(observation))
+                    step = env.step(act(observation, tally.at_start))
                     reservoir.add(observation, step)
                     observation = step.observation
                     tally.add(step)
                     task.update(tally.count)
     names = ("observations", "actions", "rewards", "ended", "levels")
-    columns = dict(zip(names, map(np.stack, zip(*record, strict=True)), strict=True))
+    columns: dict[str, Any] = dict(zip(names, map(np.stack, zip(*record, strict=True)), strict=True))
+    columns["observations"] = as_observations(columns["observations"])
+    if not env.num_levels:
+        del columns["levels"]
     transitions = Transitions(
         **columns,
         autoreset="same_step",
         in_order=True,
-        num_levels=env.num_levels,
-        frame_channels=env.frame_channels,
+        num_levels=env.num_levels or None,
+        frame_channels=env.frame_channels or None,
         factors=_stacked(factors, "factors"),
         targets=_stacked(targets, "targets"),
     )
@@ -101,9 +111,12 @@ class _Reservoir:
         self._generator = np.random.default_rng(0)
         self._heap: list[tuple[float, int, int, NDArray[Any]]] = []
 
-    def add(self, observation: Images, step: Step) -> None:
+    def add(self, observations: Observations, step: Step) -> None:
+        if not self._size:
+            return
+        observation = as_records(observations)
         draws, heap = self._generator.random(len(observation)), self._heap
-        least = (heap[0][0] if len(heap) == self._size else 0) if self._size else 1
+        least = heap[0][0] if len(heap) == self._size else 0
         for i in np.flatnonzero(draws > least):
             row = draws[i], self._episodes[i], step.level[i], observation[i].copy()
             (heapq.heappushpop if len(heap) == self._size else heapq.heappush)(heap, row)

@@ -1,0 +1,1 @@
+"""Agents and data from other libraries, taken as they come."""
