@@ -24,6 +24,7 @@ from timing import print_header, print_row
 import repscope
 from repscope.agents.batch import SampleBatch
 from repscope.agents.replay_buffer import ReplayBuffer
+from repscope.agents.routes import Routes
 from repscope.agents.sample import Draw, Sample, Sampling
 from repscope.analysis.geometry.disentanglement import disentanglement, raked_weights
 from repscope.analysis.statistics.intervals import holm
@@ -43,7 +44,7 @@ UPDATES, BATCH, FEATURES, ENVS, STEPS, ROWS = 1000, 64, 8, 64, 200, 2048
 @cache
 def transitions():
     with repscope.make_env("sprites", num_envs=ENVS, frame_stack=1) as env:
-        buffer = ReplayBuffer(ENVS * STEPS, env.spaces, torch.device("cpu"), ENVS)
+        buffer = ReplayBuffer(ENVS * STEPS, env.observation_space, torch.device("cpu"), ENVS)
         generator, images, first = np.random.default_rng(0), env.reset(), np.ones(ENVS, bool)
         for _ in range(STEPS):
             square, blue = np.transpose(
@@ -68,8 +69,9 @@ def transitions():
 def trained(form: str, rate: float, seed: int) -> FeatureEncoder:
     (spaces, buffer, *_), generator = transitions(), torch.Generator().manual_seed(seed)
     torch.manual_seed(seed)
-    trunk, head = Convolutions(spaces.shape, 2, 16), torch.nn.Linear(FEATURES, 5)
-    target = frozen_copy(encoder := FeatureEncoder(trunk, trunk.latent_size, 3, FEATURES))
+    trunk, head = Convolutions(spaces.observations.image.shape, 2, 16), torch.nn.Linear(FEATURES, 5)
+    encoder = FeatureEncoder(trunk, FEATURES)
+    target = frozen_copy(encoder)
     adam = torch.optim.Adam([*encoder.parameters(), *head.parameters()], 3e-3, fused=True)
     host = repscope.Host(
         role="critic",
@@ -83,14 +85,14 @@ def trained(form: str, rate: float, seed: int) -> FeatureEncoder:
     cmid = Cmid(Cmid.Settings(encoder_learning_rate=rate, **keys), host) if rate else None
     factors, sampling = (
         buffer.column("factors", np.arange(buffer.count)),
-        Sampling(spaces.actions, 3, 1, False, seed),
+        Sampling(spaces.actions, Routes(spaces.observations), 1, seed),
     )
     chances = torch.tensor(raked_weights(dict(enumerate(factors.numpy().T))))
     targets = (factors - factors.mean(0)) / factors.std(0)
     for number in range(UPDATES):
         rows = torch.multinomial(chances, BATCH, True, generator=generator)
         adam.zero_grad()
-        (head(encoder(buffer.images(rows.numpy()))) - targets[rows]).square().mean().backward()
+        (head(encoder(buffer.packed(rows.numpy()))) - targets[rows]).square().mean().backward()
         adam.step()
         sample = Sample(Draw(buffer, buffer.draw(BATCH, generator), number), sampling)
         if cmid:

@@ -66,9 +66,9 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
 def full_buffer() -> int:
     """The bytes by which the process grows, as the buffer fills and wraps."""
     config = configured("correlated")
-    spaces, process = config.env.spaces(), psutil.Process()
-    o, before = torch.ones(1, *spaces.shape, dtype=torch.uint8), process.memory_info().rss
-    buffer = ReplayBuffer(config.agent.buffer_size, spaces, torch.device("cpu"))
+    space, process = config.env.spaces().observations, psutil.Process()
+    o, before = torch.ones(1, *space.image.shape, dtype=torch.uint8), process.memory_info().rss
+    buffer = ReplayBuffer(config.agent.buffer_size, space, torch.device("cpu"))
     for number in range(config.agent.buffer_size + 1000):
         buffer.add(o, o, np.array([number % 125 == 0]), actions=torch.zeros(1, 1))
     return process.memory_info().rss - before

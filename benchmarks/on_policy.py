@@ -28,6 +28,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import repscope
 from repscope.agents.on_policy.trainer import Trainer
+from repscope.components.observations import Image, ObservationSpace
 from repscope.networks.devices import accelerate
 from repscope.networks.encoders import make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
@@ -46,7 +47,9 @@ class Impala(BaseFeaturesExtractor):
 
     def __init__(self, space):
         super().__init__(space, 256)
-        ours = make_encoder("impala", space.shape, 3, 1, INITIALISATIONS["orthogonal"])
+        ours = make_encoder(
+            "impala", ObservationSpace.of(Image(space.shape)), INITIALISATIONS["orthogonal"]
+        )
         layers = nn.Sequential(ours.convolutions, nn.ReLU(), nn.Flatten(), ours.linear, nn.ReLU())
         self.layers = layers.to(memory_format=torch.contiguous_format)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from repscope.components.observations import Image, ObservationSpace
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Environment, Step
 
@@ -15,7 +16,7 @@ class Counting(Environment):
     terminate. The reward is the time at which the action was taken, plus 1.
     """
 
-    observation_shape = (3, 2, 2)
+    observation_space = ObservationSpace.of(Image((3, 2, 2)))
     num_levels = 1000
 
     def __init__(self, lengths, actions=None):

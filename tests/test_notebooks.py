@@ -15,7 +15,9 @@ def test_a_run_a_measurement_and_saliency_show_themselves(smoke_run, tmp_path):
     assert "<b>" not in run._repr_html_()
 
     found = run.measure("measurement.rows=32")
-    assert f"({found['encoders']['actor']['value']['nats']:z.2f})" in found._repr_html_()
+    assert (
+        f"({found['encoders']['actor']['value']['neighbours']['nats']:z.2f})" in found._repr_html_()
+    )
     assert pickle.loads(pickle.dumps(found)) == json.loads(json.dumps(found)) == found
 
     assert run.saliency("saliency.steps=2")._repr_html_().count("<img") == 3

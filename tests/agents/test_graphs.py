@@ -57,7 +57,7 @@ def test_a_replay_gives_what_eager_updates_give(name, float64):
     torch.testing.assert_close(
         advance(graphs, updates), advance(eager, updates), rtol=1e-5, atol=1e-7
     )
-    found, expected = (flat(each.model.state_dict().values()) for each in (graphs, eager))
+    found, expected = (flat(each.agent.state_dict().values()) for each in (graphs, eager))
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-7)
     for each in replayed(graphs):
         assert max(program.uses for program in each.programs) > 2

@@ -96,7 +96,7 @@ def test_a_rows_successor_is_its_own_envs_next_step_in_its_own_episode():
     env_ids = [env_id for rollout in rollouts for env_id in rollout.segments()]
     for experience in (*rollouts, join(env_ids[::-2])):
         env_id, episode, time = read(experience.observations)
-        following = read(experience.images(np.arange(len(experience)), 1))
+        following = read(experience.packed(np.arange(len(experience)), 1))
         np.testing.assert_array_equal(following, [env_id, episode, time + 1])
 
 

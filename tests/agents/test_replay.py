@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from repscope.agents import replay_buffer
+from repscope.agents.routes import Routes
 from repscope.agents.sample import Draw, Sample, Sampling, distant
+from repscope.components.observations import Image, ObservationSpace
 from repscope.envs.actions import Box
-from repscope.envs.contract import Spaces
 from repscope.store.checkpoints import load_checkpoint, save_checkpoint
 
 EPISODES = st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=12)
@@ -22,12 +23,14 @@ ACTIONS = Box((-1e4,), (1e4,))
 
 
 def make_buffer(capacity, stack, num_envs=1):
-    spaces = Spaces((2 * stack, 1, 1), ACTIONS, frame_channels=2)
-    return replay_buffer.ReplayBuffer(capacity, spaces, torch.device("cpu"), num_envs)
+    space = ObservationSpace.of(Image((2 * stack, 1, 1), frame_channels=2))
+    return replay_buffer.ReplayBuffer(capacity, space, torch.device("cpu"), num_envs)
 
 
 def sample_of(buffer, numbers):
-    return Sample(Draw(buffer, np.asarray(numbers), 0), Sampling(ACTIONS, 2, 1, False, 0))
+    return Sample(
+        Draw(buffer, np.asarray(numbers), 0), Sampling(ACTIONS, Routes(buffer._space), 1, 0)
+    )
 
 
 def transitions(episodes, stack, first_episode=0):

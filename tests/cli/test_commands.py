@@ -54,8 +54,8 @@ def test_train_evaluate_and_measure(cli, here):
     )
     for entries in result["encoders"].values():
         assert list(entries) == ["level", "value", "inverse", "forward"]
-        assert all({"nats", "shuffled", "ceiling"} <= set(entry) for entry in entries.values())
-    assert f"{result['encoders']['shared']['forward']['nats']:.2f}" in cli("measure", "new run")[1]
+        assert all({"nats", "shuffled"} <= set(entry["neighbours"]) for entry in entries.values())
+    assert f"{result['encoders']['shared']['forward']['nats']:z.2f}" in cli("measure", "new run")[1]
 
 
 def test_mi_gives_what_python_gives(cli, here):
@@ -112,7 +112,7 @@ def test_a_missing_extra_is_named_with_its_fix(cli, here, without_envpool):
             "train procgen agent.algorithm=ppg agent.auxiliary_rollouts=10k steps=1G --out new",
             "this run needs about 2,014.",
         ),
-        ("measure run measurement.steps=100G", "measuring needs about"),
+        ("measure run measurement.steps=100M", "measuring needs about"),
         ("evaluate mine", "is not a run folder"),
         ("measure gone", "does not exist"),
         ("measure run --at 7", "kept no weights at 7. Choose from: 0, 128, final."),

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from repscope.agents.on_policy.agent import OnPolicyAgent
 from repscope.agents.on_policy.settings import OnPolicySettings
+from repscope.components.observations import Image, ObservationSpace
 from repscope.envs.actions import Discrete
 from repscope.envs.contract import Spaces
 from repscope.networks.augmentations import random_shift
@@ -15,7 +16,11 @@ from repscope.networks.policies import Categorical, Gaussian
 
 
 def model(**settings):
-    return OnPolicyAgent(OnPolicySettings(**settings), Spaces((3, 64, 64), Discrete(15)), seed=0)
+    return OnPolicyAgent(
+        OnPolicySettings(**settings),
+        Spaces(ObservationSpace.of(Image((3, 64, 64))), Discrete(15)),
+        seed=0,
+    )
 
 
 def convolutions(encoder):

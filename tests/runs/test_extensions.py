@@ -79,10 +79,9 @@ def test_a_transition_has_its_own_states_also_at_a_time_limit(algorithm):
         store = learner.replay.buffer
         while store.count < 30:
             learner.collect_and_update().means()
-    states, later, actions, rewards = (
-        store.column(name, np.arange(30))
-        for name in ("states", "next_states", "actions", "rewards")
-    )
+    rows, space = np.arange(30), learner.collector.env.observation_space
+    states, later = (space.unpack(store.packed(rows, ahead))["state"] for ahead in (0, 1))
+    actions, rewards = store.column("actions", rows), store.column("rewards", rows)
     assert torch.equal(later[:, 1:].argmax(dim=1), states[:, 1:].argmax(dim=1) + 1)
     raw = 1 - (actions.clamp(-1, 1)[:, 0] - states[:, 0]).abs()
     assert torch.equal(raw.sign(), rewards.sign())
@@ -94,15 +93,18 @@ def test_only_a_policy_that_takes_the_state_needs_it(tmp_path, algorithm, takers
     keys = f"agent.algorithm={algorithm}", f"agent.state_vector={takers}", "env.state_keys=goal"
     run = train(tmp_path, *TOLD.split(), *keys, "saliency.after_training=true", preset="gymnasium")
     with run.make_env() as env:
-        images, states = torch.tensor(env.reset()), torch.tensor(env.state_vectors())
+        seen = {name: torch.tensor(each) for name, each in env.reset().items()}
         assert len(repscope.collect(env, run.policy, steps=16)) == 16
-    model = run.policy.model
-    actions = [model.act(images, None, evaluating=True, states=each) for each in (states, -states)]
-    values = [model.outputs()["value"](images[:1], images[:1], s[:1]) for s in (states, -states)]
+    agent, other = run.policy.agent, seen | {"state": -seen["state"]}
+    actions = [agent.act(each, None, evaluating=True) for each in (seen, other)]
+    first = {name: each[:1] for name, each in seen.items()}
+    values = [agent.outputs()["value"](each, first) for each in (seen, other)]
     assert (torch.equal(*actions), torch.equal(*values)) == (takers == "critic", False)
+    encoder = next(iter(run.encoders.values()))
+    assert torch.equal(encoder(seen), encoder(seen["image"]))
     if takers == "both":
-        with pytest.raises(repscope.UserError, match="also takes states"):
-            run.policy(images)
+        with pytest.raises(repscope.UserError, match="a dictionary with the entry state"):
+            run.policy(seen["image"])
 
 
 @pytest.mark.slow
@@ -152,7 +154,7 @@ def test_an_algorithm_of_ones_own_is_measured_and_reported_and_its_code_needs_tr
     assert set(run.measure()["encoders"]) == {"shared", "untrained", "observation"}
     assert json.loads((tmp_path / "run.json").read_text())["modified"] == ["agent.buffer_size"]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("repscope.pins._sources", {})
+        patch.setattr("repscope.user_code.pins._sources", {})
         assert "Dqn-shared" in repscope.write_report(tmp_path).read_text("utf-8")
         assert "--trust-code" in cli("evaluate", tmp_path, "--again")[2]
         assert cli("evaluate", tmp_path, "--again", "--trust-code")[0] == 0

@@ -152,7 +152,7 @@ def test_the_zero_shot_score_is_of_weights_that_saw_no_test_data(cli, tmp_path):
     assert json.loads((run.path / "evaluation.json").read_text())["step"] == 60
     levels = [
         e[1]
-        for e in load_checkpoint(run.path / "checkpoints")["learner"]["player"]["episodes"][
+        for e in load_checkpoint(run.path / "checkpoints")["learner"]["collector"]["episodes"][
             "recent"
         ]
     ]
@@ -216,8 +216,11 @@ def test_an_own_environment_gets_a_zero_shot_score_and_its_factors(cli, tmp_path
     )
     assert "the shift (zero-shot)" in cli("evaluate", tmp_path)[1]
     red = run.measure()["factors"]["red"]["critic"]
-    assert (60 < red["rows"] <= 8 * 13, len(red["features"])) == (True, 56)  # one row a level
-    assert red["nats"] > 0.3
+    assert (60 < red["neighbours"]["rows"] <= 8 * 13, len(red["features"])) == (
+        True,
+        56,
+    )  # one row a level
+    assert red["neighbours"]["nats"] > 0.3
     assert "lean" in cli("measure", tmp_path)[1]
 
 

@@ -121,7 +121,7 @@ def test_a_long_auxiliary_phase_is_abandoned_and_all_before_it_is_kept(
     with monkeypatch.context() as patch:
         patch.setattr(stopping, "PATIENCE_SECONDS", 0)
         patch.setattr(loop, "_SECONDS_BETWEEN_COPIES", 0)
-        module = sys.modules["repscope.agents.on_policy.learner"]
+        module = sys.modules["repscope.agents.on_policy.agent"]
         after_call(patch, module, "auxiliary_phase", 2, signal_and_go_on_for_ever)
         with pytest.raises(KeyboardInterrupt):
             ON_POLICY.train(run := tmp_path / "run", 8)

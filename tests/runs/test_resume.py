@@ -40,8 +40,8 @@ def test_sigkill_in_mid_episode_changes_nothing(tmp_path, capsys, preset, overri
 
     state = load_checkpoint(killed / "checkpoints")["learner"]
     assert kill_after <= state["step"] < repscope.load_run(alone).step
-    assert state["player"]["episodes"]["count"] > 0
-    assert state["player"]["episodes"]["lengths"].any()
+    assert state["collector"]["episodes"]["count"] > 0
+    assert state["collector"]["episodes"]["lengths"].any()
     repscope.train(killed)
     assert f"from step {state['step']:,}" in capsys.readouterr().err
     assert weights(killed) == weights(alone)

@@ -61,7 +61,7 @@ def test_an_algorithm_of_ones_own_copies_the_encoder_that_it_was_given(smoke_run
     run = train(
         tmp_path, *keys, f"actor.encoder_from={smoke_run}:critic", "actor.freeze_encoder=true"
     )
-    target = run.policy.model.agent.target[0]
+    target = run.policy.agent.agent.target[0]
     assert torch.equal(flat(target.parameters()), encoder(smoke_run, "critic"))
 
 

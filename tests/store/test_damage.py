@@ -90,17 +90,17 @@ def test_a_torn_log_is_whole_again_after_a_resume(tmp_path):
     assert weights(tmp_path / "short") == weights(tmp_path / "long")
 
 
-def test_a_row_that_is_beyond_repair_is_left_out(folder, capsys):
+def test_a_row_that_is_beyond_repair_is_left_out(folder, recwarn):
     log = folder / "metrics.jsonl"
     log.write_text(log.read_text().replace('"step": 128', '"step": 1{"step'))
     assert [row["step"] for row in repscope.load_run(folder).metrics] == [256]
-    assert "line 1 of" in capsys.readouterr().err
+    assert any("line 1 of" in str(each.message) for each in recwarn)
 
 
-def test_a_damaged_result_is_computed_again(folder, smoke_run, capsys):
+def test_a_damaged_result_is_computed_again(folder, smoke_run, recwarn):
     cut(folder / "evaluation.json", 50)
     assert repscope.load_run(folder).evaluate() == repscope.load_run(smoke_run).evaluate()
-    assert "until it is computed again" in capsys.readouterr().err
+    assert any("until it is computed again" in str(each.message) for each in recwarn)
 
 
 def test_what_a_killed_process_was_writing_is_removed(folder):

@@ -81,7 +81,7 @@ def test_no_change_to_any_file_stops_the_other_run(cli, study, no_figures):
 
 
 @pytest.mark.parametrize("name", ["evaluation", "information", "saliency", "intervention"])
-def test_any_changed_key_of_a_result_is_noticed_or_harmless(study, name, capsys):
+def test_any_changed_key_of_a_result_is_noticed_or_harmless(study, name, recwarn):
     file = study / RUN / f"{name}.json"
     data, field = file.read_bytes(), "interventions" if name == "intervention" else name
     noticed = []
@@ -92,7 +92,7 @@ def test_any_changed_key_of_a_result_is_noticed_or_harmless(study, name, capsys)
         if not noticed[-1]:
             assert len(compare([study]).scored) == 2
     assert sum(noticed) >= 0.8 * len(noticed)  # the others are names that a user may choose
-    assert f"{file} is damaged" in capsys.readouterr().err
+    assert any(f"{file} is damaged" in str(each.message) for each in recwarn)
 
 
 def test_any_changed_byte_of_the_weights_is_noticed(study):

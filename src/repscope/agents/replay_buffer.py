@@ -98,7 +98,9 @@ class ReplayBuffer:
             frames.index_copy_(
                 0, to_device(torch.from_numpy(early), self._storage), torch.stack(firsts)
             )
-        return to_device(self._space.stacked(torch.unflatten(frames, 0, (-1, self._stack))), self._device)
+        return to_device(
+            self._space.stacked(torch.unflatten(frames, 0, (-1, self._stack))), self._device
+        )
 
     def state_dict(self) -> State:
         """Runs of slots. A full one keeps its name, so a checkpoint does not write it again."""

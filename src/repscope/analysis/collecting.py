@@ -84,7 +84,9 @@ def collect(
                     tally.add(step)
                     task.update(tally.count)
     names = ("observations", "actions", "rewards", "ended", "levels")
-    columns: dict[str, Any] = dict(zip(names, map(np.stack, zip(*record, strict=True)), strict=True))
+    columns: dict[str, Any] = dict(
+        zip(names, map(np.stack, zip(*record, strict=True)), strict=True)
+    )
     columns["observations"] = as_observations(columns["observations"])
     if not env.num_levels:
         del columns["levels"]

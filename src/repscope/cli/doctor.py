@@ -103,5 +103,5 @@ def _environment(preset: str, **settings: Any) -> tuple[str, str]:
     with make_env(preset, num_envs=1, **settings) as env:
         env.reset()
         actions = env.actions.random(1, np.random.default_rng(0))
-        _, _, height, width = env.frames(env.step(actions).observation).shape
-        return "ok", ", ".join([f"draws {height} × {width} images", *env.provenance().values()])
+        env.step(actions)
+        return "ok", ", ".join([f"observes {env.observation_space}", *env.provenance().values()])

@@ -83,7 +83,11 @@ class ObservationSpace:
     def __str__(self) -> str:
         shapes = {k: " × ".join(map(str, v.shape)) or "1" for k, v in self.entries.items()}
         kinds = {k: type(v).__name__.lower() for k, v in self.entries.items()}
-        return ", ".join(f"{k} ({shapes[k]} {kinds[k]})".lstrip() for k in self.entries)
+        parts = {
+            k: f"a {shapes[k]} image" if k in self.images else f"{shapes[k]} {kinds[k]}"
+            for k in shapes
+        }
+        return parts.get(ONLY) or ", ".join(f"{name} ({part})" for name, part in parts.items())
 
     @cached_property
     def images(self) -> dict[str, Image]:
@@ -142,7 +146,7 @@ class ObservationSpace:
         if ONLY in tensors:
             return tensors[ONLY]
         typed = [tensors[name].to(_STORED_AS[type(each)]) for name, each in self.entries.items()]
-        flat = [each.contiguous().flatten().view(torch.uint8) for each in typed]
+        flat = [_own_copy(each).view(torch.uint8) for each in typed]
         sizes = zip(flat, self._entry_bytes, strict=True)
         return torch.cat([each.view(len(typed[0]), size) for each, size in sizes], dim=1)
 
@@ -152,8 +156,9 @@ class ObservationSpace:
             return rows
         parts, tensors = torch.split(rows, self._entry_bytes, dim=1), {}
         for (name, entry), part in zip(self.entries.items(), parts, strict=True):
-            aligned = part.flatten().clone()  # a number must not begin at an odd byte
-            tensors[name] = aligned.view(_STORED_AS[type(entry)]).view(len(rows), *entry.shape)
+            tensors[name] = (
+                _own_copy(part).view(_STORED_AS[type(entry)]).view(len(rows), *entry.shape)
+            )
         return tensors
 
     def newest(self, rows: Tensor) -> Tensor:
@@ -162,7 +167,9 @@ class ObservationSpace:
             return rows
         if self.image:
             return rows[:, -self.frame_channels :]
-        parts = zip(torch.split(rows, self._entry_bytes, 1), self.newest_frame._entry_bytes, strict=True)
+        parts = zip(
+            torch.split(rows, self._entry_bytes, 1), self.newest_frame._entry_bytes, strict=True
+        )
         return torch.cat([part[:, -size:] for part, size in parts], dim=1)
 
     def stacked(self, frames: Tensor) -> Tensor:
@@ -171,7 +178,9 @@ class ObservationSpace:
             return frames[:, 0]
         if self.image:
             return frames.flatten(1, 2)
-        parts = zip(self.entries, torch.split(frames, self.newest_frame._entry_bytes, 2), strict=True)
+        parts = zip(
+            self.entries, torch.split(frames, self.newest_frame._entry_bytes, 2), strict=True
+        )
         kept = [part.flatten(1) if name in self.images else part[:, -1] for name, part in parts]
         return torch.cat(kept, dim=1)
 
@@ -179,6 +188,11 @@ class ObservationSpace:
     def _entry_bytes(self) -> list[int]:
         entries = self.entries.values()
         return [math.prod(each.shape) * _STORED_AS[type(each)].itemsize for each in entries]
+
+
+def _own_copy(tensor: Tensor) -> Tensor:
+    """Flat and in new memory, as bytes can be read as another type only if they are aligned."""
+    return tensor.flatten().clone(memory_format=torch.contiguous_format)
 
 
 def named(observations: T | Mapping[str, T]) -> dict[str, T]:

@@ -47,6 +47,7 @@ class Experiment:
         """The keys that differ from what the preset and the scale alone would give."""
         keys = self.config.experiment_keys()
         del keys["saliency.after_training"]  # which changes no figure
+        del keys["saliency.baseline"]  # for which the paper and the default differ
         tables = objective_keys.tables(keys)
         own = ("agent.options.", *(f"{k}." for k, table in tables.items() if "class" in table))
         choices = {k: v for k, v in keys.items() if k in _CHOICES or k.startswith(own[0])}

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from repscope.components.observations import Observations, ObservationSpace, for_each_entry
 from repscope.envs.contract import Environment, Step
-from repscope.envs.suites.gymnasium.action_spaces import ActionMap
 from repscope.envs.suites.gymnasium import BuildableSettings
+from repscope.envs.suites.gymnasium.action_spaces import ActionMap
 from repscope.errors import UserError
 
 

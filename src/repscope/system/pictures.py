@@ -12,7 +12,6 @@ from PIL import Image
 from repscope.system.files import atomic
 
 
-
 @contextmanager
 def drawing(width: float, height: float) -> Iterator[Figure]:
     """A figure of this size in inches, in which a user's labels stay plain text."""

@@ -72,7 +72,7 @@ class NoiseEnvironment(ReplayedEnvironment):
     def __init__(self):
         super().__init__([Noise()], [0], Settings(task="noise"))
 
-    def draw(self, simulators):
+    def observe(self, simulators):
         return np.stack([simulator.frames[-1] for simulator in simulators])
 
 

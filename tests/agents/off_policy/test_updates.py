@@ -6,6 +6,7 @@ import torch
 
 from repscope.agents.off_policy.agent import OffPolicyAgent
 from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.components.observations import Image, ObservationSpace
 from repscope.config.experiment import resolve
 from repscope.envs.actions import Box
 from repscope.envs.contract import Spaces
@@ -58,7 +59,9 @@ def test_the_log_probability_far_out_in_the_tanh():
 
 
 def test_the_papers_networks():
-    model = OffPolicyAgent(OffPolicySettings(), Spaces((9, 84, 84), Box((-1,), (1,))), 0)
+    model = OffPolicyAgent(
+        OffPolicySettings(), Spaces(ObservationSpace.of(Image((9, 84, 84))), Box((-1,), (1,))), 0
+    )
     encoder = model.critic.encoder
     assert encoder.projection[0].weight.shape == (56, 32 * 35 * 35)
     assert model.actor_encoder.trunk is encoder.trunk
@@ -79,7 +82,9 @@ def test_the_papers_networks():
 
 
 def test_actions_span_the_environments_range_and_evaluation_takes_the_mean():
-    spaces = Spaces((3, 16, 16), Box((-0.4, 0, -np.inf), (0.4, 10, np.inf)))
+    spaces = Spaces(
+        ObservationSpace.of(Image((3, 16, 16))), Box((-0.4, 0, -np.inf), (0.4, 10, np.inf))
+    )
     model = OffPolicyAgent(OffPolicySettings(hidden_size=8), spaces, 0)
     assert model.in_range(torch.tensor([[-1], [1]])).tolist() == [
         pytest.approx(end) for end in ([-0.4, 0, -1], [0.4, 10, 1])

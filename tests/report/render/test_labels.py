@@ -74,10 +74,10 @@ def test_a_chinese_label_is_drawn_in_an_installed_font(study, label, caplog):
     assert "does not have a glyph" not in caplog.text
 
 
-def test_characters_that_no_font_has_are_named(study, monkeypatch, capsys):
+def test_characters_that_no_font_has_are_named(study, monkeypatch, recwarn):
     monkeypatch.setattr(fonts.font_manager, "findSystemFonts", list)
     curves_pdf(study("base", [0.5, 0.6]), "对照")
-    assert "no installed font has 对 照" in capsys.readouterr().err
+    assert any("no installed font has 对 照" in str(each.message) for each in recwarn)
 
 
 def test_a_read_only_report_folder_is_named(study):

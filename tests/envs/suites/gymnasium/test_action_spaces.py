@@ -87,7 +87,9 @@ def test_several_choices_work_with_every_objective_and_analysis(tmp_path):
     keys |= {"actor.objectives": "mico,dynamics,advantage,drac", "agent.encoder": "small"}
     run = repscope.train("gymnasium", keys, out=tmp_path, scale="smoke")
     assert run.metrics[0]["entropy"] == pytest.approx(np.log(6), abs=0.01)
-    assert run.measure()["encoders"]["shared"]["inverse"]["ceiling"] <= np.log(6) + 0.05
+    assert (
+        run.measure()["encoders"]["shared"]["inverse"]["neighbours"]["ceiling"] <= np.log(6) + 0.05
+    )
     assert run.saliency()["outputs"]["action"]["totals"][0] > 0
 
 

@@ -2,12 +2,12 @@
 
 from typing import Literal, Self
 
-from repscope.envs.contract import Environment, Split
-from repscope.errors import require_extra
 from repscope.components.registry import Rule
 from repscope.envs import control
+from repscope.envs.contract import Environment, Split
 from repscope.envs.preset import MIXED, OFF_POLICY, ON_POLICY, SMALL, VECTOR, WITH_STATE, Preset
 from repscope.envs.suites.gymnasium.settings import GymnasiumSettings
+from repscope.errors import require_extra
 
 
 class BuildableSettings(GymnasiumSettings):

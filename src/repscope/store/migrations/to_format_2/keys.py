@@ -51,11 +51,10 @@ def corrections(keys: Keys) -> list[str]:
 @cache
 def _gymnasium_reading(env_keys: str, from_first_release: bool) -> Keys:
     """The keys that ask for what format 1 always took: one image of bytes, if need be rendered."""
-    from repscope.envs.suites.gymnasium import mujoco_contexts
+    from repscope.envs.suites.gymnasium import BuildableSettings, mujoco_contexts
     from repscope.envs.suites.gymnasium.environment import make_gymnasium_env
     from repscope.envs.suites.gymnasium.images import choose_reading, is_image
     from repscope.envs.suites.gymnasium.observations import entries
-    from repscope.envs.suites.gymnasium import BuildableSettings
 
     settings = BuildableSettings(**json.loads(env_keys))
     if settings.pictures == "render":
