@@ -38,7 +38,7 @@ def before_and_after(replayed: Replayed, source) -> tuple[int, int]:
 def main() -> None:
     print_header("dispatches", "an update, eager", "replayed", "acting, eager", "replayed")
     for name, keys in AGENTS.items():
-        config = configured(*keys, "runtime.graphs=true", "runtime.device=cpu")
+        config = configured(*keys, "runtime.compile=true", "runtime.device=cpu")
         with (
             config.env.make("train", 0) as env,
             patch.object(Replayed, "__call__", autospec=True, side_effect=Replayed.__call__) as run,

@@ -32,7 +32,7 @@ METHODS = {
 }
 RUNTIMES = {
     "cpu": {"float32": []},
-    "cuda": {"eager": [], "graphs": ["runtime.graphs=true", "agent.overlap=true"]},
+    "cuda": {"eager": [], "graphs": ["runtime.compile=true", "agent.overlap=true"]},
 }
 
 

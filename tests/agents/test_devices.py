@@ -107,21 +107,6 @@ def test_on_a_gpu_an_update_never_waits(name):
     assert all(value.isfinite() for value in values)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
-@pytest.mark.parametrize("name", ["cmid", "continuous ppo"])
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_compiled_updates_trace_whole_and_give_the_same(name, device, monkeypatch):
-    if device == "cpu":  # tracing is the check. Building kernels would take minutes
-        traced = torch.compile(devices._call, fullgraph=True, backend="aot_eager")
-        monkeypatch.setattr(devices, "_compiled", lambda: traced)
-    plain, compiled = UPDATES[name](device), UPDATES[name](device)
-    for _ in range(4):
-        expected = plain()
-        with monkeypatch.context() as patch:
-            patch.setattr(devices.ConvolutionStack, "compiled", True)
-            torch.testing.assert_close(compiled(), expected, rtol=1e-2, atol=1e-3)
-
-
 @pytest.mark.parametrize("name", ["svea", "discrete ppo"])
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_bf16_changes_losses_a_little_and_leaves_them_in_float32(name, device, monkeypatch):

@@ -63,10 +63,10 @@ def test_constant_advantages_standardise_to_zero():
 
 
 def test_a_rare_large_reward_is_clipped():
-    scaler, going = RewardScaler(2, 0.9, 10), np.zeros(2, bool)
+    scaler, going = RewardScaler(2, 0.9, 10), np.zeros((1, 2), bool)
     for _ in range(500):
-        scaler(np.zeros(2, np.float32), going)
-    assert scaler(np.array([5, -5], np.float32), going).tolist() == [10, -10]
+        scaler(np.zeros((1, 2), np.float32), going)
+    assert scaler(np.array([[5, -5]], np.float32), going).tolist() == [[10, -10]]
 
 
 def test_the_first_term_to_diverge_is_named():

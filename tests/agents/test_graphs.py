@@ -52,7 +52,9 @@ def advance(learner, updates):
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_a_replay_gives_what_eager_updates_give(name, float64):
-    eager, graphs = (make_learner(AGENTS[name], f"runtime.graphs={each}") for each in (False, True))
+    eager, graphs = (
+        make_learner(AGENTS[name], f"runtime.compile={each}") for each in (False, True)
+    )
     updates = 8 if AGENTS[name].startswith(OFF) else 4
     torch.testing.assert_close(
         advance(graphs, updates), advance(eager, updates), rtol=1e-5, atol=1e-7
@@ -76,7 +78,7 @@ def test_each_update_compiles_as_one_graph_once_in_a_hundred_updates(name, monke
     monkeypatch.setattr(
         "repscope.networks.devices._compiled", lambda: repscope.networks.devices._call
     )
-    learner = make_learner(AGENTS[name], "runtime.graphs=true", "runtime.compile=true")
+    learner = make_learner(AGENTS[name], "runtime.compile=true", "runtime.compile=true")
     advance(learner, 100 if name.startswith("svea") else 50)
     programs = [len(each.programs) for each in replayed(learner)]
     assert programs == [1, 2]  # acting; and with and without the steps of every second update
@@ -88,7 +90,7 @@ def test_each_update_compiles_as_one_graph_once_in_a_hundred_updates(name, monke
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_compiled_kernels_pass_the_check(device):
     keys = "agent.algorithm=sac agent.convolutions=1 agent.actor_interval=1 agent.target_interval=1"
-    runtime = "runtime.graphs=true", "runtime.compile=true", f"runtime.device={device}"
+    runtime = "runtime.compile=true", "runtime.compile=true", f"runtime.device={device}"
     advance(learner := make_learner(f"{OFF} {keys}", *runtime), 6)
     assert [each.eager for each in replayed(learner)] == [False, False]
 
@@ -96,12 +98,14 @@ def test_compiled_kernels_pass_the_check(device):
 @pytest.mark.cuda
 @pytest.mark.parametrize("name", AGENTS)
 def test_cuda_graphs_pass_the_check(name):
-    advance(learner := make_learner(AGENTS[name], "runtime.graphs=true", "runtime.device=cuda"), 12)
+    advance(
+        learner := make_learner(AGENTS[name], "runtime.compile=true", "runtime.device=cuda"), 12
+    )
     assert not any(each.eager for each in replayed(learner))
 
 
 def test_a_run_with_graphs_resumes_exactly(tmp_path):
-    keys = "runtime.graphs=true", "critic.objectives=mico", "agent.anneal_steps=1000"
+    keys = "runtime.compile=true", "critic.objectives=mico", "agent.anneal_steps=1000"
     train(tmp_path / "alone", *keys, "steps=512")
     train(tmp_path / "resumed", *keys)
     repscope.train(tmp_path / "resumed", "steps=512")
@@ -155,7 +159,7 @@ def test_an_objective_that_is_not_static_runs_eagerly_with_one_line(
     monkeypatch.setitem(catalogue.BUILT_IN, "odd", Odd)
     with pytest.warns(RepscopeWarning, match="the update runs eagerly") as caught:
         rows = [
-            advance(make_learner(f"{OFF} critic.objectives=odd runtime.graphs={each}"), 8)
+            advance(make_learner(f"{OFF} critic.objectives=odd runtime.compile={each}"), 8)
             for each in (True, False)
         ]
     assert rows[0] == rows[1]
@@ -169,5 +173,5 @@ def test_a_replay_that_fails_midway_leaves_the_eager_update(monkeypatch):
         raise RuntimeError("the driver is out of order")
 
     monkeypatch.setattr(Program, "update", fails)
-    rows = [advance(make_learner(OFF, f"runtime.graphs={each}"), 5) for each in (True, False)]
+    rows = [advance(make_learner(OFF, f"runtime.compile={each}"), 5) for each in (True, False)]
     assert rows[0] == rows[1]

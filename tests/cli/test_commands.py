@@ -76,7 +76,7 @@ def test_list_shows_presets_and_keys(cli):
 
 def test_doctor_tries_procgen(cli):
     status, out, _ = cli("doctor")
-    assert (status, "draws 64 × 64 images" in out) == (0, True)
+    assert (status, "observes a 3 × 64 × 64 image" in out) == (0, True)
 
 
 def test_a_missing_extra_is_named_with_its_fix(cli, here, without_envpool):

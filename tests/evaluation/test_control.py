@@ -88,7 +88,7 @@ def test_an_agent_is_evaluated_in_any_colour_without_losing_its_own_result(cli, 
     assert (red["env"], "env.colour" in red["modified"]) == ({"env.colour": [1, 0, 0]}, True)
     assert red["splits"] != json.loads(before["evaluation.json"])["splits"]
     assert contents(tmp_path) == before
-    assert "change the images' shape" in cli("evaluate", tmp_path, "env.size=16")[2]
+    assert "change the observations' shape" in cli("evaluate", tmp_path, "env.size=16")[2]
 
 
 @pytest.mark.slow

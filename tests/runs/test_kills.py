@@ -23,7 +23,7 @@ RUNS = {
     "own algorithm": f"assembly {DQN} steps=2048",
     "transfer": "assembly actor.encoder_from=SOURCE:critic actor.freeze_encoder=true steps=2048",
     "pretrained": "assembly agent.encoder=hf:facebook/dinov2-small@14px steps=384",
-    "graphs": "assembly runtime.graphs=true evaluation.interval=512 steps=1024",
+    "graphs": "assembly runtime.compile=true evaluation.interval=512 steps=1024",
     "minigrid": "minigrid env.task=DoorKey-5x5-v0 steps=2048",
     "atari": "atari env.task=pong env.time_limit=400 steps=2048",
     "many envs": "shortcut env.num_envs=3 agent.updates_per_step=0.4 agent.buffer_size=40 "

@@ -109,7 +109,7 @@ def test_the_run_that_is_further_on_leads(file, alone):
             ["shift.step=128", "evaluation.interval=1"],
             [1] * 4,
         ),
-        ("gymnasium", "env.kwargs.g = 1", ["shift.step=128"], [1] * 4),
+        ("gymnasium", "env.kwargs.g = 1", ["shift.step=128", "env.task=Pendulum-v1"], [1] * 4),
     ],
 )
 def test_only_what_comes_after_the_shift_may_differ(file, preset, difference, common, sizes):

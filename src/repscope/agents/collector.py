@@ -28,9 +28,8 @@ class PolicyInput(NamedTuple):
 
     def on(self, device: torch.device) -> tuple[Tensor, Tensor | None]:
         """The packed observations and the memory, fetched to a device."""
-        return fetched(
-            self, lambda given: (to_device(given.packed, device).contiguous(), given.memory)
-        )
+        packed = fetched(self, lambda given: to_device(given.packed, device).contiguous())
+        return packed, None if self.memory is None else fetched(self, lambda given: given.memory)
 
 
 class Collector:

@@ -16,7 +16,7 @@ class Learner:
     """An agent in training. Between two updates, its whole state can be saved."""
 
     def __init__(self, agent: Agent, training: Training) -> None:
-        self.agent = agent
+        self.agent, self.compiled = agent, training.compiled
         self.replay = agent.start_training(training)
         self.collector = self.replay.collector
         self._parts: dict[str, Stateful] = {"model": agent}

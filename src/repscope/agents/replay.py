@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from repscope.agents.collector import Collector
-from repscope.agents.graphs.replaying import EAGER, GraphOptions
 from repscope.agents.replay_buffer import ReplayBuffer
 from repscope.agents.sample import Numbers, Store
 from repscope.agents.settings import AgentSettings, NetworkSettings
@@ -34,7 +33,7 @@ class Training(NamedTuple):
     networks: dict[Role, NetworkSettings]
     seed: int
     chunk_size: int
-    graphs: GraphOptions = EAGER
+    compiled: bool = False
 
 
 class Steps(NamedTuple):

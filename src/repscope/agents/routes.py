@@ -39,6 +39,7 @@ class Routes:
         self._check_critic_only(shared=shared)
         past_encoders = self._critic_only if shared else []
         self._for_heads = space.only(["state"] if self.with_state else past_encoders)
+        self._state_size = vector_size(self._for_heads)
 
     def encoder_space(self, name: str) -> ObservationSpace:
         """What the encoder called `actor`, `critic` or `shared` reads."""
@@ -49,7 +50,7 @@ class Routes:
 
     def state_size(self, role: str) -> int:
         """How many numbers the actor's or the critic's head takes beside the latent."""
-        return vector_size(self._for_heads) if role == "critic" or self._actor_too else 0
+        return self._state_size if role == "critic" or self._actor_too else 0
 
     def for_encoders(self, observations: Tensors) -> Tensors:
         """What to call any encoder with. Each picks its own entries from a dictionary."""

@@ -102,6 +102,10 @@ class AgentSettings(Settings, ABC):
         """How many transitions a replay buffer holds for it."""
         return num_envs * self.steps_at_a_time
 
+    def update_count(self, rollouts: int, num_envs: int, networks: Networks) -> int:
+        """How many optimiser steps that could be compiled so many rollouts lead to."""
+        return 0
+
     def completed(self) -> "AgentSettings":
         """With any settings of a user's class checked and filled in."""
         return self

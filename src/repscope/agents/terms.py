@@ -1,5 +1,6 @@
 """Losses as named terms, and the record of them that notices a divergence."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -58,7 +59,7 @@ class TermRecord:
     def _means(self, values: Iterator[float]) -> dict[str, float]:
         by_name = defaultdict(list)
         for name, value in zip(self._names, values, strict=False):
-            if not np.isfinite(value):
+            if not math.isfinite(value):
                 raise DivergedError(f"the term {name} became {value}")
             by_name[name].append(value)
         return {name: float(np.mean(own)) for name, own in by_name.items()}

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -142,6 +143,8 @@ class ObservationSpace:
 
     def pack(self, observations: Any) -> Tensor:
         """An environment's observations as one tensor. A dictionary's entries become bytes."""
+        if isinstance(observations, np.ndarray) and not self.images:
+            return torch.from_numpy(observations)
         tensors = named(self.for_agent(observations))
         if ONLY in tensors:
             return tensors[ONLY]
@@ -195,9 +198,9 @@ def _own_copy(tensor: Tensor) -> Tensor:
     return tensor.flatten().clone(memory_format=torch.contiguous_format)
 
 
-def named(observations: T | Mapping[str, T]) -> dict[str, T]:
+def named(observations: T | dict[str, T]) -> dict[str, T]:
     """Observations as a dictionary, whether or not they are one."""
-    return dict(observations) if isinstance(observations, Mapping) else {ONLY: observations}
+    return dict(observations) if isinstance(observations, dict) else {ONLY: observations}
 
 
 def unnamed(entries: dict[str, T]) -> T | dict[str, T]:
@@ -208,7 +211,7 @@ def unnamed(entries: dict[str, T]) -> T | dict[str, T]:
 def for_each_entry(function: Callable[..., Any], *observations: Any) -> Any:
     """A function of one or more arrays, applied to observations entry by entry."""
     first = observations[0]
-    if not isinstance(first, Mapping):
+    if not isinstance(first, dict):
         return function(*observations)
     return {name: function(*(each[name] for each in observations)) for name in first}
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from pydantic import AfterValidator, Field
@@ -33,10 +33,8 @@ class RuntimeSettings(Settings):
     """On-policy: images a pass, over which gradients add up. 0 picks it by size and device."""
     bf16: bool = False
     """Run the built-in encoders' convolutions in bfloat16, for a GPU or a CPU that has it."""
-    compile: bool = False
-    """Run them through torch.compile; and with runtime.graphs, each whole update."""
-    graphs: bool = False
-    """Record each update and the acting step, and replay them: on a GPU, as CUDA graphs."""
+    compile: bool | Literal["auto"] = "auto"
+    """Compile each update and the acting step: true, false, or auto where that repays its time."""
     share_gpu: bool = False
     """A local study measures a run's GPU memory, and puts as many on each GPU as fit."""
     checkpoint_seconds: NonNegative = 300.0
@@ -69,16 +67,17 @@ class RuntimeSettings(Settings):
 
     def prepare(self, model: nn.Module) -> None:
         """Move a model to the device, and give it the speed-ups."""
-        accelerate(model.to(self.torch_device()), bf16=self.bf16, compiled=self.compile)
+        accelerate(model.to(self.torch_device()), bf16=self.bf16)
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Use these threads inside the block, and with graphs let cuDNN time its kernels. All that
-        and the random states are then as they were.
+        """Use these threads inside the block, and let cuDNN time a compiled run's kernels.
+
+        All that, and the random states, are afterwards as they were.
         """
         before = torch.get_num_threads(), torch.backends.cudnn.benchmark
         torch.set_num_threads(self.threads or before[0])
-        torch.backends.cudnn.benchmark = self.graphs or before[1]
+        torch.backends.cudnn.benchmark = self.compile is True or before[1]
         try:
             with random_states_kept():
                 yield

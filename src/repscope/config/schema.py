@@ -7,7 +7,7 @@ import tomli_w
 from pydantic import SerializeAsAny
 from pydantic.fields import FieldInfo
 
-from repscope.agents.graphs.replaying import GraphOptions
+from repscope.agents.graphs.choice import repays_compiling
 from repscope.agents.interface import Agent, device_of
 from repscope.agents.learner import Family, Learner
 from repscope.agents.replay import Training
@@ -136,8 +136,16 @@ class Config(Settings):
         chunk = self.runtime.chunk_size or default_chunk_size(
             env.observation_space, device_of(agent)
         )
-        graphs = GraphOptions(self.runtime.graphs, self.runtime.compile)
-        return Learner(agent, Training(env, self.agent, self.networks, self.seed, chunk, graphs))
+        compiled = self.compiles(env.spaces)
+        return Learner(agent, Training(env, self.agent, self.networks, self.seed, chunk, compiled))
+
+    def compiles(self, spaces: Spaces) -> bool:
+        """What `runtime.compile` means for this run on this machine."""
+        if self.runtime.compile != "auto":
+            return self.runtime.compile
+        rollouts = self.total_steps // self.steps_per_rollout
+        updates = self.agent.update_count(rollouts, self.env.num_envs, self.networks)
+        return repays_compiling(updates, spaces.observations, self.runtime.torch_device())
 
     def unused_keys(self) -> dict[str, str]:
         """The keys that mean nothing to this run, each with the reason."""

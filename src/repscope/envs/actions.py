@@ -1,6 +1,7 @@
 """The kinds of action. `size` is the length of one as a network takes it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,7 +26,8 @@ class Discrete:
     def executed(self, actions: ArrayLike, num_envs: int) -> NDArray[np.int64]:
         """The actions as an environment takes them, one for each env."""
         array = _with_shape(actions, (num_envs,))
-        if not np.all((array >= 0) & (array < self.size) & (array == np.floor(array))):
+        whole = array.dtype.kind in "biu" or (array == np.floor(array)).all()
+        if not (whole and array.min() >= 0 and array.max() < self.size):
             raise UserError(f"actions must be integers from 0 to {self.size - 1}, not {array}.")
         return array.astype(np.int64)
 
@@ -88,7 +90,12 @@ class Box:
         array = _with_shape(actions, (num_envs, self.size))
         if not np.isfinite(array).all():
             raise UserError("actions must be finite, but some are NaN or infinite.")
-        return np.asarray(array.clip(self.low, self.high), np.float32)
+        low, high = self._ends
+        return np.asarray(np.minimum(np.maximum(array, low), high), np.float32)
+
+    @cached_property
+    def _ends(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return np.array(self.low), np.array(self.high)
 
 
 Actions = Discrete | MultiDiscrete | Box

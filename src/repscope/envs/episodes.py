@@ -32,7 +32,9 @@ class EpisodeTally:
         """Take in a step, and give the episodes that it ended."""
         self._returns += step.reward
         self._lengths += 1
-        envs = np.flatnonzero(step.ended)
+        (envs,) = step.ended.nonzero()
+        if not len(envs):
+            return []
         columns = envs, step.level[envs], self._lengths[envs], self._returns[envs]
         finished = [Episode(*row) for row in zip(*(c.tolist() for c in columns), strict=True)]
         self.forget(step.ended)

@@ -33,6 +33,8 @@ from repscope.envs.contract import (
 )
 from repscope.errors import UserError
 
+_LARGEST_REWARD = float(np.finfo(np.float32).max)
+
 
 class ReplayedSettings(EnvSettings):
     """The `env.*` keys that all such environments have."""
@@ -87,7 +89,8 @@ class ReplayedEnvironment(Environment, Generic[S]):
         self.simulators, self._seeds, self._settings = simulators, seeds, settings
         self.num_envs, self.actions = len(simulators), simulators[0].actions
         self.steps_per_action = settings.action_repeat
-        self._episodes, self._levels, self._times = np.zeros((3, self.num_envs), np.int64)
+        self._episodes, self._levels = np.zeros((2, self.num_envs), np.int64)
+        self._times = [0] * self.num_envs
         self._histories: list[list[NDArray[Any]]] = [[] for _ in simulators]
         for env_id in range(self.num_envs):
             self._begin(env_id)
@@ -122,19 +125,22 @@ class ReplayedEnvironment(Environment, Generic[S]):
     def step(self, actions: ArrayLike) -> Step:
         executed = self.actions.executed(actions, self.num_envs)
         outcomes = [self._act(env_id, action) for env_id, action in enumerate(executed)]
-        reward, terminated, truncated = map(np.array, zip(*outcomes, strict=True))
-        if not (np.abs(reward) <= np.finfo(np.float32).max).all():
+        rewards, terminations, truncations = zip(*outcomes, strict=True)
+        if not all(abs(reward) <= _LARGEST_REWARD for reward in rewards):
             raise UserError(f"{self._settings.task} gave a reward that is NaN or infinite.")
         entries = named(self.observe(self.simulators))
         for name in self._stacked:
             older = self._entries[name][:, entries[name].shape[1] :]
             entries[name] = np.concatenate([older, entries[name]], axis=1)
         self._entries = entries
-        level, ended = self._levels.copy(), terminated | truncated
-        self._episodes += ended
+        terminated, truncated = np.array(terminations), np.array(truncations)
+        level, observation = self._levels.copy(), unnamed(entries)
+        if any(terminations) or any(truncations):
+            self._episodes += terminated | truncated
+            observation = self._restart(terminated | truncated)
         return Step(
-            observation=self._restart(ended),
-            reward=reward.astype(np.float32),
+            observation=observation,
+            reward=np.array(rewards, np.float32),
             terminated=terminated,
             truncated=truncated,
             last_observation=unnamed(entries),
@@ -177,7 +183,7 @@ class ReplayedEnvironment(Environment, Generic[S]):
             reward, terminated, truncated = self.simulators[env_id].step(action)
             total += reward
             self._times[env_id] += 1
-            truncated = truncated or bool(self._times[env_id] >= self._settings.time_limit)
+            truncated = truncated or self._times[env_id] >= self._settings.time_limit
             if terminated or truncated:
                 break
         return Outcome(total, terminated, truncated and not terminated)

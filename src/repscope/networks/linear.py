@@ -19,7 +19,8 @@ class Linear(nn.Linear):
     """
 
     def forward(self, x: Tensor) -> Tensor:
-        large = self.weight.numel() >= _WIDE and x.numel() * self.out_features > _LARGE
+        wide = self.in_features * self.out_features >= _WIDE
+        large = wide and x.numel() * self.out_features > _LARGE
         if not (large and x.is_cpu and x.dtype == torch.float32 and _AMD):
             return super().forward(x)
         rows = x.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)

@@ -59,7 +59,7 @@ def note_reduced_rates(experiment: Experiment) -> None:
 def rehearse(config: Config, *, real_minibatch: bool) -> None:
     """Train a copy of the agent up to its first update."""
     keys = config.agent.rehearsal(config.env.num_envs, real_minibatch=real_minibatch)
-    rehearsal = build_config(config.flat() | keys)
+    rehearsal = build_config(config.flat() | keys | {"runtime.compile": False})
     with seeded_torch(0), rehearsal.env.build("train", 0, rehearsal.env.num_envs) as env:
         learner = rehearsal.make_learner(env)
         while not learner.collect_and_update().means() and rehearsal.agent.untrained_parts(

@@ -288,7 +288,7 @@ class Run:
                 config.runtime.prepare(agent)
                 yield agent
         finally:
-            accelerate(agent.to(home), bf16=False, compiled=False)
+            accelerate(agent.to(home), bf16=False)
 
     def _save(self, kind: ResultKind[Result], result: Result) -> None:
         """Make it the latest: at the top of the folder, if these weights stand for the run."""

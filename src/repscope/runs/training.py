@@ -222,8 +222,12 @@ def _restored_loop(config: Config, folder: RunFolder, transfer: Transfer | None)
     step = checkpoint["learner"]["step"] if checkpoint else 0
     if step > config.total_steps:
         raise UserError(f"{folder.path} is already at step {step:,}, past steps.")
+    as_before = config
+    if checkpoint and config.runtime.compile == "auto":  # as the other way would round otherwise
+        runtime = config.runtime.model_copy(update={"compile": folder.record().compiled})
+        as_before = config.model_copy(update={"runtime": runtime})
     loop = TrainingLoop(
-        config, checkpoint, None if checkpoint else transfer or Transfer(config, folder)
+        as_before, checkpoint, None if checkpoint else transfer or Transfer(config, folder)
     )
     learner = loop.learner
     if checkpoint:
@@ -252,6 +256,7 @@ def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop)
         scale=experiment.scale,
         modified=experiment.modified,
         inexact_resumes=inexact,
+        compiled=learner.compiled,
         **provenance(learner.collector.env, device_of(learner.agent)),
     )
     folder.update_record(code=code.keep_copies(config.flat(), folder.path))

@@ -6,7 +6,7 @@ from pathlib import Path
 from repscope.components.seeding import derive_seed
 from repscope.errors import DamagedError
 from repscope.store.manifest import folder_name
-from repscope.store.migrations import FORMAT_VERSION, upgraded
+from repscope.store.migrations import FIRST_VERSION, FORMAT_VERSION, keys_as_in, upgraded
 from repscope.store.results import ComparisonResult
 from repscope.store.saved_results import names_agree
 from repscope.store.status import RunStatus
@@ -20,9 +20,13 @@ def comparison_file(study: Path, task: str, seed: int) -> Path:
     return study / ".compare" / folder_name(task) / f"seed-{seed}.json"
 
 
-def fingerprints(runs: Iterable[RunStatus]) -> dict[str, str]:
-    """By method, a text that changes with the experiment."""
-    keys = {run.name.method: run.config.training_keys() for run in runs if run.config}
+def fingerprints(runs: Iterable[RunStatus], version: int = FORMAT_VERSION) -> dict[str, str]:
+    """By method, a text that changes with the experiment, as a file of that format has it."""
+    keys = {
+        run.name.method: keys_as_in(version, run.config.training_keys(), run.folder.config_file)
+        for run in runs
+        if run.config
+    }
     return {name: f"{derive_seed(0, str(sorted(each.items()))):x}" for name, each in keys.items()}
 
 
@@ -31,7 +35,7 @@ def read_comparison(study: Path, runs: list[RunStatus]) -> ComparisonResult | No
     file = comparison_file(study, *runs[0].name[1:])
     try:
         stored = upgraded("comparison", read_json(file), file)
-        stored.pop("format_version", None)
+        version = stored.pop("format_version", FIRST_VERSION)
         saved = validated(ComparisonResult, stored, file)
         if not names_agree(saved):
             raise DamagedError(f"{file} is damaged: the names in it do not agree.")
@@ -40,7 +44,7 @@ def read_comparison(study: Path, runs: list[RunStatus]) -> ComparisonResult | No
     except DamagedError as error:
         warn(f"{error} It is left out until `repscope compare` makes it again.")
         return None
-    return saved if saved.get("runs") == fingerprints(runs) else None
+    return saved if saved.get("runs") == fingerprints(runs, version) else None
 
 
 def write_comparison(study: Path, runs: list[RunStatus], result: ComparisonResult) -> Path:

@@ -29,6 +29,7 @@ class RunRecord(BaseModel):
     error: str | None = None
     modified: list[str]
     threads: int = 0
+    compiled: bool = False
     sources: dict[str, SourceRecord] = {}
     inexact_resumes: list[int] = []
     corrections: dict[str, int] = {}

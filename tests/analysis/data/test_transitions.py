@@ -83,7 +83,7 @@ def test_one_environments_arrays_need_no_env_axis():
         ({"rewards": [1, 1, np.nan, 1, 1, 1]}, "rewards holds NaN"),
         ({"actions": np.zeros(5)}, r"actions has shape \(5,\)"),
         ({"ended": np.zeros((6, 2))}, "ended has shape"),
-        ({"observations": np.zeros((6, 4))}, "channels, height, width"),
+        ({"observations": np.zeros((5, 4))}, "observations has shape"),
     ],
 )
 def test_bad_arrays_are_named(changes, message):

@@ -144,7 +144,7 @@ def test_the_bound_worked_by_hand():
         ({"bad": lambda x: x / 0}, "encoder bad's output holds NaN"),
         ({"bad": lambda x: x[:1]}, "encoder bad gave shape"),
         ({"bad": 3}, "must be a module or a function"),
-        ({"observation": place}, "kept for the raw image"),
+        ({"observation": place}, "kept for the raw observation"),
         ([place], "must be a dictionary"),
     ],
 )

@@ -1,14 +1,20 @@
 """A recorded update, cut into its two halves."""
 
 import operator
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from repscope.agents.graphs.tape import Call, Slot, Tape
+
+_SMALL_PRODUCT = 2**17  # multiplications
+_QUICKER = {torch.ops.aten.randn.generator: torch.randn}
+"""The same operations, with less to do in Python."""
+_FUSED_ADAMS = torch.ops.aten._fused_adam_, torch.ops.aten._fused_adamw_
 
 
 class NotStaticError(Exception):
@@ -34,6 +40,8 @@ class Program:
         self.arithmetic: Callable[..., Sequence[Tensor]] = _graph(
             rest, [*self._drawn, *tape.state], list(results.values())
         )
+        self._strides: list[tuple[int, ...]] = []
+        """Those of the sample that it was compiled for. The state's never change."""
         self._captured: tuple[torch.cuda.CUDAGraph, list[Tensor], Sequence[Tensor]] | None = None
 
     def sample(self, source: object) -> list[Tensor]:
@@ -42,15 +50,17 @@ class Program:
             if call.is_fetch:
                 result = call.function(source)
             else:
-                given = tree_map_only(Slot, values.__getitem__, (call.arguments, call.options))
-                result = call.function(*given[0], **given[1])
-            pairs = zip(call.results, tree_leaves(result), strict=True)
-            values |= {slot: each for slot, each in pairs if slot}
+                options = {name: _filled(each, values) for name, each in call.options.items()}
+                function: Any = _QUICKER.get(call.function, call.function)
+                result = function(*_filled(call.arguments, values), **options)
+            leaves = result if isinstance(result, tuple | list) else [result]
+            values.update(zip(call.results, leaves, strict=True))  # type: ignore[arg-type]
         return [values[slot] for slot in self._drawn]
 
-    @torch.no_grad()
     def update(self, drawn: list[Tensor]) -> dict[str, Tensor]:
+        """No gradient is recorded, as neither the sample nor the detached state asks for one."""
         if self._captured is None:
+            assert [each.stride() for each in drawn] == self._strides or not self._strides
             results = self.arithmetic(*drawn, *self._state)
         else:
             graph, inputs, outputs = self._captured
@@ -60,14 +70,21 @@ class Program:
             results = [each.clone() for each in outputs]
         return dict(zip(self._names, results, strict=True))
 
-    def compile(self) -> None:
+    @torch.no_grad()
+    def compile(self, drawn: list[Tensor]) -> None:
+        """Hand the arithmetic to PyTorch's compiler, which caches the result on disk."""
         assert isinstance(self.arithmetic, fx.GraphModule)
         for node in self.arithmetic.graph.nodes:
-            fused = getattr(node.target, "overloadpacket", None) is torch.ops.aten._fused_adam_
-            if fused and not any(node.kwargs[k] for k in ("weight_decay", "amsgrad", "maximize")):
+            fused = getattr(node.target, "overloadpacket", None) in _FUSED_ADAMS
+            if fused and not any(node.kwargs[k] for k in ("amsgrad", "maximize")):
+                decoupled = node.target.overloadpacket is torch.ops.aten._fused_adamw_
                 node.target = _adam
+                node.kwargs = {**node.kwargs, "decoupled": decoupled}
+            elif node.target is torch.ops.aten.addmm.default and not node.kwargs:
+                node.target = _addmm
         self.arithmetic.recompile()
-        self.arithmetic = torch.compile(self.arithmetic, fullgraph=True, dynamic=False)
+        self.arithmetic = compiled(self.arithmetic, [*drawn, *self._state])
+        self._strides = [each.stride() for each in drawn]
 
     @torch.no_grad()
     def capture(self, drawn: list[Tensor]) -> None:
@@ -83,12 +100,48 @@ class Program:
         self._captured = graph, inputs, outputs
 
 
-def _adam(*lists: list[Tensor], lr: Any, beta1: float, beta2: float, eps: float, **_: Any) -> None:
+def compiled(graph: fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Sequence[Tensor]]:
+    """Straight through Inductor. Dynamo's guards would cost more than a small network's pass."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        from torch._inductor import compile as inductor
+
+        return inductor(graph, inputs, options={"size_asserts": False})  # type: ignore[return-value]
+
+
+def _addmm(bias: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
+    """A small product is written out, so that it fuses with its neighbours into one kernel."""
+    if len(rows) * weights.numel() > _SMALL_PRODUCT:
+        return torch.addmm(bias, rows, weights)
+    return bias + (rows[:, None] * weights.T).sum(dim=2)
+
+
+def _adam(
+    *lists: list[Tensor],
+    lr: Any,
+    beta1: float,
+    beta2: float,
+    eps: float,
+    weight_decay: float,
+    decoupled: bool,
+    **_: Any,
+) -> None:
     """The step of PyTorch's fused Adam, which its compiler fails on."""
     for weights, gradient, mean, square, step in zip(*lists[:4], lists[5], strict=True):
+        if weight_decay and decoupled:
+            weights.mul_(1 - lr * weight_decay)
+        elif weight_decay:
+            gradient = gradient + weight_decay * weights
         mean.lerp_(gradient, 1 - beta1)
         square.lerp_(gradient.square(), 1 - beta2)
-        weights.sub_(lr * mean / (1 - beta1**step) / ((square / (1 - beta2**step)).sqrt() + eps))
+        size, correction = lr / (1 - beta1**step), (1 - beta2**step).rsqrt()
+        weights.sub_(size * mean / (square.sqrt() * correction + eps))
+
+
+def _filled(given: Any, values: dict[Slot, Tensor]) -> Any:
+    """An operation's arguments, with tensors in the place of their slots."""
+    if isinstance(given, tuple | list):
+        return [_filled(each, values) for each in given]
+    return values[given] if isinstance(given, Slot) else given
 
 
 def _first_half(calls: list[Call], device: torch.device) -> list[Call]:
@@ -116,7 +169,8 @@ def _graph(calls: list[Call], inputs: list[Slot], outputs: list[Slot]) -> fx.Gra
     }
 
     def constant(tensor: Tensor) -> fx.Node:
-        root.register_buffer(name := f"constant_{len(graph.nodes)}", tensor)
+        name = f"constant_{len(graph.nodes)}"
+        root.register_buffer(name, tensor)
         return graph.get_attr(name)
 
     for call in calls:

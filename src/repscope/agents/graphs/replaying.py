@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
@@ -18,24 +18,17 @@ from repscope.system.messages import warn
 S = TypeVar("S")
 Results = dict[str, Tensor]
 
-_TOLERANCE = 0.02  # bf16, TF32 and fused kernels round differently
-_STEP_TOLERANCE = 0.25  # Adam turns the rounding of a gradient near 0 into a whole step
-
-
-class GraphOptions(NamedTuple):
-    """What `runtime.graphs` and `runtime.compile` ask for."""
-
-    enabled: bool = False
-    compiled: bool = False
-
-
-EAGER = GraphOptions()
+_TOLERANCE = 1e-3
+_LOW_PRECISION_TOLERANCE = 0.02  # for bfloat16, and for the TF32 of a GPU
+_STRAY_SHARE = 0.02
+_ROUNDING = 3e-7  # two steps of float32
+_CHECKED_USES = frozenset(8**power for power in range(12))
 
 
 class Replayed(Generic[S]):
     """A function of a source, such as a sample. `owners` hold all the state that it changes.
 
-    The 1st, 2nd, 4th, … use of a record is checked: the function runs eagerly, is undone, and the
+    The 1st, 8th, 64th, … use of a record is checked: the function runs eagerly, is undone, and the
     record must then give the same. What stays is always the record's result, so a resume is exact.
     """
 
@@ -44,19 +37,21 @@ class Replayed(Generic[S]):
         name: str,
         function: Callable[[S], Results],
         owners: Sequence[nn.Module | Optimizer],
-        replay: GraphOptions,
+        *,
+        enabled: bool,
     ) -> None:
-        self._name, self._function, self._owners, self._replay = name, function, owners, replay
+        self._name, self._function, self._owners = name, function, owners
         self.programs: list[Program] = []
-        self.eager = not replay.enabled
+        self.eager = not enabled
 
     def __call__(self, source: S) -> Results:
         if self.eager:
             return self._function(source)
         fitting = (p for p in self.programs if all(test(source) == was for test, was in p.guards))
-        if program := next(fitting, None):
+        program = next(fitting, None)
+        if program:
             program.uses += 1
-            if program.uses.bit_count() > 1:
+            if program.uses not in _CHECKED_USES:
                 return program.update(program.sample(source))
         return self._checked(source, program)
 
@@ -65,7 +60,8 @@ class Replayed(Generic[S]):
         with tape.recording():
             expected = self._function(source)
         now = self._python_state()
-        if changed := [name for name in others | now[1] if others.get(name) != now[1].get(name)]:
+        changed = [name for name in others | now[1] if others.get(name) != now[1].get(name)]
+        if changed:
             return self._give_up(f"it changes {changed[0]}, outside any tensor", expected)
         if moments != now[0]:  # an optimiser's first step makes its state, and cannot be undone
             return expected
@@ -75,7 +71,7 @@ class Replayed(Generic[S]):
             program = program or self._build(tape, expected, source)
             tape.undo()
             found = program.update(program.sample(source))
-            _compare(found, expected, after, list(tape.before.values()))
+            _compare(found, expected, after, list(tape.before.values()), tape.is_low_precision)
         except Exception as error:  # compilers and drivers raise errors of many kinds
             for tensor, value in after:
                 tensor.detach().copy_(value)
@@ -88,8 +84,7 @@ class Replayed(Generic[S]):
     def _build(self, tape: Tape, results: Results, source: S) -> Program:
         device = next(iter(results.values())).device
         program = Program(tape, {name: tape.slot(each) for name, each in results.items()}, device)
-        if self._replay.compiled:
-            program.compile()
+        program.compile(program.sample(source))
         if device.type == "cuda":
             program.capture(program.sample(source))
         self.programs.append(program)
@@ -97,7 +92,7 @@ class Replayed(Generic[S]):
         return program
 
     def _give_up(self, reason: str, results: Results) -> Results:
-        warn(f"{self._name} runs eagerly, and not as a graph: {reason}.")
+        warn(f"{self._name} runs eagerly, as it cannot be compiled: {reason}.")
         self.eager, self.programs = True, []
         return results
 
@@ -121,16 +116,29 @@ class Replayed(Generic[S]):
 
 
 def _compare(
-    found: Results, expected: Results, after: list[tuple[Tensor, Tensor]], before: list[Tensor]
+    found: Results,
+    expected: Results,
+    after: list[tuple[Tensor, Tensor]],
+    before: list[Tensor],
+    low_precision: bool,
 ) -> None:
-    """The results must be close, and so must the step that the weights took."""
+    """The results must agree to rounding, and so must the change in nearly every number of state.
+
+    A few may stray, since Adam turns the rounding of a gradient near 0 into a whole step.
+    """
+    tolerance = _LOW_PRECISION_TOLERANCE if low_precision else _TOLERANCE
     for name, value in expected.items():
-        if not torch.allclose(found[name].double(), value.double(), _TOLERANCE, _TOLERANCE, True):
+        if not torch.allclose(found[name].double(), value.double(), tolerance, tolerance, True):
             raise NotStaticError(f"its replay gave another {name}")
-    error = step = 0.0
+    strays = changed = 0
     for (tensor, eager), start in zip(after, before, strict=True):
-        if isinstance(tensor, nn.Parameter):
-            error += float((tensor.detach() - eager).square().sum())
-            step += float((eager - start).square().sum())
-    if error > _STEP_TOLERANCE**2 * step:
+        if tensor.numel() and not (torch.equal(eager, start) and torch.equal(tensor, start)):
+            step, error = (
+                (eager.double() - start.double()),
+                (tensor.detach().double() - eager.double()),
+            )
+            rounding = _ROUNDING * eager.double().abs()
+            strays += int((error.abs() > 10 * tolerance * step.abs().max() + rounding).sum())
+            changed += tensor.numel()
+    if strays > _STRAY_SHARE * changed:
         raise NotStaticError("its replay gave other weights")

@@ -58,13 +58,18 @@ class Call:
 
 
 def fetched(source: Any, get: Callable[[Any], T], *generators: torch.Generator) -> T:
-    """`get(source)`, which a replay calls with its own source. It may draw from `generators`."""
-    return tape.fetch(source, get, generators) if (tape := _current.get()) else get(source)
+    """`get(source)`, which a replay calls with its own source. It may draw from `generators`.
+
+    It gives a tensor or a flat tuple, with the same shapes and strides for every source.
+    """
+    tape = _current.get()
+    return tape.fetch(source, get, generators) if tape else get(source)
 
 
 def branch(source: Any, test: Callable[[Any], bool]) -> bool:
     """`test(source)`. A record is replayed only for a source with the same answer."""
-    if tape := _current.get():
+    tape = _current.get()
+    if tape:
         tape.guards.append((test, test(source)))
     return test(source)
 
@@ -75,7 +80,8 @@ def is_recording() -> bool:
 
 def cannot_replay(reason: str) -> None:
     """Say why any record that is being made must not be used."""
-    if tape := _current.get():
+    tape = _current.get()
+    if tape:
         tape.obstacle = tape.obstacle or reason
 
 
@@ -90,7 +96,7 @@ class Tape(TorchDispatchMode):
         """The tensors that were there before: weights, moments and the like."""
         self.before: dict[Slot, Tensor] = {}
         self.streams: list[tuple[torch.Generator, Tensor]] = []
-        self.obstacle = ""
+        self.obstacle, self.is_low_precision = "", False
         self._slots, self._paused = WeakTensorKeyDictionary(), False
         self._note_stream(torch.default_generator)
 
@@ -159,6 +165,7 @@ class Tape(TorchDispatchMode):
             slots.append(Slot(each.device, base) if isinstance(each, Tensor) else None)
             if slots[-1]:
                 self._slots[each] = slots[-1]
+                self.is_low_precision |= each.is_cuda or each.dtype == torch.bfloat16
         return slots
 
     def _note_stream(self, generator: torch.Generator) -> None:

@@ -35,8 +35,12 @@ class OffPolicyAgent(SoftActorCritic):
         actions = Box((-1.0,) * env.actions.size, (1.0,) * env.actions.size)
         self.sampling = Sampling(actions, self.routes, settings.padding, seed)
         self.trainer = Trainer(self, settings, training.networks, actions, seed)
-        self.update = Replayed("the update", self._update, self.trainer.owners(), training.graphs)
-        self.sample_actions = Replayed("acting", self._sample_actions, [self], training.graphs)
+        self.update = Replayed(
+            "the update", self._update, self.trainer.owners(), enabled=training.compiled
+        )
+        self.sample_actions = Replayed(
+            "acting", self._sample_actions, [self], enabled=training.compiled
+        )
         return self._replay
 
     def learn(self, replay: Replay) -> TermRecord:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
+from repscope.agents.settings import AgentSettings, Memory, Networks, NetworkSettings
 from repscope.components.dotted import Keys
 from repscope.components.registry import Rule
 from repscope.components.settings import Count, Few, Fraction, NonNegative, Positive, Whole, Width
@@ -121,6 +121,9 @@ class OffPolicySettings(AgentSettings):
         """How many are due once so many agent steps have been taken."""
         learning = steps - math.ceil(self.random_steps / num_envs) * num_envs
         return int(max(0, learning) * Decimal(str(self.updates_per_step)))
+
+    def update_count(self, rollouts: int, num_envs: int, networks: Networks) -> int:
+        return self.updates_after(rollouts * num_envs, num_envs)
 
     def weights_prefix(self, encoder: str) -> str:
         return "actor_encoder." if encoder == "actor" else "critic.encoder."

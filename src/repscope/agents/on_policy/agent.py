@@ -69,7 +69,7 @@ class OnPolicyAgent(ActorCritic):
         self._policy_loss = partial(policy_phase_terms, settings)
         self._auxiliary_loss = partial(auxiliary_phase_terms, settings)
         acting = partial(choose, self.acting, self.routes, training.chunk_size)
-        self.sample_actions = Replayed("acting", acting, [self], training.graphs)
+        self.sample_actions = Replayed("acting", acting, [self], enabled=training.compiled)
         epochs = sum(trainer.settings.epochs for trainer in self.trainers.values())
         passes = 1 + _PASSES_AN_EPOCH * epochs
         return RolloutReplay(collector, self.sample_actions, device, training.seed, passes)
@@ -122,6 +122,8 @@ class OnPolicyAgent(ActorCritic):
             if frozen:
                 _, own_returns = self._advantages_and_returns(values[acting.name], rollout)
                 columns["actor_returns"] = own_returns
+        policy = acting.distribution(rollout["policy"])
+        columns["log_probabilities"] = policy.log_probability(rollout["actions"])
         return rollout.with_columns(standardised_advantages=standardise(advantages), **columns)
 
     def _remembered(
@@ -165,7 +167,7 @@ class OnPolicyAgent(ActorCritic):
             sequence=settings.sequence,
             target_rate=settings.target_rate,
             chunk_size=training.chunk_size,
-            graphs=training.graphs,
+            compiled=training.compiled,
         )
 
     def _advantages_and_returns(

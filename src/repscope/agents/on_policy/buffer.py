@@ -9,7 +9,14 @@ from repscope.agents.blocks import Block
 from repscope.agents.on_policy.experience import Experience
 from repscope.components.state import State
 
-_UNWANTED = ("features", "log_probabilities", "ended", "frozen_values", "standardised_advantages")
+_UNWANTED = (
+    "features",
+    "policy",
+    "log_probabilities",
+    "ended",
+    "frozen_values",
+    "standardised_advantages",
+)
 
 
 class AuxiliaryBuffer:

@@ -1,7 +1,7 @@
 """Playing the policy for one rollout after another."""
 
 from collections.abc import Callable
-from typing import final
+from typing import Any, final
 
 import numpy as np
 import torch
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from repscope.agents.collector import Collector, PolicyInput
-from repscope.agents.interface import device_of
 from repscope.agents.on_policy.experience import Experience
 from repscope.agents.on_policy.model import Network
 from repscope.agents.on_policy.reward_scaling import RewardScaler
@@ -19,11 +18,12 @@ from repscope.agents.routes import Routes
 from repscope.agents.sample import Numbers
 from repscope.components.observations import Observations, rows_at
 from repscope.components.state import State
-from repscope.envs.contract import Environment, Step
+from repscope.envs.contract import Environment
 from repscope.networks.chunks import in_chunks
 from repscope.networks.devices import to_device
 
 _RECENT_EPISODES = 100
+_ROWS_A_TICK = 128
 
 
 @torch.no_grad()
@@ -31,16 +31,16 @@ def choose(
     network: Network, routes: Routes, chunk_size: int, given: PolicyInput
 ) -> dict[str, Tensor]:
     """Each env's action, with what the update needs to know of that choice."""
-    packed, memory = given.on(device_of(network))
+    packed, memory = given.on(network.device)
     observations = routes.space.unpack(packed)
     features = in_chunks(network.features, routes.for_encoders(observations), chunk_size)
     row = {"features": features}
     if network.memory and memory is not None:
         row["memory"] = network.memory.advance(features, memory)
         features = row["memory"][:, : network.memory.latent_size]
-    policy = network.policy(features, routes.states(observations, "actor"))
-    actions = policy.sample(given.generator)
-    return row | {"actions": actions, "log_probabilities": policy.log_probability(actions)}
+    row["policy"] = network.policy_outputs(features, routes.states(observations, "actor"))
+    row["actions"] = network.distribution(row["policy"]).sample(given.generator)
+    return row
 
 
 class RolloutCollector(Collector):
@@ -60,54 +60,66 @@ class RolloutCollector(Collector):
         self,
         act: Callable[[PolicyInput], dict[str, Tensor]],
         device: torch.device,
-        tick: Callable[[int], None],
+        on_rows: Callable[[int], None],
     ) -> Experience:
-        """The next rollout, with rewards scaled. `tick` is told of the images encoded."""
+        """The next rollout, with rewards scaled. `on_rows` is told how many are played."""
         num_envs, length = self.env.num_envs, self._settings.rollout_length
         space, packed = self.env.observation_space, self.packed
         observations = packed.new_empty((num_envs, length, *packed.shape[1:]), device=device)
         memory = next((each.to(device) for each in self.memories.values()), None)
-        stops = np.zeros((num_envs, length), bool)
-        last_observations, record, previous = [], [], self._previous
-        for time in range(length):
-            observations[:, time] = to_device(self.packed, device)
-            first = torch.from_numpy(self.episodes.at_start)
-            if memory is not None:
-                memory = memory.masked_fill(to_device(first, device)[:, None], 0)
-            row = act(PolicyInput(observations[:, time], self.generator, memory))
-            actions, memory = row["actions"], row.pop("memory", None)
-            step = self.take(actions)
-            record.append(row | {"first": first} | self._outcome(step))
-            stops[:, time] = step.ended | (time == length - 1)
-            if stops[:, time].any():
-                last_observations.append(space.pack(rows_at(step.last_observation, stops[:, time])))
-            tick(num_envs)
+        choices, outcomes, last_observations = [], [], []
+        for time, slot in enumerate(observations.unbind(1)):
+            slot.copy_(to_device(self.packed, device))
+            first = self.episodes.at_start
+            if memory is not None and first.any():
+                memory = memory.masked_fill(to_device(torch.from_numpy(first), device)[:, None], 0)
+            choice = act(PolicyInput(slot, self.generator, memory))
+            memory = choice.pop("memory", None)
+            step = self.take(choice["actions"])
+            stops = step.ended if time < length - 1 else np.ones(num_envs, bool)
+            if stops.any():
+                last_observations.append(space.pack(rows_at(step.last_observation, stops)))
+            lost = step.terminated if step.life_lost is None else step.life_lost
+            choices.append(choice)
+            outcomes.append((first, stops, step.reward, step.terminated, step.truncated, lost))
+            if time % max(1, _ROWS_A_TICK // num_envs) == 0:
+                on_rows(time * num_envs)
 
-        columns = {name: torch.stack([row[name] for row in record], 1) for name in record[0]}
+        firsts, all_stops, *outcome = map(np.array, zip(*outcomes, strict=True))
+        by_time = {"first": firsts} | self._outcomes(*outcome)
+        columns = {name: torch.stack([each[name] for each in choices], 1) for name in choices[0]}
+        columns |= {name: torch.from_numpy(each.T) for name, each in by_time.items()}
         columns["previous_actions"] = columns["actions"].roll(1, dims=1)
+        previous = self._previous
         columns["previous_actions"][:, 0] = previous.get("actions", 0)
-        self._previous = {"observation": observations[:, -1].clone(), "actions": actions}
-        by_env = np.argsort(stops.T.nonzero()[1], kind="stable")
+        self._previous = {"observation": observations[:, -1].clone(), "actions": choice["actions"]}
+        by_env = np.argsort(all_stops.nonzero()[1], kind="stable")
         return Experience(
             length,
             observations.flatten(0, 1),
-            torch.from_numpy(stops).flatten(),
+            torch.from_numpy(all_stops.T).flatten(),
             torch.cat(last_observations)[by_env],
             {name: column.flatten(0, 1) for name, column in columns.items()},
             previous.get("observation", observations[:, 0].clone()),
         ).to(device)
 
-    def _outcome(self, step: Step) -> dict[str, Tensor]:
-        """The reward and the ends, as the agent learns from them."""
-        settings, terminated = self._settings, step.terminated
-        rewards = np.sign(step.reward) if settings.sign_rewards else step.reward
-        if settings.episodic_life and step.life_lost is not None:
-            terminated = terminated | step.life_lost
-        ended = terminated | step.truncated
+    def _outcomes(
+        self,
+        rewards: NDArray[np.float32],
+        terminated: NDArray[np.bool_],
+        truncated: NDArray[np.bool_],
+        life_lost: NDArray[np.bool_],
+    ) -> dict[str, NDArray[Any]]:
+        """The rewards and the ends as the agent learns from them. Each is [steps, envs]."""
+        settings = self._settings
+        if settings.sign_rewards:
+            rewards = np.sign(rewards)
+        if settings.episodic_life:
+            terminated = terminated | life_lost
+        ended = terminated | truncated
         if settings.scale_rewards:
             rewards = self._scaler(rewards, ended)
-        outcome = {"rewards": rewards, "terminated": terminated, "ended": ended}
-        return {name: torch.from_numpy(each) for name, each in outcome.items()}
+        return {"rewards": rewards, "terminated": terminated, "ended": ended}
 
     def restart_episodes(self, env_mask: NDArray[np.bool_], observation: Observations) -> None:
         super().restart_episodes(env_mask, observation)
@@ -157,13 +169,17 @@ class RolloutReplay(Replay):
     def collect(self, on_progress: OnProgress) -> None:
         self._rollout = None  # so that two rollouts are not held at once
         self.first_step, self._passes, self._on_progress = self.step, 0, on_progress
-        self._rollout = self.collector.collect(self._act, self._device, self.count_passes)
+        self._rollout = self.collector.collect(self._act, self._device, self._show)
+        self._passes = len(self._rollout)
         self.step += self.collector.env.steps_per_action * len(self._rollout)
 
     def count_passes(self, images: int) -> None:
         """Show progress through a long update, by the images that have passed through networks."""
         self._passes += images
-        agent_steps = self._passes / self._passes_an_image
+        self._show(self._passes)
+
+    def _show(self, passes: int) -> None:
+        agent_steps = passes / self._passes_an_image
         self._on_progress(self.first_step + self.collector.env.steps_per_action * agent_steps)
 
     def spread(self, count: int) -> Numbers:

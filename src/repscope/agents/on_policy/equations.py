@@ -21,9 +21,10 @@ def gae(
     """
     errors = rewards + discount * torch.where(terminated, 0, next_values) - values
     decay = discount * gae_lambda * (~ended).to(errors.dtype)
-    advantages = errors.clone()
-    for time in reversed(range(errors.shape[1] - 1)):
-        advantages[:, time] += decay[:, time] * advantages[:, time + 1]
+    advantages, decays = errors.clone(), decay.unbind(1)
+    by_time = advantages.unbind(1)
+    for time in reversed(range(len(by_time) - 1)):
+        by_time[time].add_(decays[time] * by_time[time + 1])
     return advantages
 
 

@@ -44,6 +44,8 @@ class Network(nn.Module):
         super().__init__()
         self.name, self._actions = name, actions
         self._reach: Tensor | None
+        self._here: Tensor
+        self.register_buffer("_here", torch.empty(0), persistent=False)
         self.register_buffer("_reach", _reach(actions), persistent=False)
         start = INITIALISATIONS[settings.initialisation]
         style = networks["critic" if name == "critic" else "actor"]
@@ -69,6 +71,10 @@ class Network(nn.Module):
             self.policy_head = head("actor", outputs, start.policy)
         if name != "actor" or settings.has_auxiliary_phase:
             self.value_head = head("critic", 1, start.value)
+
+    @property
+    def device(self) -> torch.device:
+        return self._here.device
 
     @property
     def memory(self) -> MemoryEncoder | None:

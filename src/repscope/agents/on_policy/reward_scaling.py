@@ -17,11 +17,14 @@ class RewardScaler:
     def __call__(
         self, rewards: NDArray[np.float32], ended: NDArray[np.bool_]
     ) -> NDArray[np.float32]:
-        """Take in one step of every env, and give its scaled rewards."""
-        self._returns = self._discount * self._returns + rewards
-        self._take_in(self._returns)
-        self.forget(ended)
-        scaled = rewards / np.sqrt(self._variance + 1e-8)
+        """Take in some steps of every env, [steps, envs], and give their scaled rewards."""
+        returns = np.empty(rewards.shape)
+        for time, (reward, over) in enumerate(zip(rewards, ended, strict=True)):
+            self._returns = returns[time] = self._discount * self._returns + reward
+            self.forget(over)
+        moments = zip(returns.mean(axis=1).tolist(), returns.var(axis=1).tolist(), strict=True)
+        variances = np.array([self._take_in(mean, variance) for mean, variance in moments])
+        scaled = rewards / np.sqrt(variances + 1e-8)[:, None]
         return np.asarray(scaled.clip(-self._clip, self._clip), np.float32)
 
     def forget(self, envs: NDArray[np.bool_]) -> None:
@@ -36,9 +39,10 @@ class RewardScaler:
         self._returns[:] = state["returns"]
         self._mean, self._variance, self._count = state["moments"]
 
-    def _take_in(self, values: NDArray[np.float64]) -> None:
-        """Merge a batch's mean and variance into the running ones."""
-        self._count += len(values)
-        new, shift = len(values) / self._count, float(values.mean()) - self._mean
+    def _take_in(self, mean: float, variance: float) -> float:
+        """Merge one step's mean and variance into the running ones, and give the variance."""
+        self._count += len(self._returns)
+        new, shift = len(self._returns) / self._count, mean - self._mean
         self._mean += new * shift
-        self._variance = (1 - new) * (self._variance + new * shift**2) + new * float(values.var())
+        self._variance = (1 - new) * (self._variance + new * shift**2) + new * variance
+        return self._variance

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from repscope.agents.settings import AgentSettings, Memory, NetworkSettings
+from repscope.agents.settings import AgentSettings, Memory, Networks, NetworkSettings
 from repscope.components.dotted import Keys
 from repscope.components.registry import Rule
 from repscope.components.settings import (
@@ -150,6 +150,12 @@ class OnPolicySettings(AgentSettings):
         if not self.has_auxiliary_phase:
             return 0
         return self.auxiliary_rollouts * num_envs * self.rollout_length
+
+    def update_count(self, rollouts: int, num_envs: int, networks: Networks) -> int:
+        epochs = networks["actor"].epochs + (
+            0 if self.shared_encoder else networks["critic"].epochs
+        )
+        return rollouts * epochs * self.minibatches
 
     def weights_prefix(self, encoder: str) -> str:
         return f"{encoder}.encoder."

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from repscope.agents.graphs.replaying import GraphOptions, Replayed
+from repscope.agents.graphs.replaying import Replayed
 from repscope.agents.objectives import HostAdam, Objectives
 from repscope.agents.on_policy.batch import RolloutBatch
 from repscope.agents.on_policy.experience import Experience
@@ -36,21 +36,21 @@ class Trainer:
         sequence: int,
         target_rate: float,
         chunk_size: int,
-        graphs: GraphOptions,
+        compiled: bool,
     ) -> None:
         self.network, self.objectives, self.settings = network, objectives, settings
         self._sampling, self._sequence, self._target_rate = sampling, sequence, target_rate
         self._chunk_size = 0 if couples_rows(network) else chunk_size
         self._adam = HostAdam(network.parameters(), objectives, settings)
         self.target = frozen_copy(network.encoder) if objectives.need_target else None
-        self._number, self._graphs = 0, graphs
+        self._number, self._compiled = 0, compiled
         self.updates: dict[tuple[Loss, bool], Replayed[Draw]] = {}
         self._rate = next(network.parameters()).new_zeros((), dtype=torch.float32)
 
     def anneal(self, share: float) -> None:
         """Go on at this share of the learning rate. A graph can follow it only in a tensor."""
         rate = share * self.settings.learning_rate
-        self._adam.param_groups[0]["lr"] = self._rate.fill_(rate) if self._graphs.enabled else rate
+        self._adam.param_groups[0]["lr"] = self._rate.fill_(rate) if self._compiled else rate
 
     def step(
         self, loss: Loss, experience: Experience, rows: Tensor, *, with_objectives: bool
@@ -61,7 +61,7 @@ class Trainer:
                 f"the update of the {self.network.name} network",
                 partial(self._update, loss, with_objectives=with_objectives),
                 [self.network, self._adam, *self.objectives.attached.values()],
-                self._graphs,
+                enabled=self._compiled,
             )
         values = self.updates[loss, with_objectives](Draw(experience, rows.numpy(), self._number))
         self._number += with_objectives

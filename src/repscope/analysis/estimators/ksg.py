@@ -12,7 +12,7 @@ put the estimate far too low. So the radius reaches the k-th nearest group, and 
 rows of g other groups, ψ(c) becomes ψ(1 + g) + log(m / g). For groups of one row that is the same.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -28,6 +28,7 @@ _ABOVE_ZERO = torch.finfo(torch.float64).tiny
 _BLOCK_ENTRIES = {"cpu": 2**21, "cuda": 2**24}
 _ENTRIES_A_THREAD = 2**18
 _GROUP_ROWS = 192
+_LEAST_HEIGHT = 128
 
 
 class Average(NamedTuple):
@@ -72,21 +73,43 @@ def estimate(
 
     `tick` is told of the rows that are done.
     """
+    return estimates([(x, y)], w, rows, k, groups, tick)[0]
+
+
+def estimates(
+    pairs: Sequence[tuple[Variable, Variable]],
+    w: Variable | None,
+    rows: Tensor,
+    k: Tensor,
+    groups: Tensor | None = None,
+    tick: Callable[[int], None] = lambda rows: None,
+) -> list[Average]:
+    """`estimate` for several pairs, block by block, so that they can share a block's distances."""
     # Filled in place. A small result kept from each block would lie between the freed tables of
     # distances, and stop the allocator from reusing them: memory would grow as n².
-    found, done = torch.empty(9, len(rows), dtype=torch.float64, device=rows.device), 0
-    counts = _scanned if rows.device.type == "cpu" else _counts
+    found = torch.empty(len(pairs), 9, len(rows), dtype=torch.float64, device=rows.device)
+    counts, done = _scanned if rows.device.type == "cpu" else _counts, 0
     for part in _parts(w, rows):
-        first, given = x.take(rows[part]), None if w is None else w.take(rows[part])
-        second = first if y is x else y.take(rows[part])
+        taken = {each: each.take(rows[part]) for pair in pairs for each in pair}
+        given = None if w is None else w.take(rows[part])
         own, ranks = None if groups is None else groups[rows[part]], k[part]
-        height = max(32, _BLOCK_ENTRIES.get(k.device.type, _BLOCK_ENTRIES["cpu"]) // len(part))
+        height = block_height(len(part), rows.device)
         for start in range(0, len(part), height):
             block = slice(start, min(start + height, len(part)))
             size = block.stop - start
-            found[:, done : done + size] = counts(first, second, given, ranks, own, block)
+            for result, (x, y) in zip(found, pairs, strict=True):
+                result[:, done : done + size] = counts(taken[x], taken[y], given, ranks, own, block)
+                tick(size)
             done += size
-            tick(size)
+    return [_average(each, groups) for each in found]
+
+
+def block_height(rows: int, device: torch.device) -> int:
+    """How many of so many rows have their distances computed at a time."""
+    return max(_LEAST_HEIGHT, _BLOCK_ENTRIES.get(device.type, _BLOCK_ENTRIES["cpu"]) // rows)
+
+
+def _average(found: Tensor, groups: Tensor | None) -> Average:
     within, reached, radii = found[:4], found[4:8], found[8]
     terms = within.digamma()
     if groups is not None:

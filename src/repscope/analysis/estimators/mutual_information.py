@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from repscope.analysis.arrays import aligned_arrays, normal_scores
 from repscope.analysis.estimators.diagnostics import copies_as_groups, has_heavy_tails
-from repscope.analysis.estimators.ksg import estimate, usable_rows
+from repscope.analysis.estimators.ksg import estimates, usable_rows
 from repscope.analysis.estimators.shuffles import shuffled_rows
 from repscope.analysis.estimators.variables import Labels, Points, Variable
 from repscope.analysis.results import EstimateFields
@@ -20,6 +20,7 @@ from repscope.components.settings import MOST_ROWS, MOST_SHUFFLES
 from repscope.errors import UserError
 from repscope.system.progress import progress
 
+_AT_A_TIME = 32
 _STDS = 3
 SATURATION = 0.95
 
@@ -167,17 +168,27 @@ def information(
     conditions = [] if w is None else [w]
     rows, ranks = usable_rows([x, y, *conditions], k, window)
     _check_enough(len(rows), k, dropped=len(x) - len(rows), grouped=window is not None)
-    generator, ceiling, null = np.random.default_rng(seed), None, []
+    generator, null = np.random.default_rng(seed), list[float]()
     passes = shuffles + (1 if isinstance(w, Points) else 3)
     with progress("finding neighbours", passes * len(rows), "rows") as task:
-        counted = partial(estimate, groups=window, tick=task.advance)
-        nats, repeats = counted(x, y, w, rows, ranks)
-        if not isinstance(w, Points):
-            ceiling = min(counted(each, each, w, rows, ranks).nats for each in (x, y))
-        for moved in islice(shuffled_rows(y, w, numbers, order, generator), shuffles):
+        counted = partial(estimates, w=w, groups=window, tick=task.advance)
+        ceilings = [] if isinstance(w, Points) else [(x, x), (y, y)]
+        orders = islice(shuffled_rows(y, w, numbers, order, generator), shuffles)
+        together, found = [(x, y), *ceilings], []
+        for moved in orders:
             other = y.take(torch.from_numpy(moved).to(y.index.device))
             kept, kept_ranks = usable_rows([x, other, *conditions], k, window)
-            null.append(counted(x, other, w, kept, kept_ranks).nats if len(kept) else 0.0)
+            if torch.equal(kept, rows) and torch.equal(kept_ranks, ranks):
+                together.append((x, other))
+            elif len(kept):
+                null.append(counted([(x, other)], rows=kept, k=kept_ranks)[0].nats)
+            else:
+                null.append(0.0)
+        for start in range(0, len(together), _AT_A_TIME):
+            found += counted(together[start : start + _AT_A_TIME], rows=rows, k=ranks)
+    (nats, repeats), others = found[0], [each.nats for each in found[1:]]
+    ceiling = min(others[: len(ceilings)], default=None)
+    null += others[len(ceilings) :]
     shuffled = float(np.mean(null)) if null else None
     std = float(np.std(null, ddof=1)) if len(null) > 1 else None
     no_information = None

@@ -135,3 +135,26 @@ def mirror(table: NDArray[np.float64], count: int) -> None:
             for i in range(top, min(top + _TILE, count)):
                 for j in range(left, min(left + _TILE, i)):
                     table[i, j] = table[j, i]
+
+
+@_compiled
+def to_distances(
+    products: NDArray[np.float64],
+    a: NDArray[np.float64],
+    b: NDArray[np.float64],
+    a_norms: Row,
+    b_norms: Row,
+    cancellation: float,
+) -> None:
+    """Turn the products of points into their squared distances in place, as `_between` does."""
+    for i in range(len(a)):
+        row, own, close = products[i], a_norms[i], 0
+        for j in range(len(b)):
+            row[j] = own + b_norms[j] - 2 * row[j]
+            close += row[j] < cancellation * (own + b_norms[j])
+        for j in range(len(b) if close else 0):
+            if row[j] < cancellation * (own + b_norms[j]):
+                total = 0.0
+                for column in range(a.shape[1]):
+                    total += (a[i, column] - b[j, column]) ** 2
+                row[j] = total

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from repscope.analysis.estimators.ksg import block_height
 from repscope.analysis.estimators.variables import Labels, Points, Variable
 
 _ALIKE, _NEAR, _FITTED = 5, 25, 50
@@ -53,7 +54,19 @@ def _choose(
             return lambda: first[move()][parts]
         if not isinstance(w, Points):
             return _whole_groups(parts, labels[first], order, generator)
+    if groups is None and w is None and isinstance(y, Points) and y.is_recomputed:
+        return _in_blocks(len(y), block_height(len(y), y.index.device), generator)
     return _rows(y, w, labels, generator)
+
+
+def _in_blocks(count: int, height: int, generator: np.random.Generator) -> Shuffle:
+    """One random order, mixed again within each block of rows for every shuffle.
+
+    Each shuffle is uniform. But a block always takes the same Ys, so their distances to all others
+    are computed once, and not once a shuffle.
+    """
+    first, blocks = generator.permutation(count), np.arange(count) // height
+    return lambda: first[_within(blocks, generator)]
 
 
 def _rows(

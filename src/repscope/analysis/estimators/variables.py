@@ -21,6 +21,7 @@ from repscope.analysis.estimators.lookups import GATHERED, LABELS, LINE, TABLE, 
 TABLE_ENTRIES = 2**25  # 256 MiB. With more distinct points, distances are computed anew each time.
 _BLOCK_ENTRIES = 2**21
 _WIDEST, _TILE = 4096, 256
+_KEPT_BLOCKS = 2
 _FEW = 8  # one in so many
 _CANCELLATION = 1e-5
 
@@ -97,6 +98,7 @@ class Points(Variable):
         some = some_columns(flat)
         self.heavy_tails, self.serial = tails_and_memory(some)
         self._first_equal: Tensor | None = None
+        self._blocks: dict[bytes, NDArray[np.float64]] = {}
         if flat.shape[1] > _WIDEST and len(flat) ** 2 <= TABLE_ENTRIES:
             self.index = self._in_order = torch.arange(len(flat), device=device)
             self._table = _by_columns(flat, labels, device)
@@ -138,14 +140,33 @@ class Points(Variable):
         if self._table is None and self._points.shape[1] == 1:
             return Lookup(LINE, values=self._points[self.index, 0].numpy())
         if self._table is None:
-            block = self.distances(rows).contiguous()
-            return Lookup(TABLE, block.numpy(), np.arange(len(block)))
+            return self._computed(rows)
         padded = self._table.as_strided(
             (len(self._table), self._table.stride(0)), self._table.stride()
         )
         kind = TABLE if torch.equal(self.index, self._in_order) else GATHERED
         index = self.index.numpy()
         return Lookup(kind, padded.numpy(), index[rows].copy(), index.astype(np.uint32))
+
+    @property
+    def is_recomputed(self) -> bool:
+        """Whether its distances are computed anew for each block of rows."""
+        return self._table is None and self._points.shape[1] > 1
+
+    def _computed(self, rows: slice) -> Lookup:
+        """Distances for one block. The last few blocks are kept, for shuffles that ask again."""
+        if _FEW * len(self) < len(self._points):
+            block = self.distances(rows).contiguous()
+            return Lookup(TABLE, block.numpy(), np.arange(len(block)))
+        index = self.index.numpy()
+        wanted, sources = np.unique(index[rows], return_inverse=True)
+        key = wanted.tobytes()
+        if key not in self._blocks:
+            if len(self._blocks) == _KEPT_BLOCKS:
+                del self._blocks[next(iter(self._blocks))]
+            self._blocks[key] = _between(self._points[wanted], self._points, self._norms).numpy()
+        kind = TABLE if torch.equal(self.index, self._in_order) else GATHERED
+        return Lookup(kind, self._blocks[key], sources, index.astype(np.uint32))
 
 
 def _distinct(points: NDArray[np.float64], device: torch.device) -> tuple[Tensor, Tensor]:
@@ -184,6 +205,14 @@ def _between(a: Tensor, b: Tensor, b_norms: Tensor) -> Tensor:
     That form loses the digits of close pairs, so those are done again by subtraction. Equal
     points then lie at exactly 0, and equal distances agree to well within 10⁻⁹.
     """
+    if a.is_cpu:
+        from repscope.analysis.estimators.scan import to_distances  # Numba is slow to import
+
+        products = torch.from_numpy(np.empty((len(a), len(b))))  # NumPy asks for huge pages
+        torch.mm(a, b.T, out=products)
+        arrays = (each.contiguous().numpy() for each in (a, b, _squared_norms(a), b_norms))
+        to_distances(products.numpy(), *arrays, _CANCELLATION)
+        return products
     norms = _squared_norms(a)[:, None] + b_norms
     distances = torch.addmm(norms, a, b.T, alpha=-2)
     close = (distances < norms.mul_(_CANCELLATION)).nonzero()

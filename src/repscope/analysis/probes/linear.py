@@ -11,6 +11,8 @@ from torch import Tensor
 from repscope.analysis.probes.scoring import Calibration, Choices, climb
 
 _COMPONENTS = 64
+_WIDE = 1024  # above so many features, systems are solved in float32, at twice the speed
+_JITTER = 1e-6
 _MOST_CORRELATION = 0.999
 
 
@@ -36,7 +38,8 @@ class Moments(NamedTuple):
     def of(cls, features: Tensor, answers: Tensor, choices: int) -> "Moments":
         sums = features.new_zeros(choices, features.shape[1]).index_add_(0, answers, features)
         counts = answers.bincount(minlength=choices)
-        return cls((features.T @ features).double(), sums.double(), counts.double())
+        precision = torch.float64 if features.shape[1] <= _WIDE else torch.float32
+        return cls(*(each.to(precision) for each in (_gram(features), sums, counts)))
 
     def plus(self, other: "Moments") -> "Moments":
         return Moments(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
@@ -48,27 +51,45 @@ def in_span(features: Tensor, rows: Tensor) -> Tensor:
     A model that is fitted to those rows, with one penalty for all features, has its weights in
     that span. So it predicts the same, from a smaller system.
     """
-    if 2 * len(rows) > features.shape[1]:
+    if 3 * len(rows) > 2 * features.shape[1]:
         return features
-    basis, _ = torch.linalg.qr(features[rows].T)
-    return torch.mm(features, basis)
+    # With X for those rows, and L·Lᵀ = X·Xᵀ, the columns of Xᵀ·L⁻ᵀ are such a basis.
+    own = features[rows]
+    products = _gram(own.T)
+    root = _cholesky(products, _JITTER * products.diagonal().mean().expand(len(rows)))
+    others = torch.ones(len(features), dtype=torch.bool).index_fill_(0, rows, False)
+    spanned = features.new_empty(len(features), len(rows))
+    spanned[rows] = root
+    spanned[others] = torch.linalg.solve_triangular(root, own @ features[others].T, upper=False).T
+    return spanned
+
+
+def _gram(features: Tensor) -> Tensor:
+    """XᵀX. NumPy computes only half of a symmetric product, which pays for a wide one."""
+    if features.shape[1] <= _WIDE:
+        return features.T @ features
+    array = features.numpy()
+    return torch.from_numpy(array.T @ array)
 
 
 def discriminant(moments: Moments, penalty: Tensor) -> Linear:
     """Linear discriminant analysis, with `penalty` added to the variances within labels."""
     gram, sums, counts = moments
     means = sums / counts.clamp(min=1)[:, None]
-    weights = _solve((gram - means.T @ sums) / counts.sum(), penalty, means.T)
+    rows = float(counts.sum())
+    within = torch.addmm(gram, means.T, sums, beta=1 / rows, alpha=-1 / rows)
+    weights = _solve(within, penalty, means.T)
     return Linear(weights.float(), (-0.5 * (means.T * weights).sum(dim=0)).float())
 
 
 def ridge(moments: Moments, penalty: Tensor, scores: Tensor) -> Tensor:
     """The weights of a ridge regression on the bins' `scores`."""
     gram, sums, counts = moments
-    rows, scores = counts.sum(), scores.double()
+    rows, scores = float(counts.sum()), scores.to(gram.dtype)
     mean = sums.sum(dim=0) / rows
     with_scores = sums.T @ (scores - counts @ scores / rows) / rows
-    return _solve(gram / rows - mean.outer(mean), penalty, with_scores[:, None])[:, 0].float()
+    covariance = torch.addr(gram, mean, mean, beta=1 / rows, alpha=-1)
+    return _solve(covariance, penalty, with_scores[:, None])[:, 0].float()
 
 
 def gaussian_bins(weights: Tensor, scores: Tensor, predicted: Tensor, true: Tensor) -> Linear:
@@ -130,10 +151,14 @@ def best_penalty(
 
 
 def _solve(covariance: Tensor, penalty: Tensor, right: Tensor) -> Tensor:
-    return torch.cholesky_solve(right, _cholesky(covariance, penalty))
+    root = _cholesky(covariance, penalty)
+    halfway = torch.linalg.solve_triangular(root, right, upper=False)
+    return torch.as_tensor(torch.linalg.solve_triangular(root.T, halfway, upper=True))
 
 
 def _cholesky(covariance: Tensor, penalty: Tensor) -> Tensor:
     """With more of a penalty, if rounding has left the sum short of positive definite."""
-    root, failed = torch.linalg.cholesky_ex(covariance + penalty.diag())
+    penalised = covariance.clone()
+    penalised.diagonal().add_(penalty)
+    root, failed = torch.linalg.cholesky_ex(penalised.T)  # which is in LAPACK's order, and equal
     return _cholesky(covariance, 10 * penalty) if failed else torch.as_tensor(root)

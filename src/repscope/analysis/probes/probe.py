@@ -127,7 +127,9 @@ def predictive_information(
                 values = standardise(targets[number - 1].values.numpy(), fold.train)
                 earlier = torch.cat([earlier, values], dim=1)
             given = earlier.shape[1]
-            whole, spanned = (torch.cat([each, earlier], dim=1) for each in (features, narrow))
+            whole, spanned = features, narrow
+            if given:
+                whole, spanned = (torch.cat([each, earlier], dim=1) for each in (features, narrow))
             without_x = predict(Inputs(earlier, earlier, given), target, index, fold, for_mlp)
             with_x = (
                 predict(Inputs(whole, spanned, given), target, index, fold, for_mlp)

@@ -55,3 +55,10 @@ def corrections(keys: Keys, version: int) -> list[str]:
     """How a run with these keys trains otherwise now than it did when it had that format."""
     newer = range(version + 1, FORMAT_VERSION + 1)
     return [text for each in newer for text in _MIGRATIONS[each].corrections(keys)]
+
+
+def keys_as_in(version: int, keys: Keys, config_file: Path) -> Keys:
+    """A run's keys as an older format had them, for checking a hash that it stored."""
+    for newer in range(FORMAT_VERSION, version, -1):
+        keys = _MIGRATIONS[newer].earlier_keys(keys, config_file)
+    return keys

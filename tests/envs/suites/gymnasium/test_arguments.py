@@ -93,7 +93,7 @@ def test_a_value_that_would_arrive_changed_is_refused(received, override, messag
 
 def test_each_point_of_a_sweep_has_its_own_list_or_table(tmp_path):
     sweep = read_sweeps(["env.kwargs.goal=[1,2],None", "env.kwargs.config={cars=1},{cars=2}"])
-    overrides = {"env.kwargs.config.lanes": 3}
+    overrides = {"env.kwargs.config.lanes": 3, "env.pictures": "render"}
     plan = make_plan("gymnasium", tmp_path, overrides, seeds=[0], sweep=sweep)
     assert [job.experiment.config.env.arguments("train") for job in plan.jobs] == [
         {"goal": goal, "config": {"cars": cars, "lanes": 3}}

@@ -69,7 +69,7 @@ def make(task, **settings):
 
 @pytest.mark.filterwarnings("ignore:pkg_resources is deprecated")
 def test_a_rendered_environment_gives_gymnasiums_rewards_and_frames():
-    with make("CartPole-v1", frame_stack=1) as env:
+    with make("CartPole-v1", frame_stack=1, pictures="render") as env:
         env.reset()
         steps = [env.step([1]) for _ in range(12)]
     with gymnasium.make("CartPole-v1", render_mode="rgb_array") as plain:
@@ -110,7 +110,8 @@ def test_images_in_any_layout_are_resized(environments, tmp_path, shape, floats,
     settings = {"kwargs": {"shape": shape, "floats": floats}, "size": 5, "frame_stack": 1}
     with make(f"{environments}:Clock", **settings) as env:
         env.reset()
-        np.testing.assert_array_equal(env.step([0]).observation, np.ones((1, channels, 5, 5)))
+        expected = np.full((1, channels, 5, 5), 1 / 255 if floats else 1)
+        np.testing.assert_allclose(env.step([0]).observation, expected, rtol=1e-6)
     keys = {"env": settings | {"task": f"{environments}:Clock"}}
     assert repscope.preview("gymnasium", keys, out=tmp_path / "sheet.png").stat().st_size > 1000
 
@@ -167,13 +168,13 @@ def test_an_environment_that_does_not_replay_is_resumed_and_recorded_as_inexact(
     [
         ("CartPoll-v1", {}, "Did you mean: `CartPole`"),
         ("{environments}:Switches", {}, "must be all discrete"),
-        ("{environments}:Blind", {}, "gives no images"),
+        ("{environments}:Blind", {"pictures": "render"}, "cannot be rendered"),
         ("{environments}:not_an_env", {}, "must give a gymnasium.Env"),
         ("{environments}:always_the_same", {"num_envs": 2}, "a new environment at each call"),
         ("{environments}:Clok", {}, "Did you mean Clock?"),
         ("{environments}:Clock", {"kwargs": {"speed": 1}}, "unexpected keyword argument 'speed'"),
         ("{environments}:Clock", {"kwargs": {"shape": {1, 2}}}, "must fit in TOML"),
-        ("CartPole-v1", {"pictures": "observation"}, "are not images"),
+        ("CartPole-v1", {"pictures": "observation"}, "holds no image"),
     ],
 )
 def test_an_unsuitable_environment_is_refused(environments, task, settings, message):

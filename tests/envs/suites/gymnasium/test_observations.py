@@ -41,7 +41,7 @@ def first(space, *frames, **keys):
     ],
 )
 def test_every_usual_form_gives_the_same_frame(space, frame, expected):
-    np.testing.assert_array_equal(first(space, frame), expected)
+    np.testing.assert_array_equal(first(space, frame, pictures="observation"), expected)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_the_channels_are_found_by_the_shape(shape, seen):
 )
 def test_what_is_ambiguous_names_the_key_that_settles_it(space, frame, key, value, expected):
     with pytest.raises(repscope.UserError, match=f"env.{key}"):
-        first(space, frame)
+        first(space, frame, pictures="observation")
     np.testing.assert_array_equal(first(space, frame, **{key: value}), expected)
 
 
@@ -90,8 +90,8 @@ def test_the_reading_is_printed_once(capsys):
     for _ in range(2):
         first(spaces.Dict(image=BYTES), {"image": RAMP}, size=4)
     (line,) = capsys.readouterr().err.splitlines()
-    assert "observation['image'], 6 × 8 × 3, channels last, from 0 to 255" in line
-    assert line.endswith("The agent sees 3 × 4 × 4.")
+    assert "observation image, 6 × 8 × 3, channels last, from 0 to 255" in line
+    assert line.endswith("The agent sees image (a 3 × 4 × 4 image).")
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,8 @@ def test_the_reading_is_printed_once(capsys):
     [("ALE/Pong-v5", lambda o: o), ("MiniGrid-Empty-5x5-v0", lambda o: o["image"])],
 )
 def test_atari_and_minigrid_need_no_prefix(task, image):
-    with repscope.make_env("gymnasium", task=task, num_envs=1, size=0, frame_stack=1) as env:
+    keys = {"num_envs": 1, "size": 0, "frame_stack": 1, "pictures": "observation"}
+    with repscope.make_env("gymnasium", task=task, **keys) as env:
         env.reset()
         step = env.step([1])
     with gymnasium.make(task) as plain:

@@ -83,7 +83,7 @@ class _BoxMap:
     def native(self, action: NDArray[Any]) -> NDArray[Any]:
         space, values = self._space, self._centre + self._half * action
         values = (np.floor(values + 0.5) if self._whole else values).reshape(space.shape)
-        return np.asarray(values.clip(space.low, space.high), space.dtype)
+        return np.asarray(np.minimum(np.maximum(values, space.low), space.high), space.dtype)
 
 
 def _choices(space: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

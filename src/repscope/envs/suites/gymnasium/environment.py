@@ -32,6 +32,7 @@ _REGISTERED_BY = {"ale_py": ("ALE/",), "minigrid": ("MiniGrid-", "BabyAI-")}
 """Packages whose ids Gymnasium knows only once they are imported."""
 _tell_once = cache(logger.info)
 _SPACES: dict[tuple[str, str], gymnasium.Space[Any]] = {}
+_SCALARS = (float, int, np.floating, np.bool_)
 _TABLES = ("factors", "targets")
 _RESULTS = {
     "reset": ("observation", "info"),
@@ -54,6 +55,7 @@ class Adapter(Simulator):
         if settings.pictures == "render" and self.env.render_mode != "rgb_array":
             mujoco_contexts.close(self.env)
             self.env = make_gymnasium_env(settings.task, arguments | {"render_mode": "rgb_array"})
+        self._takes_care = user_code.is_reference(settings.task) or self.env.render_mode is not None
         self._close = weakref.finalize(self, mujoco_contexts.close, self.env)
         atexit.register(self._close)  # after EGL's own hook, so as to run before it
         with _named(settings):
@@ -68,23 +70,26 @@ class Adapter(Simulator):
     def reset(self, seed: int) -> int:
         level = self.levels[seed % len(self.levels)]
         self._observation, info = self._results("reset", lambda: self.env.reset(seed=level))
-        self.info: dict[str, Any] = {}
+        self.info: dict[str, Any] = {kind: {} for kind in _TABLES}
         self._note(info)
         return level
 
     def step(self, action: NDArray[Any]) -> Outcome:
-        native = self._action_map.native(action)
-        self._observation, *outcome, info = self._results("step", lambda: self.env.step(native))
+        results = self._results("step", self.env.step, self._action_map.native(action))
+        self._observation, reward, terminated, truncated, info = results
         self._note(info)
-        reward, terminated, truncated = map(self._scalar, _RESULTS["step"][1:], outcome)
-        return Outcome(float(reward), bool(terminated), bool(truncated))
+        return Outcome(
+            float(self._scalar("reward", reward)),
+            bool(self._scalar("terminated", terminated)),
+            bool(self._scalar("truncated", truncated)),
+        )
 
     def read(self) -> dict[str, NDArray[Any]]:
         """The current observation."""
         return self.reader.read(self._observation, self.render)
 
     def render(self) -> Any:
-        return self._call("render()", self.env.render)
+        return self._call("render", self.env.render)
 
     def close(self) -> None:
         with user_code.blamed(self._settings.task, "close()"):
@@ -94,12 +99,19 @@ class Adapter(Simulator):
         if "rgb_array" not in (self.env.render_mode, *self.env.metadata.get("render_modes", ())):
             raise UserError('it cannot be rendered, as it has no render mode "rgb_array".')
 
-    def _call(self, method: str, call: Callable[[], Any]) -> Any:
-        with user_code.blamed(self._settings.task, method):
-            return mujoco_contexts.with_context(self.env, call)
+    def _call(self, method: str, call: Callable[..., Any], *arguments: Any) -> Any:
+        """What the environment raises is shown as its own."""
+        if self._takes_care:  # it may import a module, or draw
+            with user_code.blamed(self._settings.task, f"{method}()"):
+                return mujoco_contexts.with_context(self.env, lambda: call(*arguments))
+        try:
+            return call(*arguments)  # those blocks would cost as much as a small simulator's step
+        except Exception:
+            with user_code.blamed(self._settings.task, f"{method}()"):
+                raise
 
-    def _results(self, method: str, call: Callable[[], Any]) -> Any:
-        results, names = self._call(f"{method}()", call), _RESULTS[method]
+    def _results(self, method: str, call: Callable[..., Any], *arguments: Any) -> Any:
+        results, names = self._call(method, call, *arguments), _RESULTS[method]
         several = isinstance(results, tuple | list)
         if not (several and len(results) == len(names) and isinstance(results[-1], Mapping)):
             raise UserError(
@@ -110,6 +122,8 @@ class Adapter(Simulator):
         return results
 
     def _scalar(self, name: str, value: Any) -> Any:
+        if isinstance(value, _SCALARS):
+            return value
         array = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
         if array.size != 1 or array.dtype.kind not in "biuf":
             raise UserError(f"{self._settings.task} must give one number as {name}, not {value!r}.")
@@ -117,14 +131,14 @@ class Adapter(Simulator):
 
     def _note(self, info: Mapping[str, Any]) -> None:
         """An entry that a step leaves out keeps its last value, as does a factor or a target."""
-        for kind in _TABLES:
-            given = info.get(kind, {})
+        for kind in (kind for kind in _TABLES if kind in info):
+            given = info[kind]
             if kind == "targets" and not isinstance(given, Mapping):  # it means something else
                 given = {}
             if not isinstance(given, Mapping):
                 task = self._settings.task
                 raise UserError(f'info["{kind}"] of {task} must be a dictionary, by name.')
-            info = {**info, kind: self.info.get(kind, {}) | {str(k): v for k, v in given.items()}}
+            info = {**info, kind: self.info[kind] | {str(k): v for k, v in given.items()}}
         self.info |= info
 
 
@@ -160,9 +174,16 @@ class Gymnasium(ReplayedEnvironment[Adapter]):
         _tell_once(f"{settings.task}: {''.join(readings)}The agent sees {self.observation_space}.")
 
     def observe(self, simulators: list[Adapter]) -> Observations:
-        with _named(self._settings):
+        try:
             by_env = [adapter.read() for adapter in simulators]
-        return unnamed({name: np.array([each[name] for each in by_env]) for name in by_env[0]})
+        except UserError as error:
+            raise UserError(f"{self._settings.task}: {error}") from None
+        entries = {name: np.array([each[name] for each in by_env]) for name in by_env[0]}
+        for name, values in entries.items():
+            if values.dtype.kind == "f" and not np.isfinite(values).all():
+                subject = f"the entry {name} of an observation" if name else "an observation"
+                raise UserError(f"{self._settings.task}: {subject} holds NaN or infinity.")
+        return unnamed(entries)
 
     def describe(self, first: dict[str, NDArray[Any]]) -> dict[str, Entry]:
         return {name: self._reader.describe(name, each.shape[1:]) for name, each in first.items()}

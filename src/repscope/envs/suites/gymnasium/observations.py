@@ -68,6 +68,11 @@ def select(space: Space, settings: GymnasiumSettings) -> Selection:
     keys = listed(str(settings.observation_key))
     for key in (key for key in keys if key not in parts):
         raise unknown("env.observation_key", key, parts)
+    if settings.state_keys != "" and not settings.wants_one_image:
+        _state_parts(parts, None, settings)  # so that a slip in a name is told first
+        raise UserError(
+            "env.state_keys needs agent.state_vector. Did you mean env.observation_key?"
+        )
     one_image = len(keys) == 1 and is_image(parts[keys[0]].space, settings, named=True)
     if settings.wants_one_image or one_image:
         image = find_image(parts, settings)
@@ -176,23 +181,26 @@ def _state_parts(
 
 def _checked(part: Part, observation: Any) -> NDArray[Any]:
     """A copy of an entry that is no image: float32 for a Box, and otherwise int64."""
-    space, subject = part.space, " ".join(["an observation", ".".join(map(str, part.path))]).strip()
+    space, given = part.space, part.of(observation)
+    is_box = isinstance(space, spaces.Box)
     try:
-        values = np.array(
-            part.of(observation), np.float32 if isinstance(space, spaces.Box) else None
-        )
+        values = np.array(given, np.float32 if is_box else None)
     except (TypeError, ValueError) as error:
-        raise UserError(f"{subject} does not fit its observation_space: {error}") from error
+        raise _misfit(part, f"does not fit its observation_space: {error}") from error
     if values.shape != space.shape:
-        raise UserError(f"{subject} has shape {values.shape}, and its space has {space.shape}.")
-    if isinstance(space, spaces.Box):
-        if not np.isfinite(values).all():
-            raise UserError(f"{subject} holds NaN or infinity.")
+        raise _misfit(part, f"has shape {values.shape}, and its space has {space.shape}.")
+    if is_box:
         return values if values.ndim else values[None]
-    whole = values.astype(np.int64) if values.dtype.kind in "biu" else None
-    if whole is None or not space.contains(whole.astype(space.dtype)):
-        raise UserError(f"{subject} is {values}, which is not in {space}.")
-    return whole
+    if values.dtype.kind not in "biu" or not space.contains(values.astype(space.dtype)):
+        raise _misfit(part, f"is {values}, which is not in {space}.")
+    return values.astype(np.int64)
+
+
+def _misfit(part: Part, fault: str) -> UserError:
+    name = ".".join(map(str, part.path))
+    return UserError(
+        f"the entry {name} of an observation {fault}" if name else f"an observation {fault}"
+    )
 
 
 def _choices(space: Any) -> tuple[range, ...] | None:

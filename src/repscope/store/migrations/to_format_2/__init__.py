@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from repscope.store.migrations.to_format_2 import checkpoints, keys, results, studies
-from repscope.store.migrations.to_format_2.keys import corrections
+from repscope.store.migrations.to_format_2.keys import corrections, earlier_keys
 from repscope.system.files import Json
 
-__all__ = ["corrections", "upgrade"]
+__all__ = ["corrections", "earlier_keys", "upgrade"]
 
 
 def upgrade(kind: str, contents: Json, file: Path) -> Json:

@@ -1,14 +1,24 @@
 """A run's keys in format 1, and the behaviour that was corrected after it."""
 
 import json
+import re
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
-from repscope.components.dotted import Keys, nest
+from repscope.components.dotted import Keys, flatten, nest
+from repscope.config.keys import read_toml
 from repscope.errors import UserError
 from repscope.system.messages import warn
 
+_NEW_KEY = re.compile(
+    r"env\.state|shift\.(sequence|interval).*|measurement\.lags|diagnostics\..*"
+    r"|agent\.(critic_only|normalise_observations|memory|gaussian|sequence_length)"
+    r"|agent\.(standardise_advantages|early_action)"
+    r"|(actor|critic)\.(activation|layer_norm|weight_decay|(encoder|head)_(width|depth))"
+)
+_READING = ("env.pictures", "env.layout", "env.pixel_range")
 _LIMITS = {
     "env.time_limit": 10**8,
     "measurement.steps": 10**8,
@@ -27,6 +37,8 @@ def config(keys: Keys) -> Keys:
     }
     if keys.get("saliency.baseline") == 0:  # black was the default, and so no choice of the user's
         del keys["saliency.baseline"]
+    graphs = keys.pop("runtime.graphs", False)
+    keys["runtime.compile"] = graphs or keys.get("runtime.compile", False)
     if keys.get("agent.state_vector", "none") != "none":
         keys["env.state"] = True
     if keys.get("preset") == "gymnasium":
@@ -34,6 +46,13 @@ def config(keys: Keys) -> Keys:
         with suppress(UserError, ImportError):  # then nothing can run it, and so read it wrongly
             keys |= _gymnasium_reading(json.dumps(nest(keys)["env"]), from_first_release)
     return keys
+
+
+def earlier_keys(keys: Keys, config_file: Path) -> Keys:
+    """The way back, for a run that format 1 wrote."""
+    earlier = {key: value for key, value in keys.items() if not _NEW_KEY.fullmatch(key)}
+    stored = flatten(read_toml(config_file))
+    return earlier | {key: stored[key] for key in _READING if key in stored}
 
 
 def corrections(keys: Keys) -> list[str]:
