@@ -34,15 +34,20 @@ test-lowest test-newest: test-%: .venv-%/installed
 
 # Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
 bench: .venv/dev-installed
-	for name in on_policy off_policy dispatches extensions probe_speed estimator_speed measure_speed rendering environments memory; do \
+	for name in vectors on_policy off_policy dispatches extensions cliffs probe_speed estimator_speed measure_speed rendering environments memory; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
-# The GPU's tests, and each GPU timing beside its peer. A failure does not hide the rest.
-gpu-check: .venv/dev-installed
-	@$(BIN)/python -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "error: PyTorch sees no GPU.")'
-	status=0; $(BIN)/pytest --numprocesses=4 -m cuda || status=1; \
-	for name in on_policy off_policy measure_speed; do \
-		$(BIN)/python benchmarks/$$name.py cuda || status=1; done; exit $$status
+# The GPU's tests, and each GPU timing beside its peer. Each part has a time limit and writes to
+# gpu-check/ as it goes, so a failure hides no other. Without a .venv: make gpu-check GPU_PYTHON=python3
+GPU_PYTHON ?= $(BIN)/python
+gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/dev-installed)
+	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "error: PyTorch sees no GPU.")'
+	mkdir -p gpu-check
+	bash -o pipefail -c 'export PYTHONUNBUFFERED=1; status=0; \
+	timeout 120 $(GPU_PYTHON) -m pytest --numprocesses=4 -m cuda 2>&1 | tee gpu-check/tests.txt || status=1; \
+	timeout 130 $(GPU_PYTHON) benchmarks/on_policy.py cuda 2>&1 | tee gpu-check/on_policy.md || status=1; \
+	timeout 220 $(GPU_PYTHON) benchmarks/off_policy.py cuda 2>&1 | tee gpu-check/off_policy.md || status=1; \
+	exit $$status'
 
 test-kills: .venv/dev-installed
 	$(BIN)/pytest -m kills tests/runs tests/studies

@@ -1,5 +1,5 @@
 site_name: repscope
-site_description: Train pixel-based actor-critic agents, shape their representations, and measure what those hold.
+site_description: Train actor-critic agents, shape their representations, and measure what those hold.
 use_directory_urls: false
 hooks: [docs/site/hooks.py]
 exclude_docs: site/*.py
@@ -46,6 +46,8 @@ nav:
       - Run a study: studies.md
       - Make a report: reports.md
       - Go beyond the papers: experiments.md
+      - Train on vectors, dictionaries and memory: observations.md
+      - Find out why an agent stopped learning: plasticity.md
       - Add your own code: your-own-code.md
       - Measure other agents: other-agents.md
       - Use a cluster: clusters.md

@@ -1,4 +1,4 @@
-"""The operations that the host dispatches for one update: eagerly, and with `runtime.graphs`.
+"""The operations that the host dispatches for one update: eagerly, and with `runtime.compile`.
 
 Run: python benchmarks/dispatches.py
 They are counted on a CPU, with a batch so small that nothing is cut into chunks, as on a GPU. A
@@ -41,6 +41,7 @@ def main() -> None:
         config = configured(*keys, "runtime.compile=true", "runtime.device=cpu")
         with (
             config.env.make("train", 0) as env,
+            patch("repscope.agents.graphs.program.compiled", lambda graph, inputs: graph),
             patch.object(Replayed, "__call__", autospec=True, side_effect=Replayed.__call__) as run,
         ):
             learner = config.make_learner(env)

@@ -32,7 +32,7 @@ METHODS = {
 }
 RUNTIMES = {
     "cpu": {"float32": []},
-    "cuda": {"eager": [], "graphs": ["runtime.compile=true", "agent.overlap=true"]},
+    "cuda": {"eager": [], "compiled": ["runtime.compile=true", "agent.overlap=true"]},
 }
 
 
@@ -51,7 +51,9 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
             learner.collect_and_update(print)
             learner.collect_and_update(print)
 
-        for _ in range(9 if device == "cuda" else 1):  # on a GPU, past the first checks of graphs
+        for _ in range(
+            9 if device == "cuda" else 1
+        ):  # on a GPU, past compiling and its first checks
             pair()
         times = []
         while sum(times) < 3 or len(times) < 3:

@@ -102,10 +102,10 @@ def ours(device: str, *keys: str) -> tuple[float, int]:
     config = configured("procgen", *PPO_KEYS, f"runtime.device={device}", *keys)
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = config.make_learner(env)
-        for _ in range(6 * (device == "cuda")):  # past the first checks of graphs
+        for _ in range(4 if device == "cuda" else 0):  # past compiling, and its first checks
             learner.collect_and_update().means()
         time = settled(lambda: learner.collect_and_update().means(), device)
-    accelerate(learner.agent, bf16=False, compiled=False)
+    accelerate(learner.agent, bf16=False)
     with FlopCounterMode(display=False) as counter:
         encoder, image = learner.agent.acting.encoder, torch.zeros(1, 3, 64, 64)
         encoder(image)
@@ -145,9 +145,13 @@ def main() -> None:
             print_row(name, f"{STEPS / own:,.0f}", f"{flop / own / peak:.0%}", f"{own / time:.1f}")
 
         row("repscope", time)
-        for key in ("bf16", "graphs")[: 1 + (device == "cuda")]:
+        for key in ("bf16", "compile")[: 1 + (device == "cuda")]:
             row(f"repscope, runtime.{key}", alone(ours, device, f"runtime.{key}=true")[0])
         row("Stable-Baselines3", alone(peer, device, False))
+        nature, _ = alone(ours, device, "agent.encoder=nature")
+        print_row("repscope, nature encoder", f"{STEPS / nature:,.0f}", "", "")
+        if device == "cuda":
+            continue
         row("the same, with repscope's allocator settings", alone(peer, device, True))
 
         plain, both = alone(auxiliary_minibatches, device)

@@ -16,7 +16,7 @@ from timing import alone, print_header, print_row
 
 CASES = {
     "ppo": (1_000_000, "mujoco env.task=Hopper-v5"),
-    "sac": (30_000, "mujoco env.task=HalfCheetah-v5 agent.algorithm=sac agent.random_steps=100"),
+    "sac": (20_000, "mujoco env.task=HalfCheetah-v5 agent.algorithm=sac agent.random_steps=100"),
     "recurrent": (
         200_000,
         "gymnasium env.task=CartPole-v1 agent.memory=lstm agent.normalise_observations=false "

@@ -25,6 +25,7 @@ MARK = "<!-- generated -->"
 GIVEN_TO_USERS = (
     "repscope.objectives.interface.Sequence",
     "repscope.agents.interface.Setup",
+    "repscope.analysis.plasticity.LayerHealth",
     *(f"repscope.agents.replay.{name}" for name in ("Replay", "Steps")),
 )
 RESULTS = {

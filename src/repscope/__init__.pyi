@@ -6,6 +6,8 @@ from .analysis.estimators.mutual_information import Estimate as Estimate
 from .analysis.estimators.mutual_information import mutual_information as mutual_information
 from .analysis.measuring.lags import plot_lags as plot_lags
 from .analysis.measuring.metrics import measure as measure
+from .analysis.plasticity import capacity as capacity
+from .analysis.plasticity import diagnose as diagnose
 from .analysis.probes.probe import Probe as Probe
 from .analysis.probes.probe import probe as probe
 from .analysis.saliency.attribution import Saliency as Saliency
@@ -18,6 +20,8 @@ from .networks.recurrent import Recurrent as Recurrent
 from .objectives.interface import Batch as Batch
 from .objectives.interface import Host as Host
 from .objectives.interface import Objective as Objective
+from .objectives.treatment import Progress as Progress
+from .objectives.treatment import Treatment as Treatment
 from .outside.stable_baselines import measure_agent as measure_agent
 from .report.data.results import load_curves as load_curves
 from .report.data.results import load_runs as load_runs

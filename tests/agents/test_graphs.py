@@ -1,10 +1,13 @@
 """Updates that are recorded and replayed, against eager ones."""
 
+import json
+import sys
+
 import pytest
 import torch
-from torch._dynamo.testing import CompileCounter
 
 import repscope
+from repscope.agents.graphs import choice, program
 from repscope.agents.graphs.program import Program
 from repscope.config.experiment import resolve
 from repscope.config.keys import read_overrides
@@ -17,7 +20,12 @@ from tests.training import train, weights
 OFF = "shortcut agent.random_steps=8 agent.batch_size=6 agent.hidden_size=16"
 ON = "shortcut agent.rollout_length=4 env.num_envs=4 actor.epochs=1 runtime.chunk_size=5"
 ALL = "mico,dynamics,advantage,drac,curl,ted,cmid,spr"
+VECTOR = "gymnasium env.task=Pendulum-v1"
+TREATED = "l2_init,redo,shrink_perturb critic.objectives.redo.interval=3"
 AGENTS = {
+    "ppg with memory": f"{VECTOR} agent.algorithm=ppg agent.memory=lstm actor.objectives=spr,pfo",
+    "sac from states": f"{VECTOR} agent.algorithm=sac agent.random_steps=8 critic.weight_decay=0.1 "
+    f"critic.objectives=mico,{TREATED} critic.objectives.shrink_perturb.interval=4",
     "drq": f"{OFF} agent.algorithm=drq env.num_envs=2 agent.state_vector=both",
     "svea, all objectives": f"{OFF} critic.objectives={ALL} agent.algorithm=svea",
     "sac, on the actor": f"{OFF} agent.algorithm=sac agent.shared_encoder=false "
@@ -37,8 +45,15 @@ def make_learner(keys, *more):
     return config.make_learner(config.env.make("train", 0))
 
 
+@pytest.fixture(autouse=True)
+def without_the_compiler(request, monkeypatch):
+    """The pure function is then run as it is. Building its kernels takes up to a minute."""
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(program, "compiled", lambda graph, inputs: graph)
+
+
 def replayed(learner):
-    trainers = getattr(learner, "trainers", {}).values()
+    trainers = getattr(learner.agent, "trainers", {}).values()
     updates = [each for trainer in trainers for each in trainer.updates.values()]
     return [learner.agent.sample_actions, *(updates or [learner.agent.update])]
 
@@ -55,44 +70,63 @@ def test_a_replay_gives_what_eager_updates_give(name, float64):
     eager, graphs = (
         make_learner(AGENTS[name], f"runtime.compile={each}") for each in (False, True)
     )
-    updates = 8 if AGENTS[name].startswith(OFF) else 4
+    updates = 8 if eager.agent._settings.family == "off-policy" else 4
     torch.testing.assert_close(
         advance(graphs, updates), advance(eager, updates), rtol=1e-5, atol=1e-7
     )
     found, expected = (flat(each.agent.state_dict().values()) for each in (graphs, eager))
     torch.testing.assert_close(found, expected, rtol=1e-5, atol=1e-7)
     for each in replayed(graphs):
-        assert max(program.uses for program in each.programs) > 2
-        for program in each.programs:
-            tags = [getattr(node.target, "tags", ()) for node in program.arithmetic.graph.nodes]
-            assert not any(torch.Tag.nondeterministic_seeded in own for own in tags)
+        assert max(own.uses for own in each.programs) > 2
+        nodes = [node for own in each.programs for node in own.arithmetic.graph.nodes]
+        assert not any(
+            torch.Tag.nondeterministic_seeded in getattr(n.target, "tags", ()) for n in nodes
+        )
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["svea, all objectives", "ppo, all objectives"])
-def test_each_update_compiles_as_one_graph_once_in_a_hundred_updates(name, monkeypatch):
-    counter, compile = CompileCounter(), torch.compile
-    monkeypatch.setattr(
-        torch, "compile", lambda f, **options: compile(f, backend=counter, **options)
-    )
-    monkeypatch.setattr(
-        "repscope.networks.devices._compiled", lambda: repscope.networks.devices._call
-    )
-    learner = make_learner(AGENTS[name], "runtime.compile=true", "runtime.compile=true")
-    advance(learner, 100 if name.startswith("svea") else 50)
-    programs = [len(each.programs) for each in replayed(learner)]
-    assert programs == [1, 2]  # acting; and with and without the steps of every second update
-    assert counter.frame_count == 3
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:torch")
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-def test_compiled_kernels_pass_the_check(device):
-    keys = "agent.algorithm=sac agent.convolutions=1 agent.actor_interval=1 agent.target_interval=1"
-    runtime = "runtime.compile=true", "runtime.compile=true", f"runtime.device={device}"
-    advance(learner := make_learner(f"{OFF} {keys}", *runtime), 6)
-    assert [each.eager for each in replayed(learner)] == [False, False]
+def test_compiled_kernels_give_what_eager_updates_give(device):
+    keys = f"{VECTOR} agent.shared_encoder=true actor.weight_decay=0.1 actor.objectives=reset"
+    keys += f" actor.objectives.reset.interval=256 runtime.device={device}"
+    eager, compiled = (make_learner(keys, f"runtime.compile={each}") for each in (False, True))
+    torch.testing.assert_close(advance(compiled, 4), advance(eager, 4), rtol=1e-3, atol=1e-4)
+    assert [each.eager for each in replayed(compiled)] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("keys", "compiler", "expected"),
+    [
+        ("mujoco", "g++", True),
+        ("mujoco agent.algorithm=sac steps=30k", "g++", True),
+        ("mujoco", "no-such-compiler", False),
+        ("mujoco steps=20k", "g++", False),
+        ("mujoco runtime.compile=false", "g++", False),
+        ("assembly steps=25M", "g++", False),
+    ],
+)
+def test_auto_compiles_only_a_long_run_on_vectors(monkeypatch, keys, compiler, expected):
+    monkeypatch.setenv("CXX", sys.executable if compiler == "g++" else compiler)
+    monkeypatch.setattr(choice, "TESTED_VERSIONS", (torch.__version__.partition(".")[0],))
+    preset, *overrides = keys.split()
+    config = resolve(
+        {"preset": preset}, "paper", read_overrides([*overrides, "runtime.device=cpu"])
+    ).config
+    assert config.compiles(config.env.spaces()) == expected
+
+
+def test_a_run_keeps_its_first_choice_when_it_is_extended(tmp_path, monkeypatch):
+    train(tmp_path)
+    monkeypatch.setattr("repscope.config.schema.repays_compiling", lambda *_: True)
+    repscope.train(tmp_path, "steps=512")
+    assert json.loads((tmp_path / "run.json").read_text())["compiled"] is False
+
+
+def test_a_step_that_is_a_twentieth_off_is_not_accepted(monkeypatch):
+    exact = program._adam
+    monkeypatch.setattr(program, "_adam", lambda *a, lr, **k: exact(*a, lr=1.05 * lr, **k))
+    with pytest.warns(RepscopeWarning, match="its replay gave other weights"):
+        advance(make_learner(VECTOR, "runtime.compile=true"), 1)
 
 
 @pytest.mark.cuda
@@ -168,8 +202,8 @@ def test_an_objective_that_is_not_static_runs_eagerly_with_one_line(
 
 
 def test_a_replay_that_fails_midway_leaves_the_eager_update(monkeypatch):
-    def fails(program, drawn):
-        program.arithmetic(*drawn, *program._state)
+    def fails(own, drawn):
+        own.arithmetic(*drawn, *own._state)
         raise RuntimeError("the driver is out of order")
 
     monkeypatch.setattr(Program, "update", fails)

@@ -131,7 +131,7 @@ def test_chunked_gradients_equal_whole_ones(shared, objectives):
             values += trainer.gradients(
                 loss, Draw(rollout, rows.numpy(), 0), with_objectives=True
             ).values()
-            gradients += [parameter.grad for parameter in trainer._adam.trained]
+            gradients += [parameter.grad for parameter in trainer.adam.trained]
         found.append((flat(values), flat(gradients)))
     for chunked in found[1:]:
         for ours, whole in zip(chunked, found[0], strict=True):

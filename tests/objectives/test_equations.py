@@ -102,7 +102,7 @@ def test_micos_target_moves_after_every_step_of_either_phase(algorithm):
     learner, _ = make_learner(algorithm, False, "critic.objectives.mico.target_rate=0.25")
     trainer = learner.agent.trainers["critic"]
     expected = [flat(trainer.network.encoder.parameters())]
-    trainer._adam.register_step_post_hook(
+    trainer.adam.register_step_post_hook(
         lambda *_: expected.append(
             0.75 * expected[-1] + 0.25 * flat(trainer.network.encoder.parameters())
         )

@@ -144,7 +144,7 @@ def test_an_objective_with_an_optimiser_of_its_own_is_stepped_once_and_checkpoin
     own = first.agent.trainers["critic"].objectives.attached["critic/own"]
     assert own.adam.state[own.gain]["step"] == 6
     assert all(
-        parameter is not own.gain for parameter in first.agent.trainers["critic"]._adam.trained
+        parameter is not own.gain for parameter in first.agent.trainers["critic"].adam.trained
     )
     second.load_state_dict(copy.deepcopy(first.state_dict()))
     assert first.collect_and_update().means() == second.collect_and_update().means()

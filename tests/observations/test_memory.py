@@ -55,7 +55,7 @@ def test_sequences_replay_what_was_played_and_a_truncation_keeps_its_state(kind,
     agent, rows = learner.agent, np.arange(len(rollout)).reshape(-1, 4)[::-1].ravel()
     assert (rollout["ended"] & ~rollout["terminated"]).any()
 
-    batch = agent.trainers[agent.acting.name]._batch(Draw(rollout, rows, 0))
+    batch = agent.trainers[agent.acting.name].batch(Draw(rollout, rows, 0))
     again = batch.policy(batch.latents).log_probability(batch.actions)
     torch.testing.assert_close(again, batch["log_probabilities"])
     latents, next_latents = step_by_step(agent.acting, rollout, starts[agent.acting.name])
@@ -70,7 +70,7 @@ def test_sequences_replay_what_was_played_and_a_truncation_keeps_its_state(kind,
 
 def test_a_future_latent_is_that_of_the_later_row():
     learner, rollout, _ = second_rollout("agent.memory=lstm critic.objectives=spr")
-    batch = learner.agent.trainers["shared"]._batch(Draw(rollout, np.arange(len(rollout)), 0))
+    batch = learner.agent.trainers["shared"].batch(Draw(rollout, np.arange(len(rollout)), 0))
     now, (_, two_on) = batch.encode_target(batch.observations), batch.target_future_latents(2)
     (inside,) = torch.where(~rollout.stops[:-2] & ~rollout.stops[1:-1])
     torch.testing.assert_close(two_on[inside], now[inside + 2])

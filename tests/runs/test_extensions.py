@@ -144,7 +144,7 @@ def test_the_learning_rate_falls_linearly():
     learner, rates = make_learner("assembly", "agent.anneal_steps=512"), []
     for _ in range(4):
         learner.collect_and_update().means()
-        rates.append(learner.agent.trainers["shared"]._adam.param_groups[0]["lr"])
+        rates.append(learner.agent.trainers["shared"].adam.param_groups[0]["lr"])
     assert rates == pytest.approx([2e-3, 1.5e-3, 1e-3, 0.5e-3])
 
 

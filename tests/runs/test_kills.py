@@ -23,7 +23,12 @@ RUNS = {
     "own algorithm": f"assembly {DQN} steps=2048",
     "transfer": "assembly actor.encoder_from=SOURCE:critic actor.freeze_encoder=true steps=2048",
     "pretrained": "assembly agent.encoder=hf:facebook/dinov2-small@14px steps=384",
-    "graphs": "assembly runtime.compile=true evaluation.interval=512 steps=1024",
+    "compiled": "sorting runtime.compile=true evaluation.interval=512 steps=1024",
+    "recurrent": "memory agent.memory=lstm agent.algorithm=ppg steps=1024",
+    "vector": "gymnasium env.task=Pendulum-v1 agent.algorithm=sac env.time_limit=20 steps=90",
+    "treated": "sorting actor.objectives=redo,reset,pfo actor.objectives.redo.interval=4 "
+    "actor.objectives.reset.interval=256 shift.sequence=[{rule=1},{rule=2}] "
+    "shift.interval=256 steps=1024",
     "minigrid": "minigrid env.task=DoorKey-5x5-v0 steps=2048",
     "atari": "atari env.task=pong env.time_limit=400 steps=2048",
     "many envs": "shortcut env.num_envs=3 agent.updates_per_step=0.4 agent.buffer_size=40 "

@@ -128,6 +128,10 @@ class SampleBatch(Batch):
         with in_evaluation_mode(encoder):
             return self._apply(encoder, self.views[0]), self._apply(encoder, self.next_view)
 
+    def outputs(self, network: Any) -> Tensor:
+        found: Tensor = network.outputs(self.sample)
+        return found
+
     def _apply(self, encoder: Callable[[Any], Tensor], observations: Tensors) -> Tensor:
         return in_chunks(encoder, observations, self._chunk_size)
 

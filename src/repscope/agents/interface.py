@@ -14,11 +14,14 @@ from torch import Tensor, nn
 from repscope.agents.holdings import Optimisers
 from repscope.agents.replay import BufferReplay, Replay, Training
 from repscope.agents.routes import Routes
+from repscope.agents.sample import Sample
 from repscope.agents.terms import TermRecord
+from repscope.agents.treating import Patient
 from repscope.components.observations import ObservationSpace, Tensors
 from repscope.components.settings import Settings
 from repscope.components.state import Stateful
 from repscope.envs.actions import Actions
+from repscope.errors import UserError
 from repscope.networks.devices import to_device
 from repscope.networks.recurrent import Recurrent
 
@@ -94,6 +97,22 @@ class Agent(nn.Module, ABC):
         """What saliency explains beside the encoders, such as the `value` and the `action`."""
         return {}
 
+    def whole_networks(self) -> dict[str, nn.Module]:
+        """What is diagnosed layer by layer. Each has a method `outputs(sample)`."""
+        return {name: _EncoderAlone(each) for name, each in self.encoders().items()}
+
+    def fresh_networks(self, seed: int) -> dict[str, nn.Module]:
+        """The same, with the first weights of another seed."""
+        raise UserError("only the built-in algorithms can make fresh copies of their networks.")
+
+    def own_loss(self, name: str, sample: Sample) -> Tensor | None:
+        """What one of those networks minimises, without objectives. It must change nothing."""
+        return None
+
+    def patients(self, replay: Replay) -> list[Patient]:
+        """The networks that treatments may be attached to."""
+        return []
+
     def encoders_replaced(self) -> None:
         """Called before training, once the encoders have been given another run's weights."""
 
@@ -111,6 +130,16 @@ class Agent(nn.Module, ABC):
     def training_state(self) -> dict[str, Stateful]:
         """By name, all that a checkpoint must hold beside the weights. This is asked for once."""
         return {"optimisers": Optimisers(self, type(self).__name__)}
+
+
+class _EncoderAlone(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def outputs(self, sample: Sample) -> Tensor:
+        latents: Tensor = self.encoder(sample.observations)
+        return latents
 
 
 def device_of(module: nn.Module) -> torch.device:

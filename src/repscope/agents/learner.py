@@ -7,6 +7,7 @@ from repscope.agents.interface import Agent
 from repscope.agents.replay import OnProgress, Training
 from repscope.agents.settings import AgentSettings
 from repscope.agents.terms import TermRecord
+from repscope.agents.treating import Treating
 from repscope.components.state import State, Stateful
 from repscope.networks.vectors import Normaliser
 
@@ -21,6 +22,9 @@ class Learner:
         self.collector = self.replay.collector
         self._parts: dict[str, Stateful] = {"model": agent}
         self._parts |= self.replay.parts() | agent.training_state()
+        env = training.env
+        steps_a_round = env.num_envs * env.steps_per_action * training.settings.steps_at_a_time
+        self._treating = Treating(agent, agent.patients(self.replay), steps_a_round)
         modules = (each for encoder in agent.encoders().values() for each in encoder.modules())
         self._normalisers = [
             each
@@ -35,14 +39,17 @@ class Learner:
 
     def collect_and_update(self, on_progress: OnProgress = lambda step: None) -> TermRecord:
         """Collect and update once. The losses stay on the device until the caller reads them."""
+        logged = self._treating.before_rollout(self.step)
         self.replay.collect(on_progress)
         terms = self.agent.learn(self.replay)
         self.replay.after_learning()
+        record = terms if isinstance(terms, TermRecord) else TermRecord(terms)
+        record.add(logged | self._treating.after_update(self.step))
         if self._normalisers:
             observations = self.replay.newest_observations()
             for normaliser in self._normalisers:
                 normaliser.take_in(observations)
-        return terms if isinstance(terms, TermRecord) else TermRecord(terms)
+        return record
 
     def state_dict(self) -> State:
         parts = {name: part.state_dict() for name, part in self._parts.items()}

@@ -1,13 +1,13 @@
 """The objectives attached to one network, as its agent handles them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.optim import Adam
+from torch.optim import Adam, Optimizer
 
-from repscope.agents.holdings import Optimisers, check_registered, checked_terms
+from repscope.agents.holdings import Optimisers, check_registered, checked_terms, held
 from repscope.agents.settings import NetworkSettings
 from repscope.agents.terms import Term, Terms
 from repscope.components.dotted import Keys
@@ -15,13 +15,20 @@ from repscope.components.seeding import derive_seed, seeded_torch
 from repscope.components.state import State
 from repscope.objectives.catalogue import find_objective
 from repscope.objectives.interface import Batch, Host, Objective, Role
+from repscope.objectives.treatment import Treatment
 from repscope.system.messages import logger
 
 
 class Objectives:
     """Each has a random stream and first weights of its own, so adding one disturbs nothing."""
 
-    def __init__(self, tables: dict[Role, dict[str, Keys]], seed: int, **host: Any) -> None:
+    def __init__(
+        self,
+        tables: dict[Role, dict[str, Keys]],
+        seed: int,
+        trained: Mapping[Role, Mapping[str, nn.Parameter]],
+        **host: Any,
+    ) -> None:
         self.attached: dict[str, Objective] = {}
         self._optimisers: dict[str, Optimisers] = {}
         for role, by_name in tables.items():
@@ -30,14 +37,17 @@ class Objectives:
                 own_seed = derive_seed(seed, "objective", role, name)
                 generator = torch.Generator().manual_seed(derive_seed(own_seed, "noise"))
                 with seeded_torch(own_seed):
-                    objective = kind(settings, Host(role=role, generator=generator, **host))
+                    objective = kind(
+                        settings,
+                        Host(role=role, generator=generator, parameters=trained[role], **host),
+                    )
                 self.attached[f"{role}/{name}"] = objective
                 owner = f"the objective {role}/{name}"
-                check_registered(objective, owner, objective.host.encoder.parameters())
+                check_registered(objective, owner, objective.host.network.parameters())
                 self._optimisers[f"{role}/{name}"] = Optimisers(objective, owner)
-        self._weighted = {
-            name: each for name, each in self.attached.items() if each.settings.weight
-        }
+        weighted = {name: each for name, each in self.attached.items() if each.settings.weight}
+        self.treatments = {k: each for k, each in weighted.items() if isinstance(each, Treatment)}
+        self._weighted = {k: each for k, each in weighted.items() if k not in self.treatments}
 
     @property
     def any_weighted(self) -> bool:
@@ -59,12 +69,18 @@ class Objectives:
             yield from (p for p in objective.parameters() if p.requires_grad and p not in own)
 
     def terms(self, batch: Batch) -> Terms:
-        """Every objective's loss on a whole minibatch."""
-        return {
-            key: Term(value, objective.settings.weight)
-            for name, objective in self.attached.items()
-            for key, value in _named(name, objective.loss(batch)).items()
-        }
+        """The loss of every objective that is no treatment, on a whole minibatch."""
+        others = {k: each for k, each in self.attached.items() if not isinstance(each, Treatment)}
+        return _terms(others, batch)
+
+    def penalties(self, batch: Batch) -> Terms:
+        """The treatments' losses, which may be taken chunk by chunk."""
+        return _terms(self.treatments, batch)
+
+    def optimisers(self) -> list[Optimizer]:
+        """Those that the objectives hold."""
+        parts = (value for each in self.attached.values() for _, value in held(each))
+        return [each for each in parts if isinstance(each, Optimizer)]
 
     def after_step(self) -> None:
         for objective in self.attached.values():
@@ -75,7 +91,7 @@ class Objectives:
         return {
             key: value.detach()
             for name, objective in self._weighted.items()
-            for key, value in _named(name, objective.update(new_batch()) or {}).items()
+            for key, value in named_terms(name, objective.update(new_batch()) or {}).items()
         }
 
     def state_dict(self) -> State:
@@ -124,6 +140,14 @@ class HostAdam(Adam):
         super().load_state_dict(state_dict)
 
 
-def _named(objective: str, terms: object) -> dict[str, Tensor]:
+def _terms(objectives: Mapping[str, Objective], batch: Batch) -> Terms:
+    return {
+        key: Term(value, objective.settings.weight)
+        for name, objective in objectives.items()
+        for key, value in named_terms(name, objective.loss(batch)).items()
+    }
+
+
+def named_terms(objective: str, terms: object) -> dict[str, Tensor]:
     checked = checked_terms(terms, f"the objective {objective}")
     return {f"{objective}/{name}": value for name, value in checked.items()}

@@ -27,6 +27,10 @@ def standardise(x: Tensor, dim: int | None = None) -> Tensor:
     return (x - x.mean(dim, keepdim=True)) / (x.std(dim, correction=0, keepdim=True) + 1e-8)
 
 
+def weighted_sum(terms: Terms) -> Tensor:
+    return torch.stack([term.weight * term.value for term in terms.values() if term.weight]).sum()
+
+
 def backward(
     terms: Terms, share: float = 1.0, inputs: Sequence[Tensor] | None = None
 ) -> dict[str, Tensor]:

@@ -113,8 +113,6 @@ class UserAgentSettings(AgentSettings):
     def check(self, num_envs: int, networks: dict[Role, NetworkSettings]) -> None:
         if self.weights_from and any(each.encoder_from for each in networks.values()):
             raise UserError(f"{self.name} takes agent.weights_from or encoder_from, not both.")
-        for role in (role for role, each in networks.items() if each.objectives):
-            raise UserError(f"{role}.objectives are for built-in algorithms, not for {self.name}.")
 
     def untrained_parts(self, rollouts: int, num_envs: int) -> str:
         return ""

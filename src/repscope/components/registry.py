@@ -13,7 +13,8 @@ from repscope.components.dotted import Keys
 class Rule:
     """Some keys' values, for the runs that meet a condition.
 
-    `when` names keys, the agent's `family` or the `scale`. A tuple stands for any of its values.
+    `when` names keys, the agent's `family`, the `scale`, or the kind of `observation`. An
+    objective's rule may also name its host's `activation`. A tuple stands for any of its values.
     """
 
     keys: Keys

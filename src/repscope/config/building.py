@@ -12,11 +12,12 @@ from repscope.components.settings import (
     explain,
     show_value,
 )
-from repscope.config.objective_keys import with_defaults
+from repscope.config.objective_keys import loadable, with_defaults
 from repscope.config.presets import find_preset
 from repscope.config.schema import AGENT_SETTINGS, FAMILIES, Config, fields_by_key
 from repscope.envs.contract import level_range
 from repscope.errors import UserError, unknown
+from repscope.objectives.treatment import Treatment
 from repscope.user_code import is_reference
 
 _OPEN_TABLES = (".objectives", "kwargs", "agent.options", "encoder_options")
@@ -74,10 +75,18 @@ def build_config(keys: Keys) -> Config:
 
 def check_config(config: Config) -> None:
     """Refuse settings that are each valid but cannot run together."""
-    config.agent.check(config.env.num_envs, config.networks)
+    treatments = {key for key, kind, _ in loadable(config.flat()) if issubclass(kind, Treatment)}
+    shaping = {}  # a treatment also has a meaning where the heads alone are trained
+    for role, network in config.networks.items():
+        tables = network.objectives.items()
+        kept = {
+            name: each for name, each in tables if f"{role}.objectives.{name}" not in treatments
+        }
+        shaping[role] = network.model_copy(update={"objectives": kept})
+    config.agent.check(config.env.num_envs, shaping)
     for role, other in product(config.frozen_roles(), config.networks):
         same = config.agent.encoder_of(role) == config.agent.encoder_of(other)
-        if same and config.networks[other].objectives:
+        if same and shaping[other].objectives:
             raise UserError(f"{other}.objectives cannot shape what {role}.freeze_encoder freezes.")
     for role, network in config.networks.items():
         if network.encoder_options and not is_reference(config.agent.encoder):
@@ -88,6 +97,10 @@ def check_config(config: Config) -> None:
             f"the learning rate reaches 0 at agent.anneal_steps={end}, before "
             f"steps={config.steps}. Raise it, or set it to 0 for a constant rate."
         )
+    if bool(config.shift.sequence) != bool(config.shift.interval):
+        raise UserError("shift.sequence and shift.interval go together. Set both.")
+    for number in range(len(config.shift.sequence)):
+        config.env_of(number)
     level_range(config.flat().get("env.num_levels", 1), "train")
     if config.measurement.rows <= config.measurement.neighbours:
         raise UserError("measurement.rows must be more than measurement.neighbours.")

@@ -122,6 +122,12 @@ def _layered(given: Keys, scale: str, overrides: Keys) -> Config:
     chosen = build_config({"steps": 1} | merge(_requirements(given, {}), given))
     preset, choices = find_preset(chosen.preset), _choices(chosen) | {"scale": scale}
     defaults = chosen.agent.algorithm_defaults() | matching(_default_rules(chosen), choices)
+    if objective_keys.tables(given):  # whose defaults may depend on those of the preset
+        chosen = build_config(merge(defaults, _requirements(given, choices), given))
+        own = matching(
+            _objective_rules(chosen, "preset_defaults"), _choices(chosen) | {"scale": scale}
+        )
+        defaults = {k: v for k, v in defaults.items() if ".objectives." not in k} | own
     whole = build_config(merge(defaults, _requirements(given, choices), given))
     uncapped = whole.all_keys()
     rules = [*whole.agent.scale_caps, *preset.scale_caps, *_objective_rules(whole, "scale_caps")]
@@ -155,6 +161,11 @@ def _choices(config: Config) -> Keys:
     if config.agent.state_vector != "none":
         kind = "image"  # which is all that its encoders see
     stacked = kind == "image" and keys.get("env.frame_stack", 1) > 1
+    is_tanh_mlp = kind == "vector" and config.agent.family == "on-policy"
+    for role, network in config.networks.items():
+        keys[f"{role} activation"] = network.with_default(
+            "tanh" if is_tanh_mlp else "relu"
+        ).activation
     return keys | {"family": config.agent.family, "observation": kind, "stacked": stacked}
 
 
@@ -176,7 +187,10 @@ def _published_algorithm(given: Keys, config: Config) -> str | None:
 
 def _objective_rules(config: Config, kind_of_rule: str) -> Iterator[Rule]:
     for key, kind, _ in objective_keys.loadable(config.flat()):
-        yield from (Rule(flatten(r.keys, f"{key}."), r.when) for r in getattr(kind, kind_of_rule))
+        host = config.agent.encoder_of(key.partition(".")[0]).replace("shared", "actor")
+        for rule in getattr(kind, kind_of_rule):
+            when = {f"{host} {k}" if k == "activation" else k: v for k, v in rule.when.items()}
+            yield Rule(flatten(rule.keys, f"{key}."), when)
 
 
 def _requirements(keys: Keys, choices: Keys) -> Keys:
@@ -192,6 +206,11 @@ def _required(kind: type[Objective], choices: Keys) -> Keys:
 def _checked(config: Config, given: Keys) -> Config:
     keys = config.flat()
     for name, kind, _ in objective_keys.loadable(keys):
+        if "agent.class" in keys:
+            role = name.partition(".")[0]
+            raise UserError(
+                f"{role}.objectives are for built-in algorithms, not for {config.agent.name}."
+            )
         if config.agent.family not in kind.families:
             families = " and ".join(kind.families)
             raise UserError(f"{name} is for {families} agents, not {config.agent.algorithm}.")

@@ -17,8 +17,15 @@ _SMOKE = {
     "measurement.shuffles": 5,
     "saliency.observations": 1,
     "saliency.steps": 8,
+    "shift.interval": 128,
 }
-_IN_AGENT_STEPS = ("steps", "shift.step", "evaluation.interval", "measurement.interval")
+_IN_AGENT_STEPS = (
+    "steps",
+    "shift.step",
+    "shift.interval",
+    "evaluation.interval",
+    "measurement.interval",
+)
 """These caps count agent steps, so that they mean the same at any action repeat."""
 
 

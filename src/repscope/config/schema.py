@@ -1,10 +1,10 @@
 """The configuration of a run: every component's settings, composed and checked together."""
 
 from collections.abc import Callable
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import tomli_w
-from pydantic import SerializeAsAny
+from pydantic import SerializeAsAny, ValidationError
 from pydantic.fields import FieldInfo
 
 from repscope.agents.graphs.choice import repays_compiling
@@ -18,23 +18,27 @@ from repscope.components.settings import (
     Count,
     Settings,
     Whole,
+    explain,
 )
 from repscope.config.runtime import RuntimeSettings
 from repscope.config.sections import (
-    CorrelationShiftSettings,
+    DiagnosticsSettings,
     EvaluationSettings,
     InterventionSettings,
     MeasurementSettings,
     SaliencySettings,
+    ShiftSettings,
 )
-from repscope.envs.arguments import is_argument
-from repscope.envs.contract import Environment, EnvSettings, Spaces
+from repscope.envs.arguments import is_argument, with_changes
+from repscope.envs.contract import Environment, EnvSettings, Spaces, Split
+from repscope.errors import UserError, unknown
 from repscope.networks.chunks import default_chunk_size
 from repscope.objectives.interface import Role
+from repscope.user_code import is_reference
 
 EXTRAS = ("layers", "targets", "references", "snapshots", "lags")
 """The `measurement.*` keys that add results, and change none."""
-ASIDE = ("runtime.", "intervention.", *(f"measurement.{key}" for key in EXTRAS))
+ASIDE = ("runtime.", "intervention.", "diagnostics.", *(f"measurement.{key}" for key in EXTRAS))
 """The start of keys that change no result."""
 FAMILIES: dict[str, Family] = {
     algorithm: family
@@ -42,6 +46,13 @@ FAMILIES: dict[str, Family] = {
     for algorithm in get_args(family.settings.model_fields["algorithm"].annotation)
 }
 AGENT_SETTINGS = list(dict.fromkeys(family.settings for family in FAMILIES.values()))
+
+
+class Stage(NamedTuple):
+    """A stretch of training in one environment. The correlation shift changes only the split."""
+
+    number: int
+    split: Split
 
 
 class Config(Settings):
@@ -57,9 +68,10 @@ class Config(Settings):
     agent: SerializeAsAny[AgentSettings]
     actor: NetworkSettings = NetworkSettings()
     critic: NetworkSettings = NetworkSettings()
-    shift: CorrelationShiftSettings = CorrelationShiftSettings()
+    shift: ShiftSettings = ShiftSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     measurement: MeasurementSettings = MeasurementSettings()
+    diagnostics: DiagnosticsSettings = DiagnosticsSettings()
     saliency: SaliencySettings = SaliencySettings()
     intervention: InterventionSettings = InterventionSettings()
     runtime: RuntimeSettings = RuntimeSettings()
@@ -82,6 +94,41 @@ class Config(Settings):
         """`shift.step`, likewise; or None if there is no shift, or the run ends before it."""
         step = self._rounded(self.shift.step)
         return step if 0 < step <= self.total_steps else None
+
+    def stage_at(self, step: int) -> Stage:
+        """Where the step after so many is taken."""
+        interval, shift = self._rounded(self.shift.interval), self.correlation_shift_step
+        return Stage(
+            step // interval if interval else 0, "test" if shift and step >= shift else "train"
+        )
+
+    def env_of(self, number: int) -> EnvSettings:
+        """The environment in one stage of `shift.sequence`."""
+        if not self.shift.sequence:
+            return self.env
+        changes = nest(flatten(self.shift.sequence[number % len(self.shift.sequence)]))
+        for key, value in changes.items():
+            if key not in type(self.env).model_fields:
+                raise unknown("env key in shift.sequence,", key, type(self.env).model_fields)
+            if key in ("num_envs", "action_repeat") or (key == "task" and is_reference(value)):
+                raise UserError(f"shift.sequence cannot set env.{key} to {value}.")
+        try:
+            return type(self.env)(**with_changes(self.env.model_dump(), changes))
+        except ValidationError as error:
+            raise UserError(explain(error, "in shift.sequence, env.")) from None
+
+    def as_trained_at(self, step: int) -> "Config":
+        """With the environment that the weights of a step were last trained in."""
+        return self.model_copy(update={"env": self.env_of(self.stage_at(max(0, step - 1)).number)})
+
+    @property
+    def diagnostics_interval(self) -> int:
+        """By default ten rollouts, or the rows of the log that hold about 2,000 updates."""
+        if self.diagnostics.interval != "auto":
+            return self.diagnostics.interval
+        if self.agent.family == "on-policy":
+            return 10 * self.log_interval
+        return max(1, 2000 // self.runtime.log_interval) * self.log_interval
 
     @property
     def result_step(self) -> int:

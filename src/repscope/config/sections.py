@@ -1,6 +1,6 @@
 """The keys of what is done around training: the shift, evaluation, measurement and saliency."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator
 
@@ -22,11 +22,24 @@ from repscope.errors import UserError
 from repscope.networks.pretrained import short_name
 
 
-class CorrelationShiftSettings(Settings):
-    """The `shift.*` keys."""
+class ShiftSettings(Settings):
+    """The `shift.*` keys: how the task changes during training. Nothing of the agent is reset."""
 
     step: Whole = 0
-    """The correlation shift: train on the test split from here, with nothing reset. 0 has none."""
+    """The correlation shift: train on the test split from here on. 0 has none."""
+    sequence: list[dict[str, Any]] = []  # noqa: RUF012 (pydantic copies defaults)
+    """Tables of env keys to train under in turn, such as [{kwargs={g=5}},{kwargs={g=15}}]."""
+    interval: Whole = 0
+    """Steps under each of those tables. After the last, the sequence begins again."""
+
+
+class DiagnosticsSettings(Settings):
+    """The `diagnostics.*` keys."""
+
+    interval: Whole | Literal["auto"] = "auto"
+    """Steps between logs of every layer's ranks, idle units and norms. 0 logs none."""
+    capacity: bool = False
+    """Also log how well each network can still fit a new target. It takes 200 steps of Adam."""
 
 
 class EvaluationSettings(Settings):

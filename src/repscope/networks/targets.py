@@ -1,19 +1,31 @@
 """Copies of a network that no gradient trains."""
 
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import nn
+from torch.utils.weak import WeakTensorKeyDictionary
 
 Module = TypeVar("Module", bound=nn.Module)
+_COPIES: Any = WeakTensorKeyDictionary()
 
 
 def frozen_copy(module: Module) -> Module:
     """A copy whose parameters take no gradient, in evaluation mode."""
-    return deepcopy(module).requires_grad_(False).eval()
+    copy = deepcopy(module).requires_grad_(False).eval()
+    for own, copied in zip(module.parameters(), copy.parameters(), strict=True):
+        _COPIES.setdefault(own, []).append(weakref.ref(copied))
+    return copy
+
+
+def copies_of(parameter: nn.Parameter) -> list[nn.Parameter]:
+    """Its counterparts in every `frozen_copy`, such as a target network."""
+    copies = (reference() for reference in _COPIES.get(parameter, []))
+    return [each for each in copies if each is not None]
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from repscope.components.dotted import Keys, nest
 from repscope.components.registry import registered
 from repscope.errors import UserError, unknown
 from repscope.objectives.interface import Objective
+from repscope.objectives.treatment import Treatment
 from repscope.user_code.saved_settings import from_plain
 
 BUILT_IN: dict[str, type[Objective]] = registered("repscope.objectives", "OBJECTIVE")
@@ -16,7 +17,8 @@ def find_objective(key: str, table: Keys) -> tuple[type[Objective], Objective.Se
     if "class" in values:
         reference = values.pop("class")
         kind = user_code.load_subclass(f"{key}.class", reference, Objective)
-        if (kind.loss, kind.update) == (Objective.loss, Objective.update):
+        hooks = ("loss", "update", "before_rollout", "after_update")
+        if all(getattr(kind, each, None) in (None, getattr(Treatment, each)) for each in hooks):
             raise UserError(f"{reference} does nothing. Give it a method loss(self, batch).")
     elif name in BUILT_IN:
         kind = BUILT_IN[name]

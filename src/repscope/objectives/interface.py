@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -25,12 +25,16 @@ class Host:
     role: Role
     """Whose list named the objective. On a shared agent, both lists act on the one encoder."""
     encoder: nn.Module
-    """The live encoder."""
+    """The live encoder, from observations to Z. A class of your own is inside it, as `module`."""
     latent_size: int
     actions: Actions
     discount: float
     generator: torch.Generator
     """This objective's own random stream, on the CPU. It is checkpointed."""
+    network: nn.Module = field(default_factory=nn.Module)
+    """The real network: that `encoder`, and the heads on it."""
+    parameters: Mapping[str, nn.Parameter] = field(default_factory=dict)
+    """Those of the network that this role trains, by name."""
 
     @property
     def action_size(self) -> int:
@@ -184,6 +188,15 @@ class Batch(ABC):
         """Those of `sequence(steps).next_observations`, likewise: [steps, batch, latent size]."""
         future = self.sequence(steps).next_observations
         return torch.stack([self.encode_target(rows_at(future, step)) for step in range(steps)])
+
+    def outputs(self, network: nn.Module) -> Tensor:
+        """A new pass of o through a whole network, such as `host.network` or a copy of it."""
+        raise NotImplementedError
+
+    @property
+    def is_auxiliary(self) -> bool:
+        """Whether it belongs to the auxiliary phase of PPG or DCPG."""
+        return False
 
     @property
     def advantages(self) -> Tensor:

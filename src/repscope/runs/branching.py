@@ -41,7 +41,7 @@ def branch(source: RunFolder, experiment: Experiment, folder: RunFolder) -> None
     with source.locked(), folder.locked():
         state = load_checkpoint(source.checkpoints)
         step = config.correlation_shift_step
-        if not state or state["shifted"] or not step or state["learner"]["step"] != step:
+        if not state or not step or state["learner"]["step"] != step:
             return
         folder.weights_file.unlink(missing_ok=True)
         for file in sorted(folder.checkpoints.glob("*.pt"), reverse=True):  # blocks go last

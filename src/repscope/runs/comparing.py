@@ -112,7 +112,7 @@ def compare_named(
             config = config.model_copy(update={"measurement": measurement})
             check_fits(config, training=False, measuring=True)
             with source._working(config) as agent:
-                source, _ = play(agent, config, own_seed)
+                source, _ = play(agent, source._as_trained(config), own_seed)
         saved = saved_latents(every, source, inside)
         return draw_rows(source, measurement.rows, discount, own_seed, saved=saved)
 

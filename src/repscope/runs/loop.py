@@ -1,4 +1,4 @@
-"""The training loop: advance, log, checkpoint; and at the shift, move to the test split."""
+"""The training loop: advance, log, checkpoint; and where the task changes, move to the next."""
 
 import time
 from contextlib import nullcontext
@@ -6,12 +6,15 @@ from contextlib import nullcontext
 import torch
 
 from repscope.agents.terms import TermRecord, read_means
+from repscope.components.seeding import derive_seed
 from repscope.components.state import State
 from repscope.config.objective_keys import loadable
-from repscope.config.schema import Config
+from repscope.config.schema import Config, Stage
+from repscope.envs.contract import Environment
 from repscope.errors import DivergedError, UserError
 from repscope.evaluation.measurement import measure_in_training
 from repscope.evaluation.returns import evaluate_in_training
+from repscope.runs.diagnostics import diagnostics
 from repscope.runs.health import CollapseWatch, StuckPolicyWatch, geometry
 from repscope.runs.stopping import Abandoned, Stop
 from repscope.runs.transfer import Transfer
@@ -34,7 +37,9 @@ class TrainingLoop:
         self._config, self._means, self.transfer = config, Means(), transfer
         self._seconds, self._log_position = 0.0, 0
         self._snapshot_steps = config.snapshot_steps
-        self._shifted = bool(checkpoint and checkpoint["shifted"])
+        self._stage = config.stage_at(
+            max(0, checkpoint["learner"]["step"] - 1) if checkpoint else 0
+        )
         self._unreported: int | None = checkpoint["unreported"] if checkpoint else -1
         """Where the last advance began, until its checks are made and its row is written.
 
@@ -46,7 +51,7 @@ class TrainingLoop:
         """The advances whose terms are still on the device, each with the step where it began."""
         self._saved_at = self._copied_at = time.monotonic()
         self.learner = config.make_learner(
-            config.env.make("test" if self._shifted else "train", config.seed),
+            self._stage_env(),
             transfer.apply if transfer else None,
         )
         if checkpoint:
@@ -93,8 +98,8 @@ class TrainingLoop:
         long = self._config.agent.long_updates
         if long and time.monotonic() - self._copied_at >= _SECONDS_BETWEEN_COPIES:
             self._fallback, self._copied_at = copied(self._state(log)), time.monotonic()
-        if before == self._config.correlation_shift_step and not self._shifted:
-            self._correlation_shift()
+        if self._config.stage_at(before) != self._stage:
+            self._move_to(self._config.stage_at(before))
         started = time.monotonic()
         try:
             with stop.abandonable() if long else nullcontext():
@@ -117,6 +122,11 @@ class TrainingLoop:
             self._read_terms()
         if due:
             self._means.add(geometry(learner))
+            interval = self._config.diagnostics_interval
+            if interval and (
+                self._passed(interval, before) or learner.step == self._config.log_interval
+            ):
+                self._means.add(diagnostics(learner, self._config))
         self._unreported = before
 
     def _read_terms(self) -> None:
@@ -133,6 +143,7 @@ class TrainingLoop:
         intervals = config.log_interval, config.measurement.interval, config.evaluation.interval
         return (
             step == config.total_steps
+            or self._passed(config.diagnostics_interval, before)
             or any(self._passed(each, before) for each in intervals)
             or (config.evaluation.interval > 0 and step == config.correlation_shift_step)
         )
@@ -174,6 +185,7 @@ class TrainingLoop:
             self._read_terms()
             self._check_finite()
             save_weights(folder.snapshot_file(step), model.state_dict(), step)
+        config = config.as_trained_at(step)
         if measuring:
             metrics |= measure_in_training(model, config)
         if config.evaluation.interval and (at_shift or step == config.total_steps):
@@ -191,18 +203,24 @@ class TrainingLoop:
         self._policy_watch.add(step, metrics, last=step == self._config.total_steps)
         return metrics
 
-    def _correlation_shift(self) -> None:
-        config, collector = self._config, self.learner.collector
+    def _stage_env(self) -> Environment:
+        config, (number, split) = self._config, self._stage
+        seed = derive_seed(config.seed, "stage", number) if number else config.seed
+        return config.env_of(number).make(split, seed)
+
+    def _move_to(self, stage: Stage) -> None:
+        collector = self.learner.collector
+        if stage.number != self._stage.number:
+            collector.episodes.recent.clear()  # so that the logged return is of one task
+        self._stage = stage
         collector.env.close()
-        collector.move_to(config.env.make("test", config.seed))
-        self._shifted = True
+        collector.move_to(self._stage_env())
 
     def _state(self, log: TrainingLog) -> State:
         self._read_terms()
         return {
             "keys": self._config.flat(),
             "learner": self.learner.state_dict(),
-            "shifted": self._shifted,
             "unreported": self._unreported,
             "means": self._means.state_dict(),
             "seconds": self._seconds,

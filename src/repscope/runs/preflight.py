@@ -71,6 +71,13 @@ def rehearse(config: Config, *, real_minibatch: bool) -> None:
 
 def check_environment(config: Config) -> None:
     """Refuse a test split that cannot be built, and names and a state vector that it lacks."""
+    for number, changes in enumerate(config.shift.sequence):
+        own, first = config.env_of(number).spaces(), config.env.spaces()
+        if own != first:
+            raise UserError(
+                f"under {changes} of shift.sequence the agent would get {own.observations} and "
+                f"take {own.actions}, in the place of {first.observations} and {first.actions}."
+            )
     with config.env.build("test", 0, 1) as env:
         env.reset()
         env.targets(listed(config.measurement.targets))

@@ -140,7 +140,7 @@ class Run:
 
     def make_env(self, split: Split = "train", *, seed: int = 0) -> Environment:
         """The environment that this run trained in."""
-        return self._config.env.make(split, seed)
+        return self._as_trained(self._config).env.make(split, seed)
 
     def evaluate(self, *overrides: Override, again: bool = False) -> EvaluationFile:
         """The returns on both splits, as in `evaluation.json`.
@@ -155,7 +155,9 @@ class Run:
         """Write a video of each split into `videos`. `overrides` are as for `evaluate`."""
         config = self._overridden(overrides, "evaluation")
         with self._working(config) as agent:
-            return record_videos(agent, config, self.path / "videos" / self._stem(config))
+            return record_videos(
+                agent, self._as_trained(config), self.path / "videos" / self._stem(config)
+            )
 
     def measure(self, *overrides: Override, again: bool = False) -> InformationFile:
         """What the encoders hold, as in `information.json`.
@@ -212,6 +214,7 @@ class Run:
         stamp = self._stamp(config, INTERVENTION.settings(config))
         result = self._saved(INTERVENTION).current(self.step, stamp["settings"])
         if again or result is None or erase not in result["erased"]:
+            config = self._as_trained(config)
             with self._working(config) as agent:
                 erasure = intervention.erase(agent, config, erase)
                 intact = result["intact"] if result else evaluate_model(agent, config)["splits"]
@@ -219,6 +222,11 @@ class Run:
             result = {**stamp, "intact": intact, "erased": others | {erase: erasure}}
         self._save(INTERVENTION, result)
         return {**result, "erased": {erase: result["erased"][erase]}}
+
+    def _as_trained(self, config: Config) -> Config:
+        """With the environment that these weights last trained in, unless another is asked for."""
+        is_own = config.shift.sequence and config.env == self._config.env
+        return config.as_trained_at(self.step) if is_own else config
 
     def _stem(self, config: Config) -> str:
         """The name of images and videos: by step, and by environment if it is another."""
@@ -258,7 +266,7 @@ class Run:
             result = None  # its images have since been drawn over
         if result is None:
             with self._working(config) as agent:
-                result = cast(Result, {**stamp, **compute(agent, config)})
+                result = cast(Result, {**stamp, **compute(agent, self._as_trained(config))})
         if elsewhere:  # a result in another environment is not the run's own
             return cast(Result, {**result, "env": elsewhere})
         self._save(kind, result)

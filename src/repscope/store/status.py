@@ -193,7 +193,8 @@ def _with_common_settings(runs: list[RunStatus]) -> list[RunStatus]:
 def run_status(folder: RunFolder, name: RunName | None = None) -> RunStatus:
     """One run. A damaged one is given as such, so that it does not hide the others."""
     failure = folder.failure_file
-    error = failure.read_text("utf-8", "replace") if failure.is_file() else ""
+    text = failure.read_text("utf-8", "replace") if failure.is_file() else ""
+    error, *_ = text.partition("\n\nTraceback")
     name_if_unread = name or name_from_path(folder.path) or RunName(folder.path.name, "", 0)
     if not folder.holds_run():
         return RunStatus(name_if_unread, folder, "failed" if error else "pending", error=error)

@@ -104,7 +104,8 @@ def _attempt(folder: RunFolder, failed: list[RunFolder]) -> Iterator[None]:
         failed.append(folder)
         traceback.print_exc()
         expected = isinstance(error, UserError | DivergedError | OSError)
-        write_text(folder.failure_file, str(error) if expected else repr(error))
+        message = str(error) if expected else repr(error)
+        write_text(folder.failure_file, f"{message}\n\n{traceback.format_exc()}")
 
 
 def _wait_for_handover(folders: list[RunFolder]) -> None:

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
 
+import repscope
 from repscope import UserError, mutual_information
 from repscope.analysis.estimators import ksg, variables
 from tests.analysis.estimators.literal import literal
@@ -245,3 +246,16 @@ def test_wide_variables_give_the_same_in_slices(monkeypatch, given):
 def test_too_many_rows_are_refused():
     with pytest.raises(UserError, match="at most 100,000 rows, not 100,001"):
         mutual_information(*np.zeros((2, 100_001)))
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_without_a_table_of_distances_the_estimate_and_its_null_are_the_same(monkeypatch, width):
+    x, noise = np.random.default_rng(0).normal(size=(2, 1500, 3))
+    y = (x + 3 * noise)[:, :width]
+    tabulated = repscope.mutual_information(x, y, shuffles=40)
+    monkeypatch.setattr("repscope.analysis.estimators.variables.TABLE_ENTRIES", 0)
+    monkeypatch.setitem(ksg._BLOCK_ENTRIES, "cpu", 0)
+    in_blocks = repscope.mutual_information(x, y, shuffles=40)
+    assert (in_blocks.nats, in_blocks.ceiling) == pytest.approx((tabulated.nats, tabulated.ceiling))
+    assert in_blocks.shuffled == pytest.approx(tabulated.shuffled, abs=0.01)
+    assert in_blocks.shuffled_deviation == pytest.approx(tabulated.shuffled_deviation, rel=0.4)

@@ -1,5 +1,7 @@
 """The off-policy agent: after each step of every env, it makes the updates that are due."""
 
+import math
+from functools import partial
 from typing import final
 
 import torch
@@ -10,11 +12,14 @@ from repscope.agents.graphs.replaying import Replayed
 from repscope.agents.interface import device_of
 from repscope.agents.off_policy.model import SoftActorCritic
 from repscope.agents.off_policy.trainer import Trainer
+from repscope.agents.off_policy.views import Views, draw_views
 from repscope.agents.replay import BufferReplay, Replay, Training
 from repscope.agents.sample import Draw, Sample, Sampling
-from repscope.agents.terms import TermRecord
+from repscope.agents.terms import TermRecord, weighted_sum
+from repscope.agents.treating import BATCH_ROWS, Patient
 from repscope.components.state import Stateful
 from repscope.envs.actions import Box
+from repscope.objectives.interface import Batch
 
 _RECENT_EPISODES = 10
 
@@ -51,6 +56,34 @@ class OffPolicyAgent(SoftActorCritic):
             rows = replay.store.draw(settings.batch_size, replay.generator)
             record.add(self.update(Draw(replay.store, rows, number)))
         return record
+
+    def own_loss(self, name: str, sample: Sample) -> Tensor:
+        sample, generator = Sample(sample.draw, self.sampling), torch.Generator().manual_seed(0)
+        given = sample, draw_views(self._settings, sample, generator), generator
+        if name == "critic":
+            return weighted_sum(self.trainer.critic_terms(*given, own_only=True))
+        return weighted_sum(self.trainer.actor_terms(*given, own_only=True)[0])
+
+    def patients(self, replay: Replay) -> list[Patient]:
+        settings, env, trainer = self._settings, replay.collector.env, self.trainer
+
+        def updates_at(role: str, step: int) -> int:
+            updates = settings.updates_after(step // env.steps_per_action, env.num_envs)
+            return math.ceil(updates / settings.actor_interval) if role == "actor" else updates
+
+        def batch(role: str) -> Batch:
+            rows = replay.spread(min(BATCH_ROWS, 2 * settings.batch_size))
+            sample = Sample(Draw(replay.store, rows, 0), self.sampling)
+            return trainer.batch(
+                sample, Views([sample.observations], [1.0], [sample.next_observations]), role
+            )
+
+        return [
+            Patient(
+                role, each, trainer.adams[role], partial(updates_at, role), partial(batch, role)
+            )
+            for role, each in trainer.objectives.items()
+        ]
 
     def training_state(self) -> dict[str, Stateful]:
         return self.trainer.parts()

@@ -1,6 +1,7 @@
 """The networks of an off-policy agent. Inside it, every action runs from −1 to 1."""
 
 import math
+from functools import partial
 from typing import Any, final
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from repscope.agents.interface import Agent, Output, with_states
 from repscope.agents.off_policy.encoders import actor_encoder, critic_encoder, latent_size
 from repscope.agents.off_policy.settings import OffPolicySettings
+from repscope.agents.sample import Sample
 from repscope.agents.settings import DEFAULT_NETWORKS, Networks
 from repscope.components.observations import Tensors, row_count
 from repscope.components.seeding import derive_seed, seeded_torch
@@ -39,6 +41,29 @@ class Critic(nn.Module):
         if isinstance(self.encoder, TwinQEncoder):
             inputs = [twin(inputs[0]) for twin in self.encoder.twins]
         return torch.stack([head(x).squeeze(1) for head, x in zip(self.heads, inputs, strict=True)])
+
+    def outputs(self, sample: Sample) -> Tensor:
+        """Q1 and Q2 of the actions that were taken, [batch, 2]."""
+        return self.q(self.encoder.whole(sample.observations), sample["actions"], sample.states).T
+
+
+@final
+class Actor(nn.Module):
+    """The actor's encoder and head as one network. The agent holds the two apart."""
+
+    def __init__(
+        self, encoder: FeatureEncoder, policy_head: nn.Module, *, takes_states: bool
+    ) -> None:
+        super().__init__()
+        self.encoder, self.policy_head, self._takes_states = encoder, policy_head, takes_states
+
+    def outputs(self, sample: Sample) -> Tensor:
+        """The parameters of the policy."""
+        states = sample.states if self._takes_states else None
+        found: Tensor = self.policy_head(
+            with_states(self.encoder.whole(sample.observations), states)
+        )
+        return found
 
 
 class SoftActorCritic(Agent):
@@ -81,6 +106,11 @@ class SoftActorCritic(Agent):
             inputs = frames * size + routes.state_size("actor")
             self.policy_head = mlp(inputs, hidden, 2 * actions.size, style=style)
             self.actor_encoder = actor_encoder(settings, routes, encoder, style)
+        self._remade = partial(type(self), settings, spaces, networks=networks)
+        actor = Actor(
+            self.actor_encoder, self.policy_head, takes_states=bool(routes.state_size("actor"))
+        )
+        self._whole: dict[str, nn.Module] = {"actor": actor, "critic": self.critic}
         self.log_temperature = nn.Parameter(torch.tensor(math.log(settings.initial_temperature)))
         ends = torch.tensor(actions.finite_ends.tolist())
         self.register_buffer("_ends", ends, persistent=False)
@@ -105,6 +135,12 @@ class SoftActorCritic(Agent):
     def encoders(self) -> dict[str, nn.Module]:
         both = self.actor_encoder, self.critic.encoder
         return dict(zip(self._settings.encoder_names, both, strict=False))
+
+    def whole_networks(self) -> dict[str, nn.Module]:
+        return self._whole
+
+    def fresh_networks(self, seed: int) -> dict[str, nn.Module]:
+        return self._remade(seed).to(self.log_temperature).whole_networks()
 
     def acting_layer(self) -> nn.Module:
         return self.actor_encoder.projection

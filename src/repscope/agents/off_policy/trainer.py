@@ -42,9 +42,19 @@ class Trainer:
         self.objectives: dict[str, Objectives] = {}
         self.adams: dict[str, Adam] = {}
         for role, settings in networks.items():
+            network, trained = (
+                model.whole_networks()[role],
+                {p for p in own[role] if p.requires_grad},
+            )
             self.objectives[role] = objectives = Objectives(
                 {role: settings.objectives},
                 seed,
+                {
+                    role: {
+                        name: each for name, each in network.named_parameters() if each in trained
+                    }
+                },
+                network=network,
                 encoder=self._encoders[role],
                 latent_size=self._encoders[role].latent_size,
                 actions=actions,
@@ -74,12 +84,14 @@ class Trainer:
             if self.actor_target:
                 polyak_update(self.actor_target, model.actor_encoder, agent.encoder_target_rate)
         for role in stepped:
-            values |= self.objectives[role].update(partial(self._batch, sample, views, role))
+            values |= self.objectives[role].update(partial(self.batch, sample, views, role))
         return values
 
-    def critic_terms(self, sample: Sample, views: Views, generator: torch.Generator) -> Terms:
+    def critic_terms(
+        self, sample: Sample, views: Views, generator: torch.Generator, *, own_only: bool = False
+    ) -> Terms:
         """The loss on every view of o, against one target; and the critic's objectives."""
-        critic, batch = self.model.critic, self._batch(sample, views, "critic")
+        critic, batch = self.model.critic, self.batch(sample, views, "critic")
         with torch.no_grad():
             next_features = [self.target.encoder.whole(view) for view in views.next]
             targets = map(partial(self._target, sample, generator), views.next, next_features)
@@ -101,13 +113,13 @@ class Trainer:
                 batch.remember(view, latents)
             batch.remember(views.next[0], critic.encoder.newest(next_features[0]), target=True)
             terms["feature_deviation"] = Term(batch.latents.detach().std(dim=0).mean())
-        return terms | self.objectives["critic"].terms(batch)
+        return terms if own_only else terms | self._of_objectives("critic", batch)
 
     def actor_terms(
-        self, sample: Sample, views: Views, generator: torch.Generator
+        self, sample: Sample, views: Views, generator: torch.Generator, *, own_only: bool = False
     ) -> tuple[Terms, Terms]:
         """The actor's loss with its objectives, and the temperature's, on the stepped critic."""
-        model, view, batch = self.model, views.current[0], self._batch(sample, views, "actor")
+        model, view, batch = self.model, views.current[0], self.batch(sample, views, "actor")
         actor, critic = model.actor_encoder, model.critic.encoder
         with torch.no_grad():
             seen = critic.trunk_output(view)
@@ -124,7 +136,7 @@ class Trainer:
         return {
             "actor_loss": Term(equations.actor_loss(q, log_probability, temperature), 1),
             "entropy": Term(-log_probability.detach().mean()),
-            **self.objectives["actor"].terms(batch),
+            **({} if own_only else self._of_objectives("actor", batch)),
         }, {"temperature_loss": Term(tuning, 1), "temperature": Term(temperature.detach())}
 
     def owners(self) -> list[nn.Module | Optimizer]:
@@ -138,6 +150,9 @@ class Trainer:
         objectives = {f"{name} objectives": each for name, each in self.objectives.items()}
         actors = {"actor target": self.actor_target} if self.actor_target else {}
         return {"target": self.target, **actors, **adams, **objectives}
+
+    def _of_objectives(self, role: str, batch: ReplayBatch) -> Terms:
+        return self.objectives[role].terms(batch) | self.objectives[role].penalties(batch)
 
     def _target(
         self, sample: Sample, generator: torch.Generator, view: Tensors, features: Tensor
@@ -166,6 +181,6 @@ class Trainer:
             self.objectives[name].after_step()
         return values
 
-    def _batch(self, sample: Sample, views: Views, role: str) -> ReplayBatch:
+    def batch(self, sample: Sample, views: Views, role: str) -> ReplayBatch:
         target = (self.actor_target if role == "actor" else None) or self.target.encoder
         return ReplayBatch(sample, views, self.model, self._encoders[role], target)

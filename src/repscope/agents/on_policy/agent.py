@@ -22,12 +22,14 @@ from repscope.agents.on_policy.model import ActorCritic, Network
 from repscope.agents.on_policy.passes import Passes, memory_column
 from repscope.agents.on_policy.trainer import Trainer
 from repscope.agents.replay import Replay, Training
-from repscope.agents.sample import Sampling
-from repscope.agents.terms import TermRecord, standardise
+from repscope.agents.sample import Draw, Sample, Sampling
+from repscope.agents.terms import TermRecord, standardise, weighted_sum
+from repscope.agents.treating import BATCH_ROWS, Patient
 from repscope.components.seeding import derive_seed
 from repscope.components.state import Stateful
 from repscope.networks.devices import to_device
 from repscope.networks.targets import frozen_copy
+from repscope.objectives.interface import Batch
 
 _PASSES_AN_EPOCH = 3  # a backward pass takes as long as two forward ones
 
@@ -92,6 +94,26 @@ class OnPolicyAgent(ActorCritic):
         self._after_policy_phase(rollout, record, replay.generator)
         return record
 
+    def own_loss(self, name: str, sample: Sample) -> Tensor:
+        return weighted_sum(self._policy_loss(self.trainers[name].batch(sample.draw)))
+
+    def patients(self, replay: Replay) -> list[Patient]:
+        settings, env = self._settings, replay.collector.env
+        steps_a_rollout = env.num_envs * env.steps_per_action * settings.rollout_length
+
+        def updates_at(trainer: Trainer, step: int) -> int:
+            return step // steps_a_rollout * trainer.settings.epochs * settings.minibatches
+
+        def batch(trainer: Trainer) -> Batch:
+            return trainer.batch(Draw(replay.store, replay.spread(BATCH_ROWS), 0))
+
+        return [
+            Patient(
+                name, each.objectives, each.adam, partial(updates_at, each), partial(batch, each)
+            )
+            for name, each in self.trainers.items()
+        ]
+
     def training_state(self) -> dict[str, Stateful]:
         phasic = {name: part for name, part in vars(self._phasic).items() if part}
         return {**self.trainers, **phasic}
@@ -150,6 +172,8 @@ class OnPolicyAgent(ActorCritic):
         objectives = Objectives(
             {role: each.objectives for role, each in own.items()},
             training.seed,
+            {role: network.trained_by(role) for role in own},
+            network=network,
             encoder=network.encoder,
             latent_size=network.encoder.latent_size,
             actions=env.actions,

@@ -28,6 +28,11 @@ class RolloutBatch(SampleBatch):
         return self.sample[column]
 
     @property
+    def is_auxiliary(self) -> bool:
+        store = self.sample.draw.store
+        return isinstance(store, Experience) and "old_policy" in store.columns
+
+    @property
     def advantages(self) -> Tensor:
         return self["standardised_advantages"]
 

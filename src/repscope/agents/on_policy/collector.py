@@ -1,5 +1,6 @@
 """Playing the policy for one rollout after another."""
 
+import math
 from collections.abc import Callable
 from typing import Any, final
 
@@ -48,7 +49,7 @@ class RolloutCollector(Collector):
 
     def __init__(self, env: Environment, settings: OnPolicySettings, seed: int) -> None:
         super().__init__(env, seed, _RECENT_EPISODES)
-        self._settings = settings
+        self.settings = settings
         self._scaler = RewardScaler(env.num_envs, settings.discount, settings.reward_clip)
         self._previous: dict[str, Tensor] = {}
         """The last step's `observation` and `actions`."""
@@ -63,7 +64,7 @@ class RolloutCollector(Collector):
         on_rows: Callable[[int], None],
     ) -> Experience:
         """The next rollout, with rewards scaled. `on_rows` is told how many are played."""
-        num_envs, length = self.env.num_envs, self._settings.rollout_length
+        num_envs, length = self.env.num_envs, self.settings.rollout_length
         space, packed = self.env.observation_space, self.packed
         observations = packed.new_empty((num_envs, length, *packed.shape[1:]), device=device)
         memory = next((each.to(device) for each in self.memories.values()), None)
@@ -111,7 +112,7 @@ class RolloutCollector(Collector):
         life_lost: NDArray[np.bool_],
     ) -> dict[str, NDArray[Any]]:
         """The rewards and the ends as the agent learns from them. Each is [steps, envs]."""
-        settings = self._settings
+        settings = self.settings
         if settings.sign_rewards:
             rewards = np.sign(rewards)
         if settings.episodic_life:
@@ -183,7 +184,12 @@ class RolloutReplay(Replay):
         self._on_progress(self.first_step + self.collector.env.steps_per_action * agent_steps)
 
     def spread(self, count: int) -> Numbers:
-        rows = len(self.store)
+        """With memory, they are whole sequences, and may be a few more."""
+        rows, sequence = len(self.store), self.collector.settings.sequence
+        if self.collector.memories:
+            sequences = np.arange(rows).reshape(-1, sequence)
+            chosen = np.linspace(0, len(sequences) - 1, math.ceil(min(count, rows) / sequence))
+            return sequences[chosen.astype(int)].ravel()
         return torch.linspace(0, rows - 1, min(count, rows)).long().numpy()
 
     def _newest_numbers(self) -> Numbers:

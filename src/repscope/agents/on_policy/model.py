@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, final
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 from repscope.agents.interface import Agent, Output, with_states
 from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.routes import Routes
+from repscope.agents.sample import Sample
 from repscope.agents.settings import DEFAULT_NETWORKS, Networks
 from repscope.components.observations import ObservationSpace, Tensors, row_count
 from repscope.components.seeding import derive_seed, seeded_torch
@@ -93,6 +95,26 @@ class Network(nn.Module):
         features: Tensor = (self.memory.inner if self.memory else encoder)(observations)
         return features
 
+    def outputs(self, sample: Sample) -> Tensor:
+        """All that the heads give, side by side. With memory, from each row's stored state."""
+        features = self.features(sample.observations)
+        if self.memory:
+            state = self.memory.advance(features, sample[f"{self.name} memory"])
+            features = state[:, : self.memory.latent_size]
+        found = [] if self.name == "critic" else [self.policy_outputs(features, sample.states)]
+        if hasattr(self, "value_head"):
+            found.append(self.value(features, sample.states)[:, None])
+        return torch.cat(found, dim=1)
+
+    def trained_by(self, role: Role) -> dict[str, nn.Parameter]:
+        """Its parameters; but of a shared network, not those of the other role's head."""
+        others = {"actor": ("value_head",), "critic": ("policy_head", "log_std")}[role]
+        return {
+            name: each
+            for name, each in self.named_parameters()
+            if each.requires_grad and not (self.name == "shared" and name.startswith(others))
+        }
+
     def distribution(self, outputs: Tensor) -> Distribution:
         """The policy that some outputs of the policy head stand for."""
         if isinstance(self._actions, MultiDiscrete):
@@ -134,6 +156,7 @@ class ActorCritic(Agent):
     ) -> None:
         super().__init__(Agent.Settings())
         self._settings, self.routes = settings, settings.routes(spaces)
+        self._remade = partial(type(self), settings, spaces, networks=networks)
         self.networks: dict[str, Network] = {}
         for name in settings.encoder_names:
             with seeded_torch(derive_seed(seed, "weights", name)):
@@ -152,6 +175,12 @@ class ActorCritic(Agent):
 
     def encoders(self) -> dict[str, nn.Module]:
         return {name: network.encoder for name, network in self.networks.items()}
+
+    def whole_networks(self) -> dict[str, nn.Module]:
+        return dict(self.networks)
+
+    def fresh_networks(self, seed: int) -> dict[str, nn.Module]:
+        return self._remade(seed).to(next(self.parameters())).whole_networks()
 
     def acting_layer(self) -> nn.Module:
         encoder = self.acting.encoder

@@ -39,6 +39,7 @@ _SMOKE = {
     "actor.epochs": 2,
     "critic.epochs": 2,
 }
+_LONGEST_COMPILED = 32  # steps of a sequence. Compiling takes about 4 s for each
 _ACTIVATION_BYTES_A_PIXEL = 500  # IMPALA, forward and backward
 _BYTES_A_ROW = 4096  # of a rollout, beside its image: mostly copies of its latent
 
@@ -152,6 +153,8 @@ class OnPolicySettings(AgentSettings):
         return self.auxiliary_rollouts * num_envs * self.rollout_length
 
     def update_count(self, rollouts: int, num_envs: int, networks: Networks) -> int:
+        if self.has_memory and self.sequence > _LONGEST_COMPILED:
+            return 0
         epochs = networks["actor"].epochs + (
             0 if self.shared_encoder else networks["critic"].epochs
         )

@@ -41,7 +41,7 @@ class Trainer:
         self.network, self.objectives, self.settings = network, objectives, settings
         self._sampling, self._sequence, self._target_rate = sampling, sequence, target_rate
         self._chunk_size = 0 if couples_rows(network) else chunk_size
-        self._adam = HostAdam(network.parameters(), objectives, settings)
+        self.adam = HostAdam(network.parameters(), objectives, settings)
         self.target = frozen_copy(network.encoder) if objectives.need_target else None
         self._number, self._compiled = 0, compiled
         self.updates: dict[tuple[Loss, bool], Replayed[Draw]] = {}
@@ -50,7 +50,7 @@ class Trainer:
     def anneal(self, share: float) -> None:
         """Go on at this share of the learning rate. A graph can follow it only in a tensor."""
         rate = share * self.settings.learning_rate
-        self._adam.param_groups[0]["lr"] = self._rate.fill_(rate) if self._compiled else rate
+        self.adam.param_groups[0]["lr"] = self._rate.fill_(rate) if self._compiled else rate
 
     def step(
         self, loss: Loss, experience: Experience, rows: Tensor, *, with_objectives: bool
@@ -60,7 +60,7 @@ class Trainer:
             self.updates[loss, with_objectives] = Replayed(
                 f"the update of the {self.network.name} network",
                 partial(self._update, loss, with_objectives=with_objectives),
-                [self.network, self._adam, *self.objectives.attached.values()],
+                [self.network, self.adam, *self.objectives.attached.values()],
                 enabled=self._compiled,
             )
         values = self.updates[loss, with_objectives](Draw(experience, rows.numpy(), self._number))
@@ -73,35 +73,39 @@ class Trainer:
         The agent's own terms are means over rows, so chunks' gradients just add up. An objective
         may pair rows, so it gets all their latents at once, for one more forward pass.
         """
-        self._adam.zero_grad()
+        self.adam.zero_grad()
         if not self._chunk_size:
             track_next_pass(self.network)
         if with_objectives and self.objectives.any_weighted:
-            batch = self._batch(draw)
-            return backward(loss(batch) | self.objectives.terms(batch))
+            batch = self.batch(draw)
+            return backward(
+                loss(batch) | self.objectives.penalties(batch) | self.objectives.terms(batch)
+            )
         values: dict[str, Tensor] = {}
         rows = len(draw.rows)
         size = self._chunk_size or rows
         if self.network.memory:
             size = max(1, size // self._sequence) * self._sequence
         for start in range(0, rows, size):
-            chunk = self._batch(draw, slice(start, start + size))
-            found = backward(loss(chunk), len(chunk.sample.rows) / rows)
+            chunk = self.batch(draw, slice(start, start + size))
+            found = backward(
+                loss(chunk) | self.objectives.penalties(chunk), len(chunk.sample.rows) / rows
+            )
             values = {name: values.get(name, 0) + value for name, value in found.items()}
         if with_objectives:
-            values |= backward(self.objectives.terms(self._batch(draw)))
+            values |= backward(self.objectives.terms(self.batch(draw)))
         return values
 
     def state_dict(self) -> State:
         return {
-            "adam": self._adam.state_dict(),
+            "adam": self.adam.state_dict(),
             "objectives": self.objectives.state_dict(),
             "number": self._number,
             "target": self.target.state_dict() if self.target else {},
         }
 
     def load_state_dict(self, state: State) -> None:
-        self._adam.load_state_dict(state["adam"])
+        self.adam.load_state_dict(state["adam"])
         self.objectives.load_state_dict(state["objectives"])
         self._number = state["number"]
         if self.target:
@@ -109,17 +113,17 @@ class Trainer:
 
     def _update(self, loss: Loss, draw: Draw, *, with_objectives: bool) -> dict[str, Tensor]:
         values = self.gradients(loss, draw, with_objectives=with_objectives)
-        norm = nn.utils.clip_grad_norm_(self._adam.trained, self.settings.max_gradient_norm)
+        norm = nn.utils.clip_grad_norm_(self.adam.trained, self.settings.max_gradient_norm)
         values[f"{self.network.name}/gradient_norm"] = norm
-        self._adam.step()
+        self.adam.step()
         if self.target:
             polyak_update(self.target, self.network.encoder, self._target_rate)
         self.objectives.after_step()
         if with_objectives:
-            values |= self.objectives.update(partial(self._batch, draw))
+            values |= self.objectives.update(partial(self.batch, draw))
         return values
 
-    def _batch(self, draw: Draw, span: slice = slice(None)) -> RolloutBatch:
+    def batch(self, draw: Draw, span: slice = slice(None)) -> RolloutBatch:
         sample = Sample(draw, self._sampling, span)
         if self.network.memory:
             return MemoryBatch(self.network, sample, self.target, self._chunk_size, self._sequence)

@@ -41,7 +41,11 @@ def effective_rank(latents: Latents) -> float:
 
 def rank_of_components(components: Latents) -> float:
     """`effective_rank`, for latents whose `principal_components` are at hand."""
-    values = np.linalg.norm(components, axis=0)
+    return rank_of_values(np.linalg.norm(components, axis=0))
+
+
+def rank_of_values(values: NDArray[np.float64]) -> float:
+    """`effective_rank`, from the singular values."""
     if not values.any():
         return 0.0
     shares = values[values > 0] / values.sum()
@@ -56,7 +60,11 @@ def dormant_share(latents: Latents) -> float:
     """
     unit_axis = 2 if latents.ndim == 3 else 1
     others = tuple(axis for axis in range(latents.ndim) if axis != unit_axis)
-    activity = np.abs(latents).mean(axis=others, dtype=np.float64)
+    return share_below(np.abs(latents).mean(axis=others, dtype=np.float64))
+
+
+def share_below(activity: NDArray[np.float64]) -> float:
+    """`dormant_share`, from each unit's mean |activation|."""
     return float((activity <= _DORMANT * activity.mean()).mean())
 
 

@@ -27,6 +27,7 @@ from repscope.report.sections.correlation_shift_figures import CORRELATION_SHIFT
 from repscope.report.sections.findings import findings
 from repscope.report.sections.glossary import MEANINGS, describe_test
 from repscope.report.sections.metric_figures import METRIC_FIGURES
+from repscope.report.sections.plasticity_figures import PLASTICITY_FIGURES
 from repscope.report.sections.probe_figures import PROBE_FIGURES
 from repscope.report.sections.published import published_tables
 from repscope.report.sections.return_figures import RETURN_FIGURES
@@ -60,7 +61,12 @@ _TABLES: tuple[Callable[[Comparison], Table], ...] = (
     correlation_shift_tables.saliency_table,
 )
 _FIGURES = (
-    RETURN_FIGURES | METRIC_FIGURES | PROBE_FIGURES | CORRELATION_SHIFT_FIGURES | SWEEP_FIGURES
+    RETURN_FIGURES
+    | METRIC_FIGURES
+    | PROBE_FIGURES
+    | CORRELATION_SHIFT_FIGURES
+    | SWEEP_FIGURES
+    | PLASTICITY_FIGURES
 )
 _LEAST_WIDTH, _MOST_WIDTH = 3, 20
 

@@ -13,7 +13,7 @@ from repscope.report.sections.drawing import STEPS, Chart, Drawing, folded, step
 from repscope.store.manifest import RunName
 
 MOST_DRAWN = 12
-_NOT_DRAWN = ("step", "seconds", "episodes", "evaluation/", "information/", "snapshots/")
+_NOT_DRAWN = ("step", "seconds", "episodes", "evaluation/", "information/", "snapshots/", "layers/")
 _POINTS = 100
 
 

@@ -13,7 +13,7 @@ from repscope.errors import UserError
 from repscope.system.messages import warn
 
 _NEW_KEY = re.compile(
-    r"env\.state|shift\.(sequence|interval).*|measurement\.lags|diagnostics\..*"
+    r"env\.state|shift\.(sequence|interval).*|measurement\.lags"
     r"|agent\.(critic_only|normalise_observations|memory|gaussian|sequence_length)"
     r"|agent\.(standardise_advantages|early_action)"
     r"|(actor|critic)\.(activation|layer_norm|weight_decay|(encoder|head)_(width|depth))"
