@@ -184,7 +184,7 @@ def hides(objective, batch):
     ],
 )
 def test_an_objective_that_is_not_static_runs_eagerly_with_one_line(
-    monkeypatch, capsys, weight, reason
+    monkeypatch, float64, weight, reason
 ):
     class Odd(repscope.Objective):
         def loss(self, batch):
@@ -196,7 +196,7 @@ def test_an_objective_that_is_not_static_runs_eagerly_with_one_line(
             advance(make_learner(f"{OFF} critic.objectives=odd runtime.compile={each}"), 8)
             for each in (True, False)
         ]
-    assert rows[0] == rows[1]
+    torch.testing.assert_close(*rows, rtol=1e-9, atol=1e-12)  # acting is still compiled
     (warning,) = caught
     assert reason in str(warning.message)
 

@@ -75,7 +75,7 @@ def test_redo_is_its_literal_transcription(monkeypatch):
 def test_redo_at_threshold_0_leaves_every_output_as_it_was(keys):
     learner = trained(
         f"{keys} critic.objectives=redo critic.objectives.redo.threshold=0",
-        10 if "steps" in keys else 1,
+        12 if "steps" in keys else 1,
     )
     patient, redo = only_treatment(learner)
     batch, networks = patient.batch(), learner.agent.whole_networks().values()

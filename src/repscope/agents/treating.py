@@ -55,7 +55,8 @@ class Treating:
     def _call(
         self, step: int, call: Callable[[Treatment, Patient, Progress], dict[str, Tensor]]
     ) -> dict[str, Tensor]:
-        logged, previous = {}, step - self._steps_a_round
+        logged: dict[str, Tensor] = {}
+        previous = step - self._steps_a_round
         for patient in (each for each in self._patients if each.updates_at(step)):
             for name, treatment in patient.objectives.treatments.items():
                 progress = Progress(

@@ -7,7 +7,7 @@ from copy import deepcopy
 from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.weak import WeakTensorKeyDictionary
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -22,7 +22,7 @@ def frozen_copy(module: Module) -> Module:
     return copy
 
 
-def copies_of(parameter: nn.Parameter) -> list[nn.Parameter]:
+def copies_of(parameter: Tensor) -> list[nn.Parameter]:
     """Its counterparts in every `frozen_copy`, such as a target network."""
     copies = (reference() for reference in _COPIES.get(parameter, []))
     return [each for each in copies if each is not None]

@@ -47,14 +47,18 @@ def watching(network: nn.Module, see: Callable[[Activation], Tensor | None]) -> 
     last: dict[str, Any] = {"layer": None, "output": None}
 
     def after_layer(layer: nn.Module, given: Any, output: Tensor) -> None:
-        last.update(layer=layer, output=output)
+        last.update(layer=layer, output=output, edits=_edits(output))
+
+    def is_last_output(given: Tensor) -> bool:
+        """A residual sum that was taken in place is the same tensor, with other values."""
+        return given is last["output"] and _edits(given) == last["edits"]
 
     def after_norm(norm: nn.Module, given: Any, output: Tensor) -> None:
-        if given[0] is last["output"]:
-            last["output"] = output
+        if is_last_output(given[0]):
+            last.update(output=output, edits=_edits(output))
 
     def before(module: nn.Module, given: Any) -> None:
-        inputs.append((given[0].clone(), given[0] is last["output"]))  # it may work in place
+        inputs.append((given[0].clone(), is_last_output(given[0])))  # it may work in place
 
     def after(name: str, module: nn.Module, given: Any, output: Tensor) -> Tensor | None:
         calls[name] += 1
@@ -72,6 +76,11 @@ def watching(network: nn.Module, see: Callable[[Activation], Tensor | None]) -> 
             elif isinstance(module, _NORMS):
                 hooks.enter_context(module.register_forward_hook(after_norm))
         yield
+
+
+def _edits(tensor: Tensor) -> int:
+    """How often a tensor has been changed in place."""
+    return 0 if tensor.is_inference() else tensor._version
 
 
 def activations_of(network: nn.Module, run: Callable[[nn.Module], object]) -> list[Activation]:

@@ -42,7 +42,7 @@ class Progress:
     @torch.no_grad()
     def rewrite(
         self,
-        parameter: nn.Parameter,
+        parameter: Tensor,
         change: Callable[[Tensor], Tensor],
         where: Tensor | None = None,
     ) -> None:
@@ -81,7 +81,8 @@ class Treatment(Objective):
 
     def parameters_in(self, layers: str) -> dict[str, nn.Parameter]:
         """The host's parameters in `all` layers, in its `heads`, or in those that are listed."""
-        own, chosen = self.host.parameters, {}
+        own = self.host.parameters
+        chosen: dict[str, nn.Parameter] = {}
         known = ["all", "heads", *dict.fromkeys(name.rpartition(".")[0] or name for name in own)]
         for layer in listed(layers) or [""]:
             found = {name: each for name, each in own.items() if _is_in(name, layer)}

@@ -3,7 +3,7 @@
 import operator
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, fx
@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_map_only
 from repscope.agents.graphs.tape import Call, Slot, Tape
 
 _SMALL_PRODUCT = 2**17  # multiplications
-_QUICKER = {torch.ops.aten.randn.generator: torch.randn}
+_QUICKER: dict[object, Callable[..., Any]] = {torch.ops.aten.randn.generator: torch.randn}
 """The same operations, with less to do in Python."""
 _FUSED_ADAMS = torch.ops.aten._fused_adam_, torch.ops.aten._fused_adamw_
 
@@ -51,7 +51,7 @@ class Program:
                 result = call.function(source)
             else:
                 options = {name: _filled(each, values) for name, each in call.options.items()}
-                function: Any = _QUICKER.get(call.function, call.function)
+                function = _QUICKER.get(call.function, call.function)
                 result = function(*_filled(call.arguments, values), **options)
             leaves = result if isinstance(result, tuple | list) else [result]
             values.update(zip(call.results, leaves, strict=True))  # type: ignore[arg-type]
@@ -105,7 +105,8 @@ def compiled(graph: fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Seque
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         from torch._inductor import compile as inductor
 
-        return inductor(graph, inputs, options={"size_asserts": False})  # type: ignore[return-value]
+        kernels = inductor(graph, [*inputs], options={"size_asserts": False})
+    return cast(Callable[..., Sequence[Tensor]], kernels)
 
 
 def _addmm(bias: Tensor, rows: Tensor, weights: Tensor) -> Tensor:
@@ -133,7 +134,8 @@ def _adam(
             gradient = gradient + weight_decay * weights
         mean.lerp_(gradient, 1 - beta1)
         square.lerp_(gradient.square(), 1 - beta2)
-        size, correction = lr / (1 - beta1**step), (1 - beta2**step).rsqrt()
+        size = lr / (1 - beta1 ** step.double())
+        correction = (1 - beta2 ** step.double()).rsqrt()  # float32 would lose four digits
         weights.sub_(size * mean / (square.sqrt() * correction + eps))
 
 

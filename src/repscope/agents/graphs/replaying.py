@@ -22,14 +22,14 @@ _TOLERANCE = 1e-3
 _LOW_PRECISION_TOLERANCE = 0.02  # for bfloat16, and for the TF32 of a GPU
 _STRAY_SHARE = 0.02
 _ROUNDING = 3e-7  # two steps of float32
-_CHECKED_USES = frozenset(8**power for power in range(12))
+_CHECKED_USES = frozenset({2, *(8**power for power in range(12))})
 
 
 class Replayed(Generic[S]):
     """A function of a source, such as a sample. `owners` hold all the state that it changes.
 
-    The 1st, 8th, 64th, … use of a record is checked: the function runs eagerly, is undone, and the
-    record must then give the same. What stays is always the record's result, so a resume is exact.
+    The 1st, 2nd, 8th, 64th, … use of a record is checked: the function runs eagerly and is undone,
+    and the record must give the same. What stays is the record's result, so a resume is exact.
     """
 
     def __init__(

@@ -189,7 +189,7 @@ class RolloutReplay(Replay):
         if self.collector.memories:
             sequences = np.arange(rows).reshape(-1, sequence)
             chosen = np.linspace(0, len(sequences) - 1, math.ceil(min(count, rows) / sequence))
-            return sequences[chosen.astype(int)].ravel()
+            return np.ravel(sequences[chosen.astype(int)])
         return torch.linspace(0, rows - 1, min(count, rows)).long().numpy()
 
     def _newest_numbers(self) -> Numbers:

@@ -210,8 +210,9 @@ def _between(a: Tensor, b: Tensor, b_norms: Tensor) -> Tensor:
 
         products = torch.from_numpy(np.empty((len(a), len(b))))  # NumPy asks for huge pages
         torch.mm(a, b.T, out=products)
-        arrays = (each.contiguous().numpy() for each in (a, b, _squared_norms(a), b_norms))
-        to_distances(products.numpy(), *arrays, _CANCELLATION)
+        points = a.contiguous().numpy(), b.contiguous().numpy()
+        lengths = _squared_norms(a).numpy(), b_norms.contiguous().numpy()
+        to_distances(products.numpy(), *points, *lengths, _CANCELLATION)
         return products
     norms = _squared_norms(a)[:, None] + b_norms
     distances = torch.addmm(norms, a, b.T, alpha=-2)
