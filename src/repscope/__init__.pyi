@@ -23,8 +23,9 @@ from .objectives.interface import Objective as Objective
 from .objectives.treatment import Progress as Progress
 from .objectives.treatment import Treatment as Treatment
 from .outside.stable_baselines import measure_agent as measure_agent
-from .report.data.results import load_curves as load_curves
-from .report.data.results import load_runs as load_runs
+from .report.data.loading import load_curves as load_curves
+from .report.data.loading import load_runs as load_runs
+from .report.data.saving import save_result as save_result
 from .report.render.page import write_report as write_report
 from .runs.comparing import compare as compare
 from .runs.environments import make_env as make_env

@@ -262,10 +262,13 @@ def test_a_huge_setting_is_refused_before_it_is_used(preset, overrides, message)
         keys(preset, *overrides)
 
 
+FIXED_LENGTH = "assembly", "procgen", "sorting"
+
+
 @pytest.mark.parametrize(
     ("preset", "key"),
     [
-        *((each, "env.time_limit") for each in PRESETS if each not in ("assembly", "procgen")),
+        *((each, "env.time_limit") for each in PRESETS if each not in FIXED_LENGTH),
         ("assembly", "evaluation.episodes"),
         ("assembly", "evaluation.interval_episodes"),
         ("assembly", "measurement.shuffles"),

@@ -47,7 +47,7 @@ STUDIES = {
         methods.reversed.env.test_correlation = 0.05
         methods.uncorrelated.env.test_correlation = 0.5""",
 }
-KILLS_A_RUN, KILLS_A_STUDY = 16, 12
+KILLS_A_RUN, KILLS_A_STUDY = 13, 9
 assert KILLS_A_RUN * len(RUNS) + KILLS_A_STUDY * len(STUDIES) == 200
 
 

@@ -109,10 +109,11 @@ def test_the_run_that_is_further_on_leads(file, alone):
             ["shift.step=128", "evaluation.interval=1"],
             [1] * 4,
         ),
-        ("gymnasium", "env.kwargs.g = 1", ["shift.step=128", "env.task=Pendulum-v1"], [1] * 4),
+        ("gymnasium", "env.kwargs.g = 1", ["shift.step=128"], [1] * 4),
     ],
 )
 def test_only_what_comes_after_the_shift_may_differ(file, preset, difference, common, sizes):
     file.write_text(f'preset = "{preset}"\nseeds = [0, 1]\n[methods.a]\n[methods.b]\n{difference}')
-    plan = make_plan(file, file.with_name("out"), read_overrides(common), scale="smoke")
+    options = {"scale": "smoke", "tasks": ["Pendulum-v1"] if preset == "gymnasium" else None}
+    plan = make_plan(file, file.with_name("out"), read_overrides(common), **options)
     assert [len(group) for group in grouped(plan.jobs)] == sizes

@@ -17,7 +17,7 @@ from repscope.analysis.results import (
 from repscope.cli.printing import print_table
 from repscope.cli.tables import setting
 from repscope.envs.contract import SPLITS
-from repscope.report.sections.glossary import FLAGS
+from repscope.report.data.measures import FLAGS
 from repscope.store.results import ComparisonResult, InformationFile, InterventionFile
 
 T = TypeVar("T")

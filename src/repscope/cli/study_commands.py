@@ -156,6 +156,12 @@ def report(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default, report.html in the first DIR.")
     ] = None,
+    headline: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MEASURE,...", help="Lead with these, such as critic/effective_rank,test_score."
+        ),
+    ] = None,
     baseline: Annotated[
         str | None, typer.Option(metavar="METHOD", help="Compare with this method.")
     ] = None,
@@ -176,6 +182,12 @@ def report(
     test: Annotated[
         str | None, typer.Option(metavar="welch|paired", help="In place of the study's own test.")
     ] = None,
+    band: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND", help="Draw about a mean: interval, standard-error, range or none."
+        ),
+    ] = None,
     width: Annotated[
         float, typer.Option(metavar="INCHES", help="Of the PDF figures and LaTeX tables.")
     ] = 5.5,
@@ -188,6 +200,8 @@ def report(
 
     comparison = compare(
         folders,
+        headline=headline,
+        band=band,
         baseline=baseline,
         normalise=normalise,
         methods=_split(methods),
@@ -195,9 +209,9 @@ def report(
         math=math,
         test=test,
     )
-    stale = {name: why for folder in folders for name, why in outdated_in(folder).items()}
-    page = write_page(comparison, out, width, stale)
-    print_summary(comparison, stale)
+    comparison.outdated = {k: why for folder in folders for k, why in outdated_in(folder).items()}
+    page = write_page(comparison, out, width)
+    print_summary(comparison)
     print(f"\nReport: {page}")
 
 

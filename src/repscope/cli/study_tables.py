@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from repscope.cli.printing import print_table
 from repscope.errors import UserError
-from repscope.store.manifest import SET_ASIDE, RunName, readable_manifest
+from repscope.store.manifest import SET_ASIDE, readable_manifest
 from repscope.store.saved_results import why_outdated
 from repscope.store.status import RunStatus, find_runs
 from repscope.studies.launchers.slurm_queue import live_jobs
@@ -59,7 +59,7 @@ def _with_queue(runs: list[RunStatus]) -> list[RunStatus]:
 
 def _note(run: RunStatus) -> str:
     """A run's error; or else what a reader of its results must know."""
-    from repscope.report.data.results import collapsed_encoders
+    from repscope.report.data.loading import collapsed_encoders
 
     if run.error:
         return run.error
@@ -119,19 +119,32 @@ def print_failures(plan: "Plan") -> bool:
     return bool(failed)
 
 
-def print_summary(comparison: "Comparison", stale: dict[RunName, str]) -> None:
-    """The report's main tables, and its finding."""
+def print_summary(comparison: "Comparison") -> None:
+    """The report's first screen: its table, and its answer in words."""
     from repscope.report.data.labels import as_text
-    from repscope.report.sections.caveats import caveats
-    from repscope.report.sections.findings import findings
-    from repscope.report.sections.probe_tables import probes_table
-    from repscope.report.sections.tables import returns_table, tasks_table
+    from repscope.report.data.question import headline
+    from repscope.report.sections.about import provenance
+    from repscope.report.sections.headline import table
+    from repscope.report.sections.sentences import sentences
 
-    returns = returns_table(comparison) if comparison.pools_tasks else tasks_table(comparison)
-    for table in (returns, probes_table(comparison)):
-        if table.rows:
-            print(f"\n{table.title}; {comparison.scale}\n")
-            rows = [[as_text(cell.text) for cell in row[: table.brief]] for row in table.rows]
-            print_table(table.header[: table.brief], rows)
-    for sentence in (*findings(comparison), *caveats(comparison, stale)):
-        print("\n" + textwrap.fill(as_text(sentence), min(100, shutil.get_terminal_size().columns)))
+    def say(text: str) -> None:
+        print(textwrap.fill(as_text(text), min(100, shutil.get_terminal_size().columns)))
+
+    measures = headline(comparison)
+    answer = table(comparison, measures)
+    marks = {caveat: f"({mark})" for caveat, mark in answer.footnotes.items()}
+    rows = [
+        [" ".join([as_text(cell.text), *map(marks.__getitem__, cell.caveats)]) for cell in row]
+        for row in answer.rows
+    ]
+    print()
+    say(provenance(comparison))
+    print()
+    print_table(answer.header, rows)
+    if any(cell.strong for row in answer.rows for cell in row):
+        say(f"↑ and ↓ mark a significant difference from {comparison.against}.")
+    for caveat, mark in marks.items():
+        say(f"{mark} {caveat}")
+    print()
+    for sentence in sentences(comparison, measures):
+        say(sentence)

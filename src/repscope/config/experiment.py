@@ -157,9 +157,9 @@ def _default_rules(config: Config) -> list[Rule]:
 
 def _choices(config: Config) -> Keys:
     """What a rule's condition can name, but for the scale."""
-    keys, kind = config.flat(), config.env.observation_kind()
-    if config.agent.state_vector != "none":
-        kind = "image"  # which is all that its encoders see
+    keys = config.flat()
+    has_state_vector = config.agent.state_vector != "none"  # which its encoders do not see
+    kind = "image" if has_state_vector else config.env.observation_kind()
     stacked = kind == "image" and keys.get("env.frame_stack", 1) > 1
     is_tanh_mlp = kind == "vector" and config.agent.family == "on-policy"
     for role, network in config.networks.items():

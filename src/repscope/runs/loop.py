@@ -123,9 +123,9 @@ class TrainingLoop:
         if due:
             self._means.add(geometry(learner))
             interval = self._config.diagnostics_interval
-            if interval and (
-                self._passed(interval, before) or learner.step == self._config.log_interval
-            ):
+            first_rollout = before == 0 and self._config.agent.family == "on-policy"
+            has_rows = len(learner.replay.spread(2)) > 1
+            if interval and has_rows and (first_rollout or self._passed(interval, before)):
                 self._means.add(diagnostics(learner, self._config))
         self._unreported = before
 

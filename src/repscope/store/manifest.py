@@ -132,6 +132,7 @@ class Manifest:
     """By name, the methods that are points of a sweep."""
     test: str = "welch"
     headline: str = "returns"
+    band: str | None = None
     labels: dict[str, str] = field(default_factory=dict)
     math: bool = False
     command: Command | None = None

@@ -59,6 +59,10 @@ class RunStatus:
     interventions: InterventionFile | None = None
 
     @property
+    def has_results(self) -> bool:
+        return self.evaluation is not None
+
+    @property
     def progress(self) -> str:
         """Steps done, of how many."""
         return f"{self.step:,} of {self.config.total_steps:,}" if self.config else ""
@@ -150,14 +154,14 @@ class RunStatus:
         return {section: result for section, result in results.items() if result}
 
 
-def find_runs(path: Path) -> list[RunStatus]:
+def find_runs(path: Path, *, allow_none: bool = False) -> list[RunStatus]:
     """Every run of a study, started or not; or every run under any other folder."""
     if not path.is_dir():
         raise UserError(f"{path} is not a folder.")
     manifest = readable_manifest(path)
     named = {name.path(path): name for name in (manifest.runs if manifest else [])}
     statuses = [run_status(RunFolder(each), named.get(each)) for each in named | _found(path)]
-    if not statuses:
+    if not (statuses or allow_none):
         raise UserError(f"{path} holds no runs.")
     methods = list(dict.fromkeys(each.name.method for each in statuses))
     statuses = _with_common_settings(statuses)

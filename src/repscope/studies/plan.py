@@ -166,6 +166,7 @@ def _manifest(name: str, study: Study, methods: dict[str, Method], command: Comm
         sweeps={point: {"method": e.base, "values": e.values} for point, e in swept.items()},
         test=study.test,
         headline=study.headline,
+        band=study.band,
         labels=_labels(study, methods, short=bool(best)),
         math=study.math,
         command=command,

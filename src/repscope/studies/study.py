@@ -9,7 +9,7 @@ from unicodedata import normalize
 from pydantic import Field, ValidationError
 
 from repscope.components.dotted import Keys
-from repscope.components.settings import Settings, Whole, explain
+from repscope.components.settings import Listed, Settings, Whole, explain
 from repscope.config.keys import read_toml
 from repscope.config.presets import PRESETS
 from repscope.errors import UserError, unknown
@@ -39,8 +39,11 @@ class Study(Settings):
     """A built-in study, whose published numbers are to stand beside the measured ones."""
     test: Literal["welch", "paired"] = "welch"
     """The t-test of the report. Choose it before seeing the results."""
-    headline: Literal["returns", "encoders"] = "returns"
-    """What the report leads with: the methods against the baseline, or actor against critic."""
+    headline: Listed = "returns"
+    """The measures that the report leads with, such as `["critic/effective_rank", "test_score"]`.
+    `returns` stands for the test score and its gap, and `encoders` for the four metrics."""
+    band: Literal["interval", "standard-error", "range", "none"] | None = None
+    """What figures draw about a mean. By default the interval, from five seeds on."""
     labels: dict[str, str] = {}  # noqa: RUF012
     """What the report calls some of the methods."""
     math: bool = False

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from scipy import stats
 
 from repscope.analysis.statistics.intervals import mean
@@ -10,6 +11,7 @@ from repscope.config.building import differences
 from repscope.config.experiment import Experiment
 from repscope.errors import UserError
 from repscope.report.data.comparison import Comparison
+from repscope.report.data.measures import Measure
 from repscope.report.data.reading import compare
 from repscope.store.manifest import Choice
 from repscope.studies.methods import Method
@@ -60,7 +62,7 @@ def _other_keys(methods: dict[str, tuple[Method, Experiment]], comparison: Compa
     """Those in which the tuning runs differ, as shorter ones may. Another preset is refused."""
     found: dict[str, object] = {}
     for point in methods.keys() & comparison.methods:
-        theirs, own = comparison.keys(point), methods[point][1].config.experiment_keys()
+        theirs, own = comparison.keys[point], methods[point][1].config.experiment_keys()
         found |= differences(
             theirs, {k: v for k, v in own.items() if k not in ("seed", "env.task")}
         )
@@ -75,18 +77,18 @@ def _best(points: list[str], comparison: Comparison, seeds: list[int]) -> str:
         return points[0]
     returns = {}
     for point in points:
-        sample = comparison.sample(point, "train_return")
+        by_seed = comparison.samples.by_seed(point, Measure("train_return"), comparison.tasks)
         if any(run.state == "failed" for run in comparison.runs if run.name.method == point):
             logger.info(f"note: {point} failed on some seed, so it is not chosen.")
-        elif sample is None or len(sample) < len(seeds):
+        elif len(by_seed) < len(seeds):
             raise UserError(f"{point} has not finished on every seed in {comparison.home}.")
         else:
-            returns[point] = sample.mean(axis=0)
+            returns[point] = np.mean([*by_seed.values()], axis=0)
     if not returns:
         raise UserError(
             f"every point of the sweep failed in {comparison.home}, as did {points[0]}."
         )
-    samples = {point: comparison.scores(point, "train") for point in returns}
+    samples = {point: comparison.sample(point, comparison.score("train")) for point in returns}
     scores = {point: float(mean(each)) for point, each in samples.items() if each is not None}
     measure = "training score"
     if not scores:  # the tasks' returns have no common scale

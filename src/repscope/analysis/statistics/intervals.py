@@ -12,10 +12,17 @@ from numpy.typing import NDArray
 from scipy import stats
 
 Sample = NDArray[np.float64]
-Statistic = Callable[..., Any]
-"""Of one or more samples, over their last two axes."""
+Statistic = Callable[[Sample], Any]
+"""Of a sample, over its last two axes."""
 
 SIGNIFICANCE = 0.05
+BANDS = {
+    "interval": "the mean's 95% t interval",
+    "standard-error": "one standard error",
+    "range": "the range of the seeds",
+    "none": "",
+}
+"""What a figure can draw about a mean, in words."""
 
 
 def mean(sample: Sample) -> Any:
@@ -39,43 +46,29 @@ def probability_of_improvement(sample: Sample, baseline: Sample) -> Any:
     return (wins.mean(axis=(-3, -2, -1)) + 1) / 2
 
 
-def percent_change(sample: Sample, baseline: Sample) -> Any:
-    """The ratio of the across-task means, as a change. NaN unless the baseline's is positive."""
-    base = mean(baseline)
-    return 100 * (mean(sample) / np.where(base > 0, base, np.nan) - 1)
-
-
-def interval(statistic: Statistic, *samples: Sample) -> tuple[Any, Any] | None:
+def interval(statistic: Statistic, sample: Sample) -> tuple[Any, Any] | None:
     """Student's t interval, with the jackknife's standard error over seeds (Tukey, 1958).
 
-    For a mean, that is exactly the usual t interval. Samples may have leading axes, such as the
+    For a mean, that is exactly the usual t interval. The sample may have leading axes, such as the
     points of a curve, and the interval then has them too.
     """
-    fewest_seeds = min(sample.shape[-2] for sample in samples)
-    if fewest_seeds < 2:
+    seeds = sample.shape[-2]
+    if seeds < 2:
         return None
-    if statistic is probability_of_improvement:
-        return _score_interval(*samples)
-    variance = 0.0
-    for index, sample in enumerate(samples):
-        seeds = sample.shape[-2]
-        without_one_seed = [
-            statistic(*samples[:index], np.delete(sample, seed, axis=-2), *samples[index + 1 :])
-            for seed in range(seeds)
-        ]
-        variance += (seeds - 1) * np.var(without_one_seed, axis=0)
-    if not np.isfinite(variance).all():
-        return None
-    centre = statistic(*samples)
-    reach = stats.t.isf(SIGNIFICANCE / 2, fewest_seeds - 1) * np.sqrt(variance)
-    return centre - reach, centre + reach
+    without_one_seed = [statistic(np.delete(sample, seed, axis=-2)) for seed in range(seeds)]
+    error = np.sqrt((seeds - 1) * np.var(without_one_seed, axis=0))
+    reach = stats.t.isf(SIGNIFICANCE / 2, seeds - 1) * error
+    return statistic(sample) - reach, statistic(sample) + reach
 
 
-def _score_interval(sample: Sample, baseline: Sample) -> tuple[float, float]:
-    """For the probability of improvement (Newcombe, 2006), which has no spread if all runs win."""
-    (m, tasks), n, p = sample.shape, len(baseline), np.linspace(0, 1, 1001)
-    pairs = 1 + ((m + n) / 2 - 1) * ((1 - p) / (2 - p) + p / (1 + p))
-    error = np.sqrt(p * (1 - p) * pairs / (m * n * tasks))
-    reach = 1.96 * error + max(0.5 / (m * n * tasks), 5e-4)  # half a pair, as wins are whole
-    held = p[np.abs(probability_of_improvement(sample, baseline) - p) <= reach]
-    return float(held[0]), float(held[-1])
+def band(kind: str, sample: Sample) -> tuple[Any, Any] | None:
+    """The spread of the seeds about their mean, as one of `BANDS`."""
+    seeds = sample.mean(axis=-1)
+    if kind == "none" or seeds.shape[-1] < 2:
+        return None
+    if kind == "range":
+        return seeds.min(axis=-1), seeds.max(axis=-1)
+    if kind == "standard-error":
+        error = seeds.std(axis=-1, ddof=1) / np.sqrt(seeds.shape[-1])
+        return mean(sample) - error, mean(sample) + error
+    return interval(mean, sample)

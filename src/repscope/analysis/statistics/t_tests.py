@@ -17,59 +17,70 @@ _LARGEST_EFFECT = 30  # beyond this, SciPy's noncentral t fails
 
 @dataclass(frozen=True)
 class Difference:
-    """The test of a difference between two means."""
+    """The test of a difference between two means, which was one of `tests`.
+
+    Both p and the interval have Bonferroni's correction for that number. Holm's would find a little
+    more, but no interval goes with it.
+    """
 
     p: float
     """Two-sided."""
     interval: tuple[float, float]
-    """At 95%. It leaves out 0 just if p is below 0.05."""
+    """It leaves out 0 just if p is below 0.05."""
     effect_size: float
     """Cohen's d: the difference over the seeds' std, or over that of the paired differences."""
     paired: bool
+    tests: int = 1
 
-    def seeds_needed(self, tests: int = 1) -> int | None:
-        """How many each side needs to find an effect of this size, after correcting for `tests`.
-
-        None if that is more than `MOST_SEEDS`.
-        """
+    def seeds_needed(self) -> int | None:
+        """How many each side needs to find an effect of this size. None if over `MOST_SEEDS`."""
         from statsmodels.stats.power import TTestIndPower, TTestPower  # slow to import
 
         seeds = np.arange(2, MOST_SEEDS + 1)
         test = TTestPower() if self.paired else TTestIndPower()
         effect = min(abs(self.effect_size), _LARGEST_EFFECT)
-        power = test.power(effect, seeds, alpha=SIGNIFICANCE / tests / 2, alternative="larger")
+        power = test.power(effect, seeds, alpha=SIGNIFICANCE / self.tests / 2, alternative="larger")
         enough = seeds[power >= POWER]
         return int(enough[0]) if len(enough) else None
 
 
-def difference(sample: Sample, baseline: Sample, *, paired: bool = False) -> Difference | None:
+def differences(
+    pairs: Sequence[tuple[Sample, Sample]], *, paired: bool = False
+) -> list[Difference | None]:
+    """Test each sample against its baseline. Tests that cannot be made do not count."""
+    tests = sum(_is_testable(*pair, paired) for pair in pairs)
+    return [difference(*pair, paired=paired, tests=tests) for pair in pairs]
+
+
+def difference(
+    sample: Sample, baseline: Sample, *, paired: bool = False, tests: int = 1
+) -> Difference | None:
     """Test a sample against a baseline. If `paired`, row i of both is the same seed.
 
     None with one seed, or where nothing varies, since there is then no noise to test against.
     """
+    if not _is_testable(sample, baseline, paired):
+        return None
     first, second = sample.mean(axis=1), baseline.mean(axis=1)
-    both, sides = np.r_[first, second], [first - second] if paired else [first, second]
-    if min(map(len, sides)) < 2 or not np.isfinite(both).all():
-        return None
-    if max(map(np.ptp, sides)) <= _ROUNDING * np.abs(both).max():
-        return None
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # one side is constant
         if paired:
             test = stats.ttest_rel(first, second)
         else:
             test = stats.ttest_ind(first, second, equal_var=False)
-    low, high = test.confidence_interval(1 - SIGNIFICANCE)
-    std = np.sqrt(np.mean([side.var(ddof=1) for side in sides]))
+    low, high = test.confidence_interval(1 - SIGNIFICANCE / tests)
+    std = np.sqrt(np.mean([side.var(ddof=1) for side in _noisy_sides(sample, baseline, paired)]))
     effect_size = float((first.mean() - second.mean()) / std)
-    return Difference(float(test.pvalue), (float(low), float(high)), effect_size, paired)
+    p = min(1.0, tests * float(test.pvalue))
+    return Difference(p, (float(low), float(high)), effect_size, paired, tests)
 
 
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """The p-values after Holm's correction. Tests that could not be made do not count."""
-    made = {index: p for index, p in enumerate(p_values) if p is not None and not np.isnan(p)}
-    if len(made) > 1:
-        from statsmodels.stats.multitest import multipletests  # slow to import
+def _noisy_sides(sample: Sample, baseline: Sample, paired: bool) -> list[Sample]:
+    first, second = sample.mean(axis=1), baseline.mean(axis=1)
+    return [first - second] if paired else [first, second]
 
-        corrected = multipletests(list(made.values()), method="holm")[1]
-        made = dict(zip(made, corrected.tolist(), strict=True))
-    return [made.get(index) for index in range(len(p_values))]
+
+def _is_testable(sample: Sample, baseline: Sample, paired: bool) -> bool:
+    sides, both = _noisy_sides(sample, baseline, paired), np.r_[sample.ravel(), baseline.ravel()]
+    if min(map(len, sides)) < 2 or not np.isfinite(both).all():
+        return False
+    return bool(max(map(np.ptp, sides)) > _ROUNDING * np.abs(both).max())

@@ -16,7 +16,7 @@ def check_labels(labels: Mapping[str, str], *, math: bool) -> None:
             raise UserError(f"the label of {method} is blank, or has a control character.")
         if math and label.count("$") % 2:
             raise UserError(f"the label {label} opens maths with a $ that nothing closes.")
-        for formula in label.split("$")[1::2] * math:
+        for formula in label.split("$")[1::2] if math else ():
             from matplotlib.mathtext import MathTextParser
 
             try:

@@ -25,8 +25,8 @@ def pool(runs: list[RunStatus]) -> list[RunStatus]:
                 free={*first.experiment_keys(), *run.experiment_keys()} - {"env.task"},
             )
         other = pooled.setdefault(run.name, run)
-        if other.folder.path.resolve() != run.folder.path.resolve() and run.evaluation:
-            if other.evaluation:
+        if other.folder.path.resolve() != run.folder.path.resolve() and run.has_results:
+            if other.has_results:
                 raise UserError(
                     f"{other.folder.path} and {run.folder.path} are both {run.name}, "
                     "and a seed must not count twice. Leave one out."
@@ -40,7 +40,8 @@ def _check_alike(first: RunStatus, second: RunStatus, group: str, *, free: set[s
     keys = (
         {k: v for k, v in run.experiment_keys().items() if k not in free} for run in (first, second)
     )
-    if changed := differences(*keys):
+    changed = differences(*keys)
+    if changed:
         heading = (
             f"runs of {group} cannot be pooled, as their experiment keys differ. "
             "Report them apart, or as two methods of a study."

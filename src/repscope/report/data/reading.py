@@ -5,14 +5,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from repscope.analysis.statistics.intervals import BANDS
+from repscope.components.settings import listed
 from repscope.errors import UserError, unknown
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.labels import as_text, check_labels, marked
 from repscope.report.data.pooling import pool
+from repscope.report.data.question import measures_called
 from repscope.store.comparisons import read_comparison
 from repscope.store.manifest import Manifest, readable_manifest
+from repscope.store.outside_results import OutsideRun, own_and_outside_runs
 from repscope.store.results import ComparisonResult
-from repscope.store.status import RunStatus, find_runs
+from repscope.store.status import RunStatus
 
 _NORMALISATIONS = ("range", "baseline")
 _TESTS = ("welch", "paired")
@@ -27,6 +31,8 @@ def compare(
     labels: Mapping[str, str] | Sequence[str] | None = None,
     math: bool = False,
     test: str | None = None,
+    headline: str | Sequence[str] | None = None,
+    band: str | None = None,
 ) -> Comparison:
     """Read the runs under some folders. The first study among them gives the title and defaults.
 
@@ -48,24 +54,31 @@ def compare(
             raise UserError(f"the baseline, {baseline}, is not among --methods.")
     elif methods is None or study.baseline in shown:
         baseline = study.baseline
-    if (normalise := normalise or study.normalise) not in (None, *_NORMALISATIONS):
+    normalise, test = normalise or study.normalise, test or study.test
+    if normalise not in (None, *_NORMALISATIONS):
         raise unknown("normalisation", str(normalise), _NORMALISATIONS)
-    if (test := test or study.test) not in _TESTS:
+    if test not in _TESTS:
         raise unknown("test", test, _TESTS)
+    if band not in (None, *BANDS):
+        raise unknown("band", str(band), BANDS)
 
     given = {} if labels is None else _names(labels, known, study, math)
     names = {method: given.get(method, method) for method in known}
     for label, count in Counter(as_text(names[method]) for method in shown).items():
         if count > 1:
             raise UserError(f"{count} methods would be called {label}. Give each its own label.")
-    scored = [run for run in every if run.evaluation]
+    own = [run for run in every if not isinstance(run, OutsideRun)]
+    scored = [run for run in own if run.evaluation]
     same_data = {
         group: _renamed(found, {method: names[method] for method in shown})
         for group in dict.fromkeys(run.name[1:] for run in scored)
-        if (found := read_comparison(paths[0], [r for r in every if r.name[1:] == group]))
+        if (found := read_comparison(paths[0], [r for r in own if r.name[1:] == group]))
     }
+    asked = headline if isinstance(headline, str) else ",".join(headline or ())
     manifest = replace(
         study,
+        headline=asked or study.headline,
+        band=band or study.band,
         baseline=baseline and names.get(baseline, baseline),
         normalise=normalise,
         test=test,
@@ -81,13 +94,16 @@ def compare(
         for run in every
         if run.name.method in shown
     ]
-    return Comparison(paths[0], manifest, runs, same_data)
+    comparison = Comparison(paths[0], manifest, runs, same_data)
+    for name in listed(asked) if comparison.scored else ():
+        measures_called(comparison, name)
+    return comparison
 
 
 def _read(paths: list[Path]) -> tuple[Manifest, list[RunStatus]]:
     runs, removed = [], []
     for path in paths:
-        found, gone = find_runs(path), (readable_manifest(path) or Manifest("")).removed
+        found, gone = own_and_outside_runs(path), (readable_manifest(path) or Manifest("")).removed
         runs += [run for run in found if run.name.method not in gone]
         removed += [run.name.method for run in found if run.name.method in gone]
     study = next(filter(None, map(readable_manifest, paths)), Manifest(paths[0].resolve().name))
@@ -95,7 +111,8 @@ def _read(paths: list[Path]) -> tuple[Manifest, list[RunStatus]]:
 
 
 def _select(methods: Iterable[str], known: list[str], study: Manifest) -> list[str]:
-    if not (points := [p for name in methods for p in _points("method", name, known, study)]):
+    points = [point for name in methods for point in _points("method", name, known, study)]
+    if not points:
         raise UserError("no methods are named.")
     return list(dict.fromkeys(points))
 
@@ -103,9 +120,10 @@ def _select(methods: Iterable[str], known: list[str], study: Manifest) -> list[s
 def _points(kind: str, name: str, known: list[str], study: Manifest) -> list[str]:
     """A swept or a tuned method's name stands for its points."""
     bases = study.labels | {point: each["method"] for point, each in study.sweeps.items()}
-    if found := [name] * (name in known) or [m for m in known if bases.get(m) == name]:
-        return found
-    raise unknown(kind, name, known)
+    found = [name] if name in known else [each for each in known if bases.get(each) == name]
+    if not found:
+        raise unknown(kind, name, known)
+    return found
 
 
 def _names(
@@ -113,11 +131,12 @@ def _names(
 ) -> dict[str, str]:
     if not isinstance(labels, Mapping):
         labels = dict(_split(each, known) for each in labels)
-    check_labels(study.labels | dict(labels), math=(math := math or study.math))
+    math = math or study.math
+    check_labels(study.labels | dict(labels), math=math)
     names = {method: marked(label, math=math) for method, label in study.labels.items()}
     for name, label in labels.items():
         for point in _points("labelled method", name, known, study):
-            values = point.removeprefix(name) * (point in study.sweeps)
+            values = point.removeprefix(name) if point in study.sweeps else ""
             names[point] = marked(label, math=math) + values
     return names
 
@@ -125,7 +144,8 @@ def _names(
 def _split(given: str, known: list[str]) -> tuple[str, str]:
     """Either side of METHOD=TEXT may have an = of its own."""
     whole = (method for method in known if given.startswith(f"{method}="))
-    if (name := max(whole, key=len, default=given.partition("=")[0])) == given:
+    name = max(whole, key=len, default=given.partition("=")[0])
+    if name == given:
         raise UserError(f"--label takes METHOD=TEXT, not {given}.")
     return name, given[len(name) + 1 :]
 

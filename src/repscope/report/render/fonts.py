@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from matplotlib import font_manager
 from matplotlib.ft2font import FT2Font
@@ -22,6 +22,27 @@ def lacking(text: str) -> frozenset[str]:
     """The visible characters of a text that the main font does not have."""
     visible = frozenset(each for each in text if each.isprintable() and not each.isspace())
     return visible - _main_font().characters
+
+
+def font_settings(text: str) -> dict[Any, Any]:
+    r"""Matplotlib's settings for a figure with this text.
+
+    A text with a formula has no list of fonts, so there the first fallback is reached as `\mathsf`.
+    A PDF can embed only TrueType fonts as type 42, so any other makes them all type 3.
+    """
+    fonts = fallback_fonts(lacking(text))
+    if not fonts:
+        return {}
+    true_type = all(font.path.lower().endswith(".ttf") for font in fonts)
+    first = font_manager.FontProperties(family=[fonts[0].family])
+    return {
+        "font.family": [MAIN_FAMILY, *(font.family for font in fonts)],
+        "mathtext.fontset": "custom",
+        "mathtext.sf": first.get_fontconfig_pattern(),
+        "mathtext.cal": "cmsy10",
+        "mathtext.fallback": "stixsans",
+        "pdf.fonttype": 42 if true_type else 3,
+    }
 
 
 @cache

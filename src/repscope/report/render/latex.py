@@ -9,29 +9,30 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
-from repscope.report.data.labels import as_seen, rendered
+from repscope.report.data.labels import as_seen, marked, rendered
 from repscope.report.render.latex_text import escape_character, escape_formula, needs_unicode_engine
 from repscope.report.sections.cells import Cell, Table
 from repscope.system.messages import warn
 
-_NARROW, _WIDE = " .,:;[]()|!'-_fijlrt", "mw%+−±<=>@×&#—…≤≥≠≈→←↔∞"
+_NARROW, _WIDE = " .,:;[]()|!'-_fijlrt", "mw%+−±<=>@×&#—…≤≥≠≈→←↔∞↑↓"
 _POINTS_AN_INCH, _PADDING = 72.27, 3
 _MOST_LINES = 56
 """In one float, which must fit a page."""
 
 
-def table_latex(table: Table, scale: str, width: float) -> str:
+def table_latex(name: str, table: Table, scale: str, width: float) -> str:
     """At 8 pt, or 7. Then brackets go below their numbers. Then long words wrap, and the columns go
     into blocks, one below another.
     """
+    table = _with_footnotes(table)
     columns = list(zip(*table.rows, strict=True))
     words = [all(cell.numbers is None for cell in column) for column in columns]
     keys = table.keys or max(1, [*words, False].index(False))
     for size, measure in ((8, _ems), (7, _ems), (7, _stacked_ems)):
         room, gap = width * _POINTS_AN_INCH / size, 2 * _PADDING / size
         widths = [
-            max(*map(measure, column), *(_ems(Cell(word)) for word in name.split()))
-            for name, column in zip(table.header, columns, strict=True)
+            max(*map(measure, column), *(_ems(Cell(word)) for word in heading.split()))
+            for heading, column in zip(table.header, columns, strict=True)
         ]
         if sum(widths) + gap * len(widths) <= room:
             break
@@ -41,12 +42,13 @@ def table_latex(table: Table, scale: str, width: float) -> str:
     lines = float(_MOST_LINES)
     for block in _blocks(widths, keys, room, gap):
         for rows, height in _pages(table.rows, {index: widths[index] for index in block}):
-            if (lines := lines + height) > _MOST_LINES:
+            lines += height
+            if lines > _MOST_LINES:
                 floats.append([])
                 lines = height
             floats[-1].append(_tabular(table.header, rows, {i: widths[i] for i in block}, words))
     caption = _escaped(f"{table.title}; {scale}. {table.note}".strip())
-    heads = [rf"\caption{{{caption}}}\label{{tab:{table.name}}}\smallskip"]
+    heads = [rf"\caption{{{caption}}}\label{{tab:{name}}}\smallskip"]
     heads += [r"\addtocounter{table}{-1}\caption{Continued.}\smallskip"] * (len(floats) - 1)
     font = rf"\fontsize{{{size}}}{{{size + 2}}}\selectfont\frenchspacing"
     font += rf"\setlength{{\tabcolsep}}{{{_PADDING}pt}}\setlength{{\unitlength}}{{{size}pt}}"
@@ -54,6 +56,20 @@ def table_latex(table: Table, scale: str, width: float) -> str:
         "\n".join([r"\begin{table}", r"\centering", head, font, *tabulars, "\\end{table}\n"])
         for head, tabulars in zip(heads, floats, strict=True)
     )
+
+
+def _with_footnotes(table: Table) -> Table:
+    """Each caveat's mark becomes a superscript, and its text goes into the caption."""
+    marks = {text: marked(f"$^{{{mark}}}$", math=True) for text, mark in table.footnotes.items()}
+    rows = [
+        [
+            replace(cell, text=cell.text + "".join(map(marks.__getitem__, cell.caveats)))
+            for cell in row
+        ]
+        for row in table.rows
+    ]
+    notes = (f"{mark}{text}" for text, mark in marks.items())
+    return replace(table, rows=rows, note=" ".join([table.note, *notes]))
 
 
 def figure_latex(name: str, caption: str) -> str:
@@ -140,7 +156,7 @@ def _escaped(text: str, breakable: float | None = None) -> str:
     """A word that is wider than `breakable` may break anywhere."""
 
     def word(match: re.Match[str]) -> str:
-        joint = r"\allowbreak{}" * bool(breakable and _ems(Cell(match[0])) > breakable)
+        joint = r"\allowbreak{}" if breakable and _ems(Cell(match[0])) > breakable else ""
         return joint.join(map(escape_character, match[0])).replace("--", "-{}-")
 
     def words(part: str) -> str:

@@ -1,97 +1,103 @@
-"""What a reader must know before trusting the finding."""
+"""What a reader must know before trusting a number. Each caveat marks the cells it is about."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from functools import lru_cache
 
 from repscope.config.code import references
 from repscope.report.data.comparison import Comparison
-from repscope.report.sections.glossary import describe_collapses, joined
-from repscope.store.manifest import RunName
+from repscope.report.data.measures import FLAGS, SUBJECTS, Measure
+from repscope.report.sections.cells import Cell, joined
 from repscope.store.saved_results import why_outdated
 
 
-def caveats(comparison: Comparison, stale: Mapping[RunName, str] | None = None) -> list[str]:
-    """`stale` has the reason for each outdated run."""
-    notes, labels = [], comparison.manifest.labels
-    reasons: dict[str, dict[str, None]] = {}
-    for name, reason in (stale or {}).items():
-        if (method := labels.get(name.method, name.method)) in comparison.methods:
-            reasons.setdefault(reason, {})[method] = None
-    notes += [f"Runs of {joined(own)} are outdated: {reason}." for reason, own in reasons.items()]
-    states = Counter(run.state for run in comparison.runs if run.state != "finished")
+@lru_cache(maxsize=256)
+def method_cell(comparison: Comparison, method: str) -> Cell:
+    """A method's name, marked with whatever concerns all its numbers."""
+    caveats = list(_about_runs(comparison, method))
+    if method in comparison.methods:
+        caveats += [*_about_seeds(comparison, method), *_about_training(comparison, method)]
+    return Cell(method).with_caveats(caveats)
+
+
+def number_caveats(comparison: Comparison, method: str, measure: Measure) -> Iterator[str]:
+    """Those of one measure of one method."""
+    metric = measure.name.partition("_")[0]
+    if "/" in measure.name or metric not in (*SUBJECTS, "markov", "factor", "target"):
+        return
+    for flag, (_, meaning) in FLAGS.items():
+        if comparison.flagged(method, measure, flag):
+            yield f"In most runs, {meaning}."
+    for measured in (run.information for run in comparison.runs_of(method) if run.information):
+        why = why_outdated(measured, measured["step"], measured["settings"])
+        if why:
+            yield f"The measurement is outdated, as {why}. `repscope measure` renews it."
+        if measure.name == "level" and any("level reads low" in n for n in measured["notes"]):
+            yield "Some levels have only one episode among the rows, so the probe reads low."
+    if (
+        len(_measured_with(comparison, method) | _measured_with(comparison, comparison.baseline))
+        > 1
+    ):
+        yield "Runs were measured with different numbers of rows or neighbours."
+
+
+def _measured_with(comparison: Comparison, method: str) -> set[tuple[float, object]]:
+    rows = comparison.samples.finals(method, Measure("rows/drawn")).values()
+    neighbours = comparison.keys.get(method, {}).get("measurement.neighbours", 3)
+    return {(each, neighbours) for each in rows}
+
+
+def _about_runs(comparison: Comparison, method: str) -> Iterator[str]:
+    runs = [run for run in comparison.runs if run.name.method == method]
+    states = Counter(run.state for run in runs if run.state != "finished")
     if states:
         listed = joined(f"{number} {state}" for state, number in states.items())
-        verb = "is" if states.total() == 1 else "are"
-        notes.append(
-            f"{states.total()} of {len(comparison.runs)} runs {verb} not finished ({listed}). "
-            "Their missing results are left out, not filled in."
-        )
-    if removed := comparison.manifest.removed:
-        notes.append(
-            f"Left out, as the study file no longer has them: the runs of {joined(removed)}."
-        )
-    if hidden := len(labels) - len({run.name.method for run in comparison.runs}):
-        notes.append(f"{hidden} of {len(labels)} methods are left out, also of Holm's correction.")
-    notes += _edited_code(comparison)
-    seeds = {m: len(comparison.seeds(m)) for m in comparison.methods}
-    if single := [method for method, number in seeds.items() if number == 1]:
-        notes.append(f"One seed gives no interval and no test: {joined(single)}.")
-    if comparison.manifest.test == "paired" and any(
-        comparison.seeds(method) != comparison.seeds(base)
-        for method, base in comparison.baselines.items()
-    ):
-        notes.append("The paired test takes only the seeds that both of its methods have.")
-    if sum(seeds.values()) * len(comparison.tasks) < len(comparison.scored):
-        notes.append("Across tasks, only the seeds that have finished on every task are counted.")
-    if comparison.methods and comparison.baseline not in comparison.methods:
-        notes.append(f"The baseline, {comparison.baseline}, has no result to compare with.")
-    if comparison.methods and comparison.manifest.normalise not in (None, comparison.normalisation):
-        notes.append(f"These returns cannot be normalised by {comparison.manifest.normalise}.")
-    if comparison.collapsed:
-        notes.append(describe_collapses(comparison))
-    notes += dict.fromkeys(
-        f"Some runs trained, at least in part, before this was corrected: {text}"
-        for run in comparison.scored.values()
-        for text in (run.record.corrections if run.record else ())
-    )
-    keys = [comparison.keys(method) for method in comparison.methods]
-    conditions = (key for own in keys for key in own if key == "steps" or key.startswith("env."))
-    if uneven := [
-        k for k in dict.fromkeys(conditions) if any(o.get(k) != keys[0].get(k) for o in keys)
-    ]:
-        notes.append(f"The methods did not train under the same {joined(uneven)}.")
-    if len(bases := dict.fromkeys([comparison.baseline, *comparison.baselines.values()])) > 1:
-        notes.append(f"Each method is tested against {comparison.against}: {joined(bases)}.")
-    runs = comparison.scored.values()
-    if short := dict.fromkeys(
-        r.name.method for r in runs if r.config and "auxiliary" in r.config.untrained_parts
-    ):
-        notes.append(f"No auxiliary phase, and so no objective, was reached in {joined(short)}.")
-    measured = [run.information for run in comparison.runs if run.information]
-    notes += dict.fromkeys(
-        f"A measurement is outdated, as {why}. `repscope measure` on this folder renews it."
-        for each in measured
-        if (why := why_outdated(each, each["step"], each["settings"]))
-    )
-    notes += dict.fromkeys(n for each in measured for n in each["notes"] if "was not probed" in n)
-    if any("probe of level reads low" in note for each in measured for note in each["notes"]):
-        notes.append("Some levels have only one episode among the rows, so their probe reads low.")
-    if len({(each["rows"], each["settings"]["neighbours"]) for each in measured}) > 1:
-        notes.append("Runs were measured with different n or k, so their nats do not compare.")
-    if len({(run.name.task, str(run.provenance)) for run in runs}) > len(comparison.tasks):
-        notes.append("The runs differ in their renderer, physics engine or videos.")
-    if "smoke" in {run.scale for run in comparison.scored.values()}:
-        notes.append("Smoke scale only checks that a study runs. These agents are barely trained.")
-    return notes
+        yield f"Of its {len(runs)} runs, some are not finished ({listed}), and lack results."
+    for name, reason in comparison.outdated.items():
+        if comparison.manifest.labels.get(name.method, name.method) == method:
+            yield f"Its runs are outdated: {reason}."
 
 
-def _edited_code(comparison: Comparison) -> Iterator[str]:
-    versions: dict[str, dict[str, dict[str, None]]] = {}
-    for name, run in comparison.scored.items():
-        for reference in references(run.experiment_keys()).values():
-            file, pin = reference.partition(":")[0], reference.rpartition("@")[2]
-            versions.setdefault(file, {}).setdefault(pin, {})[name.method] = None
-    for file, methods in versions.items():
-        if len(methods) > 1:
-            listed = "; ".join(f"{joined(each)} with @{pin}" for pin, each in methods.items())
-            yield f"These runs were made with different versions of {file}: {listed}."
+def _about_seeds(comparison: Comparison, method: str) -> Iterator[str]:
+    def whole_seeds(method: str) -> set[int]:
+        tasks = Counter(run.name.seed for run in comparison.runs_of(method))
+        return {seed for seed, number in tasks.items() if number == len(comparison.tasks)}
+
+    seeds, base = whole_seeds(method), comparison.baselines.get(method)
+    if len(seeds) == 1:
+        yield "One seed gives no error bar and no test."
+    if len(seeds) * len(comparison.tasks) < len(comparison.runs_of(method)):
+        yield "Across tasks, only the seeds that have finished on every task are counted."
+    if base and comparison.manifest.test == "paired" and seeds != whole_seeds(base):
+        yield "The paired test takes only the seeds that both of its methods have."
+
+
+def _about_training(comparison: Comparison, method: str) -> Iterator[str]:
+    runs, base = comparison.runs_of(method), comparison.baselines.get(method)
+    if method in comparison.collapsed:
+        yield f"The encoder has collapsed in {comparison.collapsed[method]} runs."
+    for text in (text for run in runs if run.record for text in run.record.corrections):
+        yield f"It trained, at least in part, before this was corrected: {text}"
+    if any(run.config and "auxiliary" in run.config.untrained_parts for run in runs):
+        yield "It ended before its first auxiliary phase, and so before any objective."
+    if base is None:
+        return
+    if base != comparison.baseline:
+        yield f"It is tested against {base}."
+    own, theirs = comparison.keys[method], comparison.keys[base]
+    conditions = [key for key in own if key == "steps" or key.startswith("env.")]
+    uneven = [key for key in conditions if own[key] != theirs.get(key, own[key])]
+    if uneven:
+        yield f"It did not train under the same {joined(uneven)} as {base}."
+    pins, their_pins = _code_versions(comparison, method), _code_versions(comparison, base)
+    for file in (file for file in pins if pins[file] != their_pins.get(file, pins[file])):
+        yield f"It ran another version of {file} than {base} did."
+    both = [run for run in (*runs, *comparison.runs_of(base)) if run.config]
+    if len({(r.name.task, str(r.provenance)) for r in both}) > len({r.name.task for r in both}):
+        yield f"Its runs and those of {base} differ in their renderer, physics engine or videos."
+
+
+def _code_versions(comparison: Comparison, method: str) -> dict[str, str]:
+    """By a user's file, the hash of what it held."""
+    named = references(comparison.runs_of(method)[0].experiment_keys()).values()
+    return {each.partition(":")[0]: each.rpartition("@")[2] for each in named}

@@ -5,14 +5,17 @@ Each file in `papers` holds the tables of the built-in study of its name.
 
 import tomllib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from repscope.analysis.statistics.intervals import Sample, percent_change
 from repscope.components.settings import Settings
-from repscope.report.data.comparison import ROLES, Comparison
-from repscope.report.data.contrasts import Contrast, contrasts
-from repscope.report.sections.cells import MISSING, Cell, Table, mean_and_error, with_interval
-from repscope.report.sections.tables import ERRORS
+from repscope.report.data.comparison import Comparison
+from repscope.report.data.contrasts import Case, against
+from repscope.report.data.measures import Measure
+from repscope.report.sections.caveats import method_cell
+from repscope.report.sections.cells import ERRORS, MISSING, Cell, Table, difference, mean_and_error
+from repscope.report.sections.measure_tables import Row, measure_cells
+from repscope.report.sections.tables import describe_test
 
 PUBLISHED = {path.stem: path for path in sorted(Path(__file__).parent.glob("papers/*.toml"))}
 
@@ -20,7 +23,8 @@ PUBLISHED = {path.stem: path for path in sorted(Path(__file__).parent.glob("pape
 class Column(Settings):
     heading: str
     quantity: str
-    """As in `results.quantities`. ACTOR and CRITIC stand for the encoder that has that role."""
+    """The name of a measure."""
+    network: str = ""
     task: str | None = None
     """By default, the mean over all."""
     differs: str = ""
@@ -46,57 +50,51 @@ class PaperTable(Settings):
     """By method: how the weights of its objectives differ in the authors' code."""
 
 
-def published_tables(comparison: Comparison) -> list[Table]:
+def published_tables(comparison: Comparison) -> dict[str, Table]:
     """The tables of the paper that a study names, for the methods that have results."""
-    if (path := PUBLISHED.get(comparison.manifest.published or "")) is None:
-        return []
-    entries = tomllib.loads(path.read_text("utf-8"))["tables"]
-    labels = comparison.manifest.labels
+    path, labels = PUBLISHED.get(comparison.manifest.published or ""), comparison.manifest.labels
+    entries = tomllib.loads(path.read_text("utf-8"))["tables"] if path else []
     for entry in entries:
         entry["against"] = [labels.get(method, method) for method in entry["against"]]
         for part in entry.keys() & {"rows", "other_weights"}:
             entry[part] = {labels.get(method, method): own for method, own in entry[part].items()}
-    return [_table(comparison, PaperTable(**entry)) for entry in entries]
+    return {entry["name"]: _table(comparison, PaperTable(**entry)) for entry in entries}
 
 
 def _table(comparison: Comparison, paper: PaperTable) -> Table:
     methods = [m for m in paper.rows if m in comparison.methods and paper.rows[m]]
     obstacles = list(_obstacles(comparison, paper, methods))
-    rows, header = [[Cell(method)] for method in methods], ["method"]
+    rows, header = [[method_cell(comparison, method)] for method in methods], ["method"]
     shown = [(i, c) for i, c in enumerate(paper.columns) if c.task in (None, *comparison.tasks)]
     for index, column in shown:
         comparable = not (obstacles or column.differs)
         header += [column.heading, f"{column.heading}, published{'' if comparable else '†'}"]
-        samples = {method: _sample(comparison, method, column, paper) for method in paper.rows}
-        tests = contrasts((m, samples[m], samples[base]) for m, base in _bases(paper).items())
         for row, method in zip(rows, methods, strict=True):
             printed = paper.rows[method][index]
             number = float(printed.split()[0].rstrip("%")) if printed else None
-            measured = _measured(samples[method], tests.get(method), paper)
+            measured = _measured(comparison, method, column, paper)
             value = (measured.numbers or {}).get("")
+            published = Cell(printed or MISSING, {"": number})
             if printed and method in paper.other_weights:
-                printed += " ‡"
-            elif comparable and number is not None and isinstance(value, float):
-                printed += f" (ours {value - number:+.1f})"
-            row += [measured, Cell(printed or MISSING, {"": number})]
+                weights = f"The authors' code has other weights: {paper.other_weights[method]}."
+                published = published.with_caveats([weights])
+            elif comparable and number is not None and value is not None:
+                published = Cell(f"{printed} (ours {value - number:+.1f})", {"": number})
+            row += [measured, published]
 
     differing = [column for _, column in shown if column.differs]
     limits = obstacles + [
         f"{reason} in {', '.join(c.heading for c in differing if c.differs == reason)}"
         for reason in dict.fromkeys(column.differs for column in differing)
     ]
-    note = (
-        f"Each measured number is followed by the published one. {'' if paper.change else ERRORS} "
-    )
-    note += (
-        f"Bold with * differs from its base ({', '.join(paper.against)}) by Welch's t-test at "
-        "p < 0.05, after Holm's correction across methods. "
-    )
-    note += f"† Not comparable: {'; '.join(limits)}." if limits else ""
-    weights = dict.fromkeys(paper.other_weights[m] for m in methods if m in paper.other_weights)
-    if weights:
-        note += f" ‡ The authors' code has other weights: {'; '.join(weights)}."
-    return Table(paper.name, paper.title, header, rows if shown else [], " ".join(note.split()))
+    notes = [
+        "Each measured number is followed by the published one.",
+        "Changes are in percent of a base that is well away from 0." if paper.change else ERRORS,
+        f"Bold differs from its base ({', '.join(paper.against)}) by {describe_test(comparison)}.",
+    ]
+    if limits:
+        notes.append(f"† Not comparable: {'; '.join(limits)}.")
+    return Table(paper.title, header, rows if shown else [], " ".join(notes))
 
 
 def _bases(paper: PaperTable) -> dict[str, str]:
@@ -109,44 +107,29 @@ def _bases(paper: PaperTable) -> dict[str, str]:
     return bases
 
 
-def _sample(
-    comparison: Comparison, method: str, column: Column, paper: PaperTable
-) -> Sample | None:
-    if method not in comparison.methods:
-        return None
-    quantity = column.quantity
-    for role in ROLES:
-        quantity = quantity.replace(role.upper(), comparison.encoder(method, role))
-    sample = comparison.sample(method, quantity, column.task)
-    measured = comparison.sample(method, quantity.partition("/")[0], column.task)
-    if sample is None or measured is None or len(sample) < len(measured):
-        return None  # a compression that some runs leave undefined
-    return (
-        None
-        if paper.change
-        and method in paper.against
-        and comparison.flagged(method, quantity, "no_information")
-        else paper.times * sample
-    )
-
-
-def _measured(sample: Sample | None, test: Contrast | None, paper: PaperTable) -> Cell:
-    cell = mean_and_error(sample, 1)
+def _measured(comparison: Comparison, method: str, column: Column, paper: PaperTable) -> Cell:
+    measure, bases = Measure(column.quantity, column.network), _bases(paper)
+    contrast = against(comparison, measure, bases, [column.task]).get(Case(method, column.task))
     if paper.change:
-        base = test.other if test else None
-        cell = with_interval(percent_change, sample, base, form="+z.0f", unit="%")
-    if test and test.significant:
-        return Cell(f"{cell.text} *", cell.numbers, strong=True)
-    return cell
+        empty = method in bases and comparison.flagged(bases[method], measure, "no_information")
+        return difference(None if empty else contrast, percent=True)
+    (cell,) = measure_cells(comparison, [(Row(method, task=column.task), measure)])
+    sample = comparison.sample(method, measure, column.task)
+    if not cell.numbers or sample is None:
+        return cell
+    scaled = mean_and_error(paper.times * sample, 1).with_caveats(cell.caveats)
+    return replace(scaled, strong=bool(contrast and contrast.verdict))
 
 
 def _obstacles(comparison: Comparison, paper: PaperTable, methods: list[str]) -> Iterator[str]:
     """What keeps these runs from being the paper's experiment."""
     runs = [run for name, run in comparison.scored.items() if name.method in methods]
-    if scales := {str(run.scale) for run in runs} - {"paper"}:
+    scales = {str(run.scale) for run in runs} - {"paper"}
+    if scales:
         yield f"these runs are at {' and '.join(sorted(scales))} scale"
     modified = {key for run in runs for key in run.modified if not key.startswith("saliency.")}
-    if changed := sorted(modified - set(paper.needs)):
+    changed = sorted(modified - set(paper.needs))
+    if changed:
         yield f"{', '.join(changed)} changed"
     if len(comparison.tasks) < paper.tasks:
         yield f"they have {len(comparison.tasks)} of the {paper.tasks} tasks"

@@ -1,108 +1,105 @@
 """The report's figures of returns, at the end and over training."""
 
+import numpy as np
+
 from repscope.report.data.comparison import Comparison
-from repscope.report.sections.colours import COLOURS, bar_style, method_styles
-from repscope.report.sections.drawing import STEPS, Chart, Drawing, folded
-from repscope.report.sections.glossary import SCORE_NAMES, describe_test
+from repscope.report.data.measures import Measure
+from repscope.report.data.samples import Curve
+from repscope.report.sections.chart import Chart
+from repscope.report.sections.colours import method_line
+from repscope.report.sections.drawing import STEPS, Drawing
+from repscope.report.sections.measure_tables import Row, scenario_returns
 
-_PANELS = {"train": "training", "test": "test", "gap": "their gap"}
-
-
-def _returns(comparison: Comparison) -> Chart | None:
-    if (
-        len(methods := comparison.methods) < 2 or not comparison.pools_tasks
-    ):  # the table says as much
-        return None
-    chart, score = Chart(comparison), SCORE_NAMES[comparison.normalisation]
-    rows = [(method, bar_style(comparison, method)) for method in methods]
-    panels = chart.bars(rows, list(_PANELS), lambda row, s: comparison.scores(methods[row], s))
-    panels[1].sharex(panels[0])
-    panels[0].autoscale(axis="x")
-    starred = False
-    for axes, (split, title) in zip(panels, _PANELS.items(), strict=True):
-        axes.set(title=title, xlabel=score)
-        for method, contrast in comparison.score_contrasts(split).items():
-            if contrast.significant and split != "train":
-                place, starred = axes.get_yaxis_transform(), True
-                axes.text(1, methods.index(method), "*", transform=place, va="center", size=9)
-    stars = f"A star marks a difference from {comparison.against} by {describe_test(comparison)}."
-    return chart.finish(f"The {score} on each split, and the generalisation gap.", stars * starred)
+_GROUPS = {"train": "splits", "test": "splits", "gap": ""}
+"""The two splits are drawn on one scale."""
 
 
-def _evaluation(comparison: Comparison) -> Chart | None:
-    chart, score = Chart(comparison), SCORE_NAMES[comparison.normalisation]
-    tasks = comparison.score_tasks if _shift_together(comparison) else comparison.tasks
-    styles = method_styles(comparison)
-    curves = {(m, task): comparison.evaluation_curves(m, task) for m in styles for task in tasks}
-    if not any(curves.values()):
-        return None
-    panels = chart.panels(len(_PANELS) * len(tasks), 1.6, most=len(_PANELS))
-    for index, task in enumerate(tasks):
-        row = panels[len(_PANELS) * index :]
-        row[1].sharey(row[0])
-        row[0].set(ylabel=f"{folded(task)}\n{score}" if task else score)
-        for axes, (split, title) in zip(row, _PANELS.items(), strict=False):
-            axes.set(title=title)
-            for method, style in styles.items():
-                about = {"method": method, "task": task or "all", "split": split}
-                curve = curves[method, task].get(split)
-                chart.curve(axes, curve, style, band=len(styles) <= len(COLOURS), **about)
-            chart.mark_shift(axes, task or comparison.tasks[0])
-    chart.supxlabel(STEPS)
-    return chart.finish(
-        f"The {score} on both splits over training, and the gap between them.",
-        "From the shift on, the agent trains on the test split." * comparison.shifted,
-    )
+def returns(comparison: Comparison) -> Chart:
+    drawing, rows = Drawing(comparison), [Row(method) for method in comparison.methods]
+    for split, group in _GROUPS.items() if len(rows) > 1 else ():
+        score = comparison.score(split)
+        drawing.dots(score.title, rows, dict.fromkeys(rows, score), group=group)
+    return drawing.finish("Each split at the end, and the generalisation gap between them.")
 
 
-def _learning(comparison: Comparison) -> Chart | None:
-    """The mean over tasks. With many methods each has a panel, or the bands would hide them."""
-    if not _shift_together(comparison):
-        return None
-    chart, styles = Chart(comparison), method_styles(comparison)
-    score, base = SCORE_NAMES[comparison.normalisation], comparison.baseline
-    groups = [list(styles)]
-    if crowded := len(styles) > len(COLOURS):
-        groups = [[base] * (base in styles) + [method] for method in styles if method != base]
-    panels = chart.panels(len(groups), 1.05 if crowded else 2, sharex=True, sharey=True)
-    for axes, group in zip(panels, groups, strict=True):
-        axes.set(title=folded(group[-1]) * crowded)
-        for method in group:
-            chart.curve(axes, comparison.learning_curve(method), styles[method], method=method)
-        chart.mark_shift(axes, comparison.tasks[0])
-    if crowded:
-        chart.key = {k: style for k, style in chart.key.items() if k == base or k not in styles}
-    chart.supxlabel(STEPS)
-    chart.supylabel(f"training {score}")
-    return chart.finish(f"The {score} of each run's latest training episodes.")
+def evaluation(comparison: Comparison) -> Chart:
+    drawing = Drawing(comparison)
+    for task in [None] if _can_pool(comparison) else comparison.tasks:
+        for split, group in _GROUPS.items():
+            score = comparison.score(split)
+            title = f"{score.title} on {task}" if task else score.title
+            drawing.curves(title, score, task, group and f"{group} {task}")
+    caption = "Both splits over training, and the gap between them."
+    return drawing.finish(caption, x_label=STEPS, most_columns=3)
 
 
-def _learning_by_task(comparison: Comparison) -> Chart | None:
-    if len(comparison.tasks) < 2:
-        return None
-    chart, styles = Chart(comparison), method_styles(comparison)
-    for axes, task in zip(chart.panels(len(comparison.tasks), 1.4), comparison.tasks, strict=True):
-        axes.set(title=folded(task))
-        for method, style in styles.items():
-            curve, few = comparison.curve(method, "mean_return", task), len(styles) <= len(COLOURS)
-            chart.curve(axes, curve, style, band=few, method=method, task=task)
-        chart.mark_shift(axes, task)
-    chart.supxlabel(STEPS)
-    chart.supylabel("training return")
-    return chart.finish("For each task, the raw return of each run's latest training episodes.")
+def learning(comparison: Comparison) -> Chart:
+    drawing, score = Drawing(comparison), comparison.score("mean")
+    if _can_pool(comparison):
+        drawing.curves(score.title, score)
+    return drawing.finish("This is of each run's latest training episodes.", x_label=STEPS)
 
 
-def _shift_together(comparison: Comparison) -> bool:
-    """Otherwise a mean over tasks would mix the two sides of a shift."""
-    return all(
+def learning_by_task(comparison: Comparison) -> Chart:
+    drawing = Drawing(comparison)
+    for task in comparison.tasks if len(comparison.tasks) > 1 else ():
+        drawing.curves(task, Measure("mean_return"), task)
+    caption = "For each task, the raw return of each run's latest training episodes."
+    return drawing.finish(caption, x_label=STEPS)
+
+
+def _can_pool(comparison: Comparison) -> bool:
+    """A mean over tasks needs one scale, and must not mix the two sides of a shift."""
+    return comparison.tasks_of(comparison.score("test")) == [None] and all(
         len({comparison.correlation_shift(method, task) for task in comparison.tasks}) == 1
         for method in comparison.methods
     )
 
 
-RETURN_FIGURES: dict[str, Drawing] = {
-    "returns": _returns,
-    "evaluation": _evaluation,
-    "learning": _learning,
-    "learning-by-task": _learning_by_task,
-}
+def shift(comparison: Comparison) -> Chart:
+    """A panel for each task; and for each pair of correlations, if the methods have several."""
+    drawing, groups = Drawing(comparison), dict[str, list[str]]()
+    for method in comparison.methods if comparison.shifted else ():
+        groups.setdefault(comparison.baselines.get(method, method), []).append(method)
+    for task in comparison.tasks:
+        for base, methods in groups.items():
+            title, keys = task, comparison.keys[base]
+            if len(groups) > 1 and "env.correlation" in keys:
+                title += f", ρ from {keys['env.correlation']} to {keys['env.test_correlation']}"
+            panel = drawing.panel(title, y_label="evaluation return")
+            for method in methods:
+                line, about = method_line(comparison, method), {"method": method, "task": task}
+                drawing.curve(panel, _across_shift(comparison, method, task), line, about)
+            drawing.mark_shift(panel, task)
+    caption = (
+        "The return on the split that is being trained on: the training split, and from the shift "
+        "on, the test split. The drop at the shift is what a method had not learned."
+    )
+    return drawing.finish(caption, x_label=STEPS, most_columns=2)
+
+
+def _across_shift(comparison: Comparison, method: str, task: str) -> Curve | None:
+    """The training split's curve up to the shift, then the test split's. Both have that step."""
+    train, test = (
+        comparison.curve(method, Measure(f"{s}_return"), task) for s in ("train", "test")
+    )
+    step = comparison.correlation_shift(method, task)
+    if not (train and test and step):
+        return train
+    before, after = train.steps <= step, test.steps >= step
+    return Curve(
+        np.r_[train.steps[before], test.steps[after]],
+        np.r_[train.values[before], test.values[after]],
+    )
+
+
+def scenarios(comparison: Comparison) -> Chart:
+    drawing = Drawing(comparison)
+    for task in comparison.tasks:
+        for scenario, name in list(scenario_returns(comparison))[:4]:
+            drawing.curves(f"{scenario} on {task}", Measure(name), task, group=task)
+    caption = (
+        "The return of each variant of the body in each colour, evaluated by itself. Where the "
+        "correlation is above 0.5, A green and B blue are the rare ones."
+    )
+    return drawing.finish(caption, x_label=STEPS)

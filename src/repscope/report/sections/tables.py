@@ -1,261 +1,184 @@
-"""The report's tables."""
+"""The tables of returns, of differences from the baseline, and of the runs themselves."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from itertools import product
+import pandas as pd
 
-from repscope.analysis.measuring.measurer import METRICS
 from repscope.analysis.statistics.intervals import (
+    SIGNIFICANCE,
+    Sample,
     interquartile_mean,
-    percent_change,
+    interval,
     probability_of_improvement,
 )
-from repscope.analysis.statistics.t_tests import POWER
+from repscope.analysis.statistics.t_tests import MOST_SEEDS, POWER
 from repscope.components.settings import show_value
-from repscope.report.data.comparison import NEIGHBOURS, PROBE, ROLES, Comparison
-from repscope.report.data.contrasts import Contrast
+from repscope.report.data.comparison import Comparison
+from repscope.report.data.contrasts import Case, Contrast, against_baseline
+from repscope.report.data.measures import EACH, SUBJECTS, Measure
+from repscope.report.data.question import by_role
+from repscope.report.sections.caveats import method_cell
 from repscope.report.sections.cells import (
+    ERRORS,
     MISSING,
     Cell,
     Table,
     count,
     difference,
+    digits_for,
     mean_and_error,
     p_value,
-    seeds_needed,
-    with_interval,
 )
-from repscope.report.sections.glossary import FLAGS, SCORE_MEANINGS, SCORE_NAMES, describe_test
-
-REFERENCES = ("untrained", "observation", "optimal_actor", "optimal_critic")
-ERRORS = "Mean ± standard error over seeds."
 
 
-def differences_table(comparison: Comparison) -> Table:
-    """Each method against its baseline, in test score and in generalisation gap."""
-    score, rows = SCORE_NAMES[comparison.normalisation], []
-    for task, split in product(comparison.score_tasks, ("test", "gap")):
-        quantity = f"test {score}" if split == "test" else "gap"
-        if task:
-            quantity += f" on {task}"
-        contrasts = comparison.score_contrasts(split, task)
-        rows += [
-            [Cell(quantity), Cell(method)]
-            + [mean_and_error(side, 3) for side in (each.sample, each.other)]
-            + [difference(each), p_value(each), seeds_needed(each, len(contrasts))]
-            for method, each in contrasts.items()
-        ]
-    note = (
-        f"Each method against {comparison.against}. The gap is the training {score} less the test "
-        f"{score}"
-        + ", both over the baseline's training mean"
-        * (comparison.normalisation == "baseline")
-        + f". {ERRORS} Bold is significant by {describe_test(comparison)}. Brackets hold that "
-        "test's 95% interval, uncorrected. The seeds needed, for each method, would find a "
-        f"difference of this size at this spread {POWER:.0%} of the time."
-    )
-    header = ["quantity", "method", "mean", "baseline", "difference", "p", "seeds needed"]
-    return Table("differences", "Differences from the baseline", header, rows, note)
+def describe_test(comparison: Comparison) -> str:
+    """The test behind every claim, with its correction where there is one."""
+    paired = comparison.manifest.test == "paired"
+    name = "a paired t-test" if paired else "Welch's t-test"
+    test = f"{name} over seeds at p < {SIGNIFICANCE}"
+    several = len(comparison.baselines) > 1 or comparison.tasks_of(comparison.score("test"))[0]
+    return f"{test}, after Bonferroni's correction within each measure" if several else test
 
 
-def returns_table(comparison: Comparison) -> Table:
-    """Both splits, and each method against the baseline on the test split."""
-    contrasts, score = comparison.score_contrasts("test"), SCORE_NAMES[comparison.normalisation]
+def describe_score(comparison: Comparison) -> str:
+    """What the test score is, for a reader who has seen no other page."""
+    atari = any(run.config and run.config.preset == "atari" for run in comparison.runs)
+    meanings = {
+        "range": f"A score is a return on a scale where 1 is {'human' if atari else 'the best'}.",
+        "baseline": "A relative return is a return over the baseline's mean on the same task.",
+        "raw": "A return is the sum of an episode's rewards.",
+    }
+    tested = f"Tests are on {comparison.test_split}"
+    if comparison.shifted:
+        tested = "Tests are zero-shot: taken at the shift, before any training on the test split"
+    return f"{meanings[comparison.normalisation]} {tested}, and the gap is training less test."
+
+
+def differences(comparison: Comparison, measures: list[Measure]) -> Table:
+    """Each method against its baseline, in these measures and in the returns."""
+    asked = [each for measure in measures for each in by_role(comparison, measure)]
     rows = []
-    for method in comparison.methods if comparison.pools_tasks else ():
-        train, test = (comparison.scores(method, split) for split in ("train", "test"))
-        contrast = contrasts.get(method)
-        other = contrast.other if contrast else None
+    for measure in dict.fromkeys([*asked, comparison.score("test"), comparison.score("gap")]):
+        for (method, task), contrast in against_baseline(comparison, measure).items():
+            digits = digits_for(contrast.sample, contrast.other)
+            rows.append(
+                [
+                    Cell(f"{measure.title} on {task}" if task else measure.title),
+                    method_cell(comparison, method),
+                    mean_and_error(contrast.sample, digits),
+                    mean_and_error(contrast.other, digits),
+                    difference(contrast),
+                    _share(comparison, method, measure, contrast),
+                    p_value(contrast),
+                    _seeds_needed(contrast),
+                ]
+            )
+    header = ["quantity", "method", "mean", "baseline", "difference", "in %", "p", "seeds needed"]
+    note = (
+        f"Each method is set against {comparison.against}. {ERRORS} {_about_bold(comparison)} A "
+        "percentage is given only where the baseline is well away from 0. The seeds needed would "
+        f"find a difference of this size {POWER:.0%} of the time."
+    )
+    return Table("Differences from the baseline", header, rows, note)
+
+
+def _about_bold(comparison: Comparison) -> str:
+    return (
+        f"Bold is significant by {describe_test(comparison)}. Brackets hold that test's own "
+        "interval, which then leaves out 0."
+    )
+
+
+def _share(comparison: Comparison, method: str, measure: Measure, contrast: Contrast) -> Cell:
+    cell = difference(contrast, percent=True)
+    if comparison.flagged(comparison.baselines[method], measure, "no_information"):
+        return Cell(MISSING, {})
+    return Cell(cell.text.split()[0], {"": cell.numbers[""]}) if cell.numbers else cell
+
+
+def _seeds_needed(contrast: Contrast) -> Cell:
+    if not contrast.test:
+        return Cell(MISSING, {})
+    needed = contrast.test.seeds_needed()
+    return count(needed) if needed else Cell(f"> {MOST_SEEDS:,}", {})
+
+
+def changes(comparison: Comparison, suffix: str = "") -> Table:
+    """Each metric's difference from the baseline's: by probes, or by the estimator of a suffix."""
+    measures, rows = [Measure(metric + suffix, EACH) for metric in SUBJECTS], []
+    networks = dict.fromkeys(own.network for each in measures for own in by_role(comparison, each))
+    for method in comparison.baselines:
+        for network in networks:
+            found = (against_baseline(comparison, each.of(network)) for each in measures)
+            cells = [difference(contrasts.get(Case(method))) for contrasts in found]
+            if any(cell.numbers for cell in cells):
+                rows.append([method_cell(comparison, method), Cell(network), *cells])
+    note = f"These are differences in nats from {comparison.against}. {_about_bold(comparison)}"
+    title = f"Change in information, by {'neighbours' if suffix else 'probes'}"
+    return Table(title, ["method", "encoder", *SUBJECTS], rows, note)
+
+
+def returns(comparison: Comparison) -> Table:
+    """Both splits, and each method against the baseline on the test split."""
+    train, test = comparison.score("train"), comparison.score("test")
+    samples = {method: comparison.sample(method, test) for method in comparison.methods}
+    digits, rows = digits_for(*samples.values()), []
+    for method, sample in samples.items():
+        if sample is None:
+            continue
+        contrast, better = against_baseline(comparison, test).get(Case(method)), Cell(MISSING, {})
+        if contrast:
+            chance = float(probability_of_improvement(contrast.sample, contrast.other))
+            better = Cell(f"{chance:.2f}", {"": chance})
         rows.append(
             [
-                Cell(method),
-                count(0 if test is None else len(test)),
-                mean_and_error(train, 3),
-                mean_and_error(test, 3),
-                with_interval(interquartile_mean, test, form="z.3f"),
-                with_interval(probability_of_improvement, test, other, form=".2f"),
+                method_cell(comparison, method),
+                count(len(sample)),
+                mean_and_error(comparison.sample(method, train), digits),
+                mean_and_error(sample, digits),
+                _interquartile_mean(sample, digits),
+                better,
                 p_value(contrast),
             ]
         )
-    header = ["method", "seeds", f"train {score}", f"test {score}", "test IQM", "P(better)", "p"]
-    unseen = f"The test split has {comparison.test_split}."
-    if comparison.shifted:
-        unseen = "These are zero-shot: taken at the shift, before any training on the test split."
-    atari = any(run.config and run.config.preset == "atari" for run in comparison.runs)
-    best = "a person's" if atari else "the best"
+    splits = [each.name.replace("_", " ") for each in (train, test)]
+    header = ["method", "seeds", *splits, "test IQM", "P(better)", "p"]
     note = (
-        f"{SCORE_MEANINGS[comparison.normalisation].format(best=best)} {unseen} {ERRORS} "
-        "IQM is the mean of the middle half of the runs, with its 95% t interval."
+        f"{describe_score(comparison)} {ERRORS} IQM is the mean of the middle half of the runs, "
+        f"with its 95% t interval. P(better) is how often a run beats one of {comparison.against}."
     )
-    if contrasts:
-        note += (
-            f" P(better) is the chance that a run beats one of {comparison.against} on the test "
-            f"split, with Newcombe's 95% interval. Bold is significant by "
-            f"{describe_test(comparison)}."
-        )
-    return Table("returns", "Returns", header, rows, note, brief=4)
+    return Table("Returns", header, rows, note)
 
 
-def changes_table(comparison: Comparison, kind: str = PROBE) -> Table:
-    """Each metric's change against the baseline, in percent: by the `PROBE`, or `NEIGHBOURS`."""
-    quantities = [metric + kind for metric in METRICS]
-    contrasts = {(r, q): comparison.metric_contrasts(r, q) for r in ROLES for q in quantities}
-    rows = [
-        [Cell(method), Cell(label)]
-        + [
-            change_cell(comparison, contrasts[role, q].get(method), method, role, q)
-            for q in quantities
-        ]
-        for method, role, label in compared_roles(comparison)
-        if any(method in contrasts[role, each] for each in quantities)
-    ]
+def _interquartile_mean(sample: Sample, digits: int) -> Cell:
+    centre, bounds = float(interquartile_mean(sample)), interval(interquartile_mean, sample)
+    if bounds is None:
+        return Cell(f"{centre:z.{digits}f}", {"": centre})
+    low, high = map(float, bounds)
+    text = f"{centre:z.{digits}f} [{low:z.{digits}f}, {high:z.{digits}f}]"
+    return Cell(text, {"": centre, "low": low, "high": high})
+
+
+def worst_levels(comparison: Comparison) -> Table:
+    """A row for each run and split, or scenario."""
+    rows, shown = [], 10 if len(comparison.scored) == 1 else 4
+    for name, run in comparison.scored.items():
+        for split, own in run.evaluation.get("by_episode", {}).items() if run.evaluation else ():
+            returns = pd.Series(own["returns"], own["levels"])
+            worst = returns.groupby(level=0).mean().nsmallest(shown)
+            listed = [f"level {level}: {value:z.3g}" for level, value in worst.items()]
+            if len(worst) == 1:
+                listed = [f"{value:z.3g}" for value in returns.nsmallest(shown)]
+            average = Cell(f"{returns.mean():z.2f}", {"": float(returns.mean())})
+            about = Cell(name.method), Cell(name.task), count(name.seed), Cell(split)
+            rows.append([*about, average, Cell("; ".join(listed).replace("-", "−"))])
     note = (
-        "Level, value, inverse and forward are what an encoder holds about the level, the return "
-        "to come, the action taken and the next step. Each is given as a change from "
-        f"{comparison.against}, with its 95% t interval. Bold with * is significant by "
-        f"{describe_test(comparison)}. It is n/a where the baseline shows no information."
+        "These are the lowest mean returns by level in the evaluation, or single returns where "
+        "there is one level. Each run's evaluation.json has every episode."
     )
-    name, source = ("changes", "probes") if kind == PROBE else ("changes-neighbours", "neighbours")
-    header = ["method", "encoder", *METRICS]
-    return Table(name, f"Change in information, by {source}", header, rows, note)
+    header = ["method", "task", "seed", "played on", "mean return", "worst"]
+    return Table("The worst levels of each run", header, rows, note, keys=4)
 
 
-def compared_roles(comparison: Comparison) -> Iterator[tuple[str, str, str]]:
-    """Each method, a role in which it meets the baseline, and that role's label."""
-    if comparison.baseline not in comparison.methods:
-        return
-    for method in comparison.methods:
-        if method not in comparison.baselines:
-            continue
-        if len(comparison.encoders(method)) == len(comparison.encoders(comparison.baseline)) == 1:
-            yield method, "actor", "shared"
-        else:
-            yield from ((method, role, role) for role in ROLES)
-
-
-def change_cell(
-    comparison: Comparison, contrast: Contrast | None, method: str, role: str, metric: str
-) -> Cell:
-    """One change in percent."""
-    if contrast is None:
-        return Cell(MISSING, {})
-    base = comparison.baselines[method]
-    empty = comparison.flagged(base, f"{comparison.encoder(base, role)}_{metric}", "no_information")
-    other = None if empty else contrast.other
-    cell = with_interval(percent_change, contrast.sample, other, form="+z.0f", unit="%")
-    star = " *" if contrast.significant else ""
-    return Cell(cell.text + star, (cell.numbers or {}) | {"p": contrast.p}, contrast.significant)
-
-
-def neighbours_table(comparison: Comparison) -> Table:
-    """The papers' estimate of the four metrics, each with its flags."""
-    seen = set()
-
-    def cell(method: str, encoder: str, metric: str) -> Cell:
-        quantity = f"{encoder}_{metric}{NEIGHBOURS}"
-        plain = mean_and_error(comparison.sample(method, quantity))
-        flags = [flag for flag in FLAGS if comparison.flagged(method, quantity, flag)]
-        if not flags:
-            return plain
-        seen.update(flags)
-        marks = "".join(FLAGS[flag][0] for flag in flags)
-        return Cell(f"{plain.text} [{marks}]", (plain.numbers or {}) | {"flags": " ".join(flags)})
-
-    rows = encoder_rows(comparison, METRICS, cell)
-    key = [f"[{mark}] {meaning}." for flag, (mark, meaning) in FLAGS.items() if flag in seen]
-    note = " ".join([ERRORS, "A mark holds for most runs." if key else "", *key])
-    return Table(
-        "neighbours",
-        "Information in nats, by neighbours",
-        ["method", "encoder", *METRICS],
-        rows,
-        note,
-    )
-
-
-def compression_table(comparison: Comparison) -> Table:
-    """The share of the observation's information that each encoder keeps."""
-
-    def cell(method: str, encoder: str, metric: str) -> Cell:
-        kept = comparison.sample(method, f"{encoder}_{metric}/compression")
-        measured = comparison.sample(method, f"{encoder}_{metric}")
-        whole = kept is not None and measured is not None and len(kept) == len(measured)
-        return mean_and_error(kept if whole else None)
-
-    note = (
-        f"By probes: I(Z; ·) / I(O; ·), held between 0 and 1. {ERRORS} It is n/a where the "
-        "observation O shows no information in some run. A probe sees less in raw pixels "
-        "than is there, so a compact latent can reach 1."
-    )
-    rows = encoder_rows(comparison, METRICS, cell, references=("untrained",))
-    return Table(
-        "compression", "Compression efficiency", ["method", "encoder", *METRICS], rows, note
-    )
-
-
-def derived_table(comparison: Comparison) -> Table:
-    """The Markov score, and the parts of two metrics that do not depend on the level."""
-    columns = {
-        "markov": "Markov",
-        f"value_given_level{NEIGHBOURS}": "value within a level",
-        f"forward_given_level{NEIGHBOURS}": "forward within a level",
-    }
-    rows = encoder_rows(
-        comparison,
-        tuple(columns),
-        lambda method, encoder, name: mean_and_error(
-            comparison.sample(method, f"{encoder}_{name}")
-        ),
-        references=("untrained", "observation"),
-    )
-    note = (
-        f"In nats. {ERRORS} The Markov score is inverse + forward, by probes. The other two are "
-        "I(Z; V | L) and I(Z; Z′ | L), what remains once the level is known. They are from "
-        "neighbours, and read low when a level has few rows."
-    )
-    return Table("derived", "Derived metrics", ["method", "encoder", *columns.values()], rows, note)
-
-
-def tasks_table(comparison: Comparison) -> Table:
-    """Raw returns and the generalisation gap, for each task by itself."""
-    names = ("train_return", "test_return", "gap", "empirical_bound")
-    rows = [
-        [Cell(task), Cell(method), count(len(test))]
-        + [mean_and_error(comparison.sample(method, name, task)) for name in names]
-        for task in comparison.tasks
-        for method in comparison.methods
-        if (test := comparison.sample(method, "test_return", task)) is not None
-    ]
-    header = ["task", "method", "seeds", *(name.replace("_", " ") for name in names)]
-    note = (
-        f"Raw returns. {ERRORS} The gap is the training return less the test return, so it "
-        "also reflects how rewarding the training levels happen to be. Its bound grows with the "
-        "actor's level information, and rests on the largest return seen."
-    )
-    return Table("tasks", "Returns by task", header, rows, note)
-
-
-def task_information_table(comparison: Comparison) -> Table:
-    """The four metrics for each task by itself, where there are several."""
-    rows = [
-        [Cell(task), Cell(method), Cell(encoder)]
-        + [mean_and_error(comparison.sample(method, f"{encoder}_{m}", task)) for m in METRICS]
-        for task in (comparison.tasks if len(comparison.tasks) > 1 else [])
-        for method in comparison.methods
-        for encoder in comparison.encoders(method)
-        if comparison.sample(method, "rows/drawn", task) is not None
-    ]
-    header = ["task", "method", "encoder", *METRICS]
-    return Table(
-        "task-information",
-        "Information by task, from probes",
-        header,
-        rows,
-        f"In nats. {ERRORS}",
-    )
-
-
-def unfinished_table(comparison: Comparison) -> Table:
+def unfinished(comparison: Comparison) -> Table:
     """Every run that is not finished, with its error."""
     rows = [
         [Cell(str(text)) for text in (*run.name, run.state, run.progress, run.error)]
@@ -264,55 +187,15 @@ def unfinished_table(comparison: Comparison) -> Table:
     ]
     header = ["method", "task", "seed", "state", "steps", "error"]
     note = "No number on this page stands in for their missing results."
-    return Table("unfinished", "Runs that are not finished", header, rows, note, keys=3)
+    return Table("Runs that are not finished", header, rows, note, keys=3)
 
 
-def settings_table(comparison: Comparison) -> Table:
+def settings(comparison: Comparison) -> Table:
     """Every experiment key: those that all methods share, then each method's own."""
-    keys = {method: comparison.keys(method) for method in comparison.methods}
+    keys = comparison.keys
     first = next(iter(keys.values()), {})
     common = {k: v for k, v in first.items() if all(own.get(k) == v for own in keys.values())}
     rows = [("(all)", key, value) for key, value in common.items()]
     rows += [(m, k, v) for m, own in keys.items() for k, v in own.items() if k not in common]
     cells = [[Cell(method), Cell(key), Cell(show_value(value))] for method, key, value in rows]
-    return Table("settings", "Configuration", ["method", "key", "value"], cells, keys=2)
-
-
-def with_collapses_marked(table: Table, comparison: Comparison) -> Table:
-    """With a column that counts collapsed runs, if a row pools any."""
-    if "method" not in table.header or "seed" in table.header or "key" in table.header:
-        return table
-    column = table.header.index("method")
-    counts = [comparison.collapsed.get(row[column].text, "") for row in table.rows]
-    if not any(counts):
-        return table
-    return replace(
-        table,
-        header=[*table.header, "collapsed runs"],
-        rows=[[*row, Cell(count)] for row, count in zip(table.rows, counts, strict=True)],
-    )
-
-
-def series(comparison: Comparison, references: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Each method's own encoders, then the references, each from the first method that it fits."""
-    pairs = [(m, encoder) for m in comparison.methods for encoder in comparison.encoders(m)]
-    references += tuple(comparison.pretrained) * ("untrained" in references)
-    pairs += [(m, each) for each in references for m in comparison.reference_methods(each)]
-    return (
-        (method, encoder)
-        for method, encoder in pairs
-        if comparison.sample(method, f"{encoder}_value{NEIGHBOURS}") is not None
-    )
-
-
-def encoder_rows(
-    comparison: Comparison,
-    columns: tuple[str, ...],
-    cell: Callable[[str, str, str], Cell],
-    references: tuple[str, ...] = REFERENCES,
-) -> list[list[Cell]]:
-    return [
-        [Cell(comparison.label(method, encoder)), Cell(encoder.replace("_", " "))]
-        + [cell(method, encoder, column) for column in columns]
-        for method, encoder in series(comparison, references)
-    ]
+    return Table("Configuration", ["method", "key", "value"], cells, keys=2)

@@ -26,6 +26,7 @@ Kind = Literal[
     "saliency",
     "intervention",
     "comparison",
+    "outside",
     "study",
 ]
 _MIGRATIONS = {2: to_format_2}

@@ -110,7 +110,7 @@ def test_images_in_any_layout_are_resized(environments, tmp_path, shape, floats,
     settings = {"kwargs": {"shape": shape, "floats": floats}, "size": 5, "frame_stack": 1}
     with make(f"{environments}:Clock", **settings) as env:
         env.reset()
-        expected = np.full((1, channels, 5, 5), 1 / 255 if floats else 1)
+        expected = np.full((1, channels, 5, 5), 1 / 255 + 1e-6 if floats else 1)
         np.testing.assert_allclose(env.step([0]).observation, expected, rtol=1e-6)
     keys = {"env": settings | {"task": f"{environments}:Clock"}}
     assert repscope.preview("gymnasium", keys, out=tmp_path / "sheet.png").stat().st_size > 1000

@@ -88,7 +88,7 @@ def test_a_later_frame_that_contradicts_the_reading_is_refused(later, message):
 def test_the_reading_is_printed_once(capsys):
     environment._tell_once.cache_clear()
     for _ in range(2):
-        first(spaces.Dict(image=BYTES), {"image": RAMP}, size=4)
+        make(spaces.Dict(image=BYTES), [{"image": RAMP}], size=4).close()
     (line,) = capsys.readouterr().err.splitlines()
     assert "observation image, 6 × 8 × 3, channels last, from 0 to 255" in line
     assert line.endswith("The agent sees image (a 3 × 4 × 4 image).")

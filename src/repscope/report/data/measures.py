@@ -1,0 +1,101 @@
+"""What a report can be asked about: the name of a measure, and its meaning in words."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from repscope.errors import unknown
+
+ROLES = ("actor", "critic")
+EACH = "*"
+"""In the place of a network: every network of a method, side by side."""
+REFERENCES = ("untrained", "observation", "optimal_actor", "optimal_critic")
+"""Measured beside a method's own encoders, to give their figures a scale."""
+NEIGHBOURS = "_neighbours"
+SUBJECTS = {
+    "level": "the level",
+    "value": "the return",
+    "inverse": "the action",
+    "forward": "the next step",
+}
+"""What each of the four metrics is information about."""
+FLAGS = {
+    "no_information": ("~", "no information was found: the estimate is within its noise of 0"),
+    "saturated": ("^", "the estimate is saturated, at the most that these rows can show"),
+    "mostly_repeats": ("=", "most rows are exact repeats, so all one-to-one encoders score alike"),
+    "heavy_tails": ("!", "a variable has heavy tails, whose outliers can hide information"),
+    "repeated_rows": ("r", "rows are repeated, and each set of copies counts as one"),
+    "serial_rows": ("t", "rows follow on in time, which passes for information without groups"),
+}
+"""What an estimate can be flagged for, each with its mark in a terminal and its meaning."""
+_TITLES = {
+    "train": "training",
+    "gap_return": "generalisation gap",
+    "gap_score": "generalisation gap",
+    "relative_gap_return": "generalisation gap",
+    "score": "score while training",
+    "mean_return": "return while training",
+    "relative_mean_return": "relative return while training",
+    "mig": "MIG",
+    "markov": "Markov score",
+}
+
+
+class Measure(NamedTuple):
+    """One kind of number that runs have, such as `critic/effective_rank`."""
+
+    name: str
+    network: str = ""
+    layer: str = ""
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.network.strip(EACH), self.layer, self.name)))
+
+    def of(self, network: str) -> "Measure":
+        return self._replace(network=network)
+
+    def field(self, suffix: str) -> "Measure":
+        """Another number about the same estimate, such as `_neighbours` or `/accuracy`."""
+        return self._replace(name=self.name + suffix)
+
+    @property
+    def is_raw_return(self) -> bool:
+        """Such a measure has no common scale across tasks."""
+        return self.name.endswith("_return") and not self.name.startswith("relative_")
+
+    @property
+    def title(self) -> str:
+        """For a sentence, after "the"."""
+        words = _TITLES.get(self.name) or " ".join(
+            _TITLES[word] if word == "train" else word for word in self.name.split("_")
+        )
+        if self.name in SUBJECTS:
+            words = f"information about {SUBJECTS[self.name]}"
+        if self.name.startswith("factor_") and "/" not in self.name:
+            words = words.replace("factor", "information about", 1)
+        if self.network not in ("", EACH):
+            words = f"{self.network}'s {words}"
+        return f"{words} in {self.layer}" if self.layer else words
+
+    @property
+    def heading(self) -> str:
+        """For a column or a panel."""
+        if self.name in SUBJECTS:
+            return f"{self.title.replace('information', 'nats')} ({self.name})"
+        return self.title
+
+
+def find_measure(name: str, known: Iterable[Measure]) -> Measure:
+    """The measure that a user means by `[NETWORK/][LAYER/]MEASURE`.
+
+    Without a network, it is that of each. `actor` and `critic` also stand for a shared encoder.
+    """
+    known = sorted(known)
+    options = {str(each.of(EACH)): each.of(EACH) for each in known if each.network}
+    for each in known:
+        networks = (each.network, *ROLES) if each.network == "shared" else (each.network,)
+        options |= {str(each.of(network)): each.of(network) for network in networks}
+    found = options.get(name) or options.get(name.replace("_", "/", 1))  # as `load_runs` has it
+    if found is None:
+        plain = [each for each in options if "/" not in each]
+        raise unknown("measure", name, options if "/" in name else plain)
+    return found

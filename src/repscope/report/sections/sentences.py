@@ -1,0 +1,96 @@
+"""The answer in at most three sentences. A difference is claimed only where a test supports it."""
+
+from collections.abc import Iterator
+
+from repscope.analysis.statistics.intervals import mean
+from repscope.report.data.comparison import Comparison
+from repscope.report.data.contrasts import Case, actor_against_critic, against_baseline
+from repscope.report.data.measures import EACH, SUBJECTS, Measure
+from repscope.report.data.question import by_role
+from repscope.report.sections.cells import difference, digits_for, joined, mean_and_error
+
+_MOST_SENTENCES = _MOST_NAMED = 3
+
+
+def sentences(comparison: Comparison, measures: list[Measure]) -> list[str]:
+    """One for each measure, in the order in which they were asked for."""
+    if not comparison.scored:
+        return ["No run has finished yet, so there is no result."]
+    found = list(_actor_and_critic(comparison, [m for m in measures if m.network == EACH]))
+    rest = [measure for measure in measures if not (found and measure.network == EACH)]
+    for each in (each for measure in rest for each in by_role(comparison, measure)):
+        found += _against_baseline(comparison, each) or _values(comparison, each)
+    return found[:_MOST_SENTENCES] or ["No seed has finished on every task yet."]
+
+
+def _asks_about_decoupling(comparison: Comparison) -> bool:
+    """Whether actor against critic is the question, as when the baseline shares its encoder."""
+    decoupled = [method for method in comparison.methods if len(comparison.encoders[method]) > 1]
+    return not comparison.baselines or comparison.baseline not in decoupled
+
+
+def _actor_and_critic(comparison: Comparison, measures: list[Measure]) -> Iterator[str]:
+    """What holds in the one decoupled method, or in most of them."""
+    contrasts = {measure: actor_against_critic(comparison, measure) for measure in measures}
+    tested = {case for each in contrasts.values() for case, own in each.items() if own.test}
+    if not (tested and _asks_about_decoupling(comparison)):
+        return
+    claims = []
+    for role, verdict in (("actor", 1), ("critic", -1)):
+        won = [
+            measure
+            for measure, each in contrasts.items()
+            if sum(own.verdict == verdict for own in each.values()) > len(tested) / 2
+        ]
+        subjects = joined(SUBJECTS[each.name] for each in won if each.name in SUBJECTS)
+        more = [f"more information about {subjects}"] if subjects else []
+        more += [f"the higher {each.title}" for each in won if each.name not in SUBJECTS]
+        if more:
+            claims.append(f"the {role} has {joined(more)}")
+    where = f"most of the {len(tested)} decoupled methods" if len(tested) > 1 else joined(tested)
+    if len(claims) == 1:
+        claims[0] += f" than the {'critic' if claims[0].startswith('the actor') else 'actor'}"
+    if claims:
+        yield f"In {where}, {', and '.join(claims)}."
+    else:
+        yield f"No difference between actor and critic is significant in {where}."
+
+
+def _against_baseline(comparison: Comparison, measure: Measure) -> list[str]:
+    """Nothing, if no test could be made."""
+    contrasts = against_baseline(comparison, measure)
+    tested = {case: contrast for case, contrast in contrasts.items() if contrast.test}
+    if not tested:
+        return []
+    start = f"Against {comparison.against}, the {measure.title}"
+    if len(contrasts) == 1:
+        ((case, contrast),) = tested.items()
+        verdict = ("does not differ significantly", "is higher", "is lower")[contrast.verdict]
+        return [f"{start} {verdict} for {case}: {difference(contrast).typeset}."]
+    parts = []
+    for word, sign in (("higher", 1), ("lower", -1)):
+        cases = [case for case, contrast in tested.items() if contrast.verdict == sign]
+        if len(cases) > _MOST_NAMED:
+            kind = "pairs of method and task" if cases[0].task else "methods"
+            parts.append(f"{word} for {len(cases)} of {len(tested)} {kind}")
+        elif cases:
+            parts.append(f"{word} for {joined(cases)}")
+    if not parts:
+        subject = "any method" if len(tested) == len(contrasts) else "any that could be tested"
+        return [f"{start} does not differ significantly for {subject}."]
+    return [f"{start} is {', and '.join(parts)}."]
+
+
+def _values(comparison: Comparison, measure: Measure) -> list[str]:
+    """The means themselves; of many methods, the highest and the lowest."""
+    cases = (Case(m, task) for task in comparison.tasks_of(measure) for m in comparison.methods)
+    found = {case: comparison.sample(case.method, measure, case.task) for case in cases}
+    samples = {case: sample for case, sample in found.items() if sample is not None}
+    digits = digits_for(*samples.values())
+    shown = [
+        f"{mean_and_error(samples[case], digits).typeset} for {case}"
+        for case in sorted(samples, key=lambda case: -mean(samples[case]))
+    ]
+    if len(shown) > _MOST_NAMED:
+        return [f"The {measure.title} runs from {shown[-1]} to {shown[0]}."]
+    return [f"The {measure.title} is {joined(shown)}."] if shown else []

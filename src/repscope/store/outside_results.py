@@ -1,0 +1,84 @@
+"""The results of agents that were trained elsewhere: DIR/METHOD/TASK/seed-N/outside.json."""
+
+import operator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+from typing_extensions import TypedDict  # pydantic cannot read typing's own on Python 3.11
+
+from repscope.errors import DamagedError, UserError
+from repscope.store.folder import LOCK, RunFolder
+from repscope.store.manifest import RunName, name_from_path
+from repscope.store.migrations import FORMAT_VERSION, upgraded
+from repscope.store.status import RunStatus, find_runs
+from repscope.store.validation import validated
+from repscope.system.files import check_writable, read_json, write_json
+
+_FILE = "outside.json"
+_KEY = operator.itemgetter("step", "network", "layer", "measure")
+
+
+class OutsideRow(TypedDict):
+    step: int
+    network: str
+    layer: str
+    measure: str
+    value: float
+
+
+class OutsideFile(TypedDict):
+    format_version: int
+    rows: list[OutsideRow]
+
+
+@dataclass(frozen=True)
+class OutsideRun(RunStatus):
+    """It has no configuration and no log, but only these numbers."""
+
+    rows: list[OutsideRow] = field(default_factory=list)
+
+    @property
+    def has_results(self) -> bool:
+        return bool(self.rows)
+
+
+def add_rows(folder: Path, name: RunName, rows: list[OutsideRow]) -> None:
+    """Add to what a run has, replacing any row of the same step and measure."""
+    try:
+        seed = operator.index(name.seed)
+        rows = [{**row, "step": operator.index(row["step"])} for row in rows]
+    except TypeError:
+        raise UserError("seed and step must be whole numbers.") from None
+    if seed < 0:
+        raise UserError(f"seed must be 0 or more, not {seed}.")
+    path = name.path(folder)
+    if RunFolder(path).holds_run():
+        raise UserError(f"{path} is a run of repscope's own. Give this method another name.")
+    check_writable(path)
+    path.mkdir(parents=True, exist_ok=True)
+    with FileLock(path / LOCK):
+        earlier = _read(path / _FILE) if (path / _FILE).exists() else []
+        merged = {_KEY(row): row for row in (*earlier, *rows)}
+        write_json(path / _FILE, {"format_version": FORMAT_VERSION, "rows": [*merged.values()]})
+
+
+def own_and_outside_runs(folder: Path) -> list[RunStatus]:
+    """Every run under a folder, whoever trained it."""
+    named = {file: name_from_path(file.parent) for file in folder.rglob(_FILE)}
+    outside = [_outside_run(name, file) for file, name in named.items() if name]
+    own = find_runs(folder, allow_none=bool(outside))
+    return own + sorted(outside, key=lambda run: run.name)
+
+
+def _outside_run(name: RunName, file: Path) -> RunStatus:
+    try:
+        rows = _read(file)
+    except DamagedError as error:
+        return OutsideRun(name, RunFolder(file.parent), "damaged", error=str(error))
+    step = max((row["step"] for row in rows), default=0)
+    return OutsideRun(name, RunFolder(file.parent), "finished", step, rows=rows)
+
+
+def _read(file: Path) -> list[OutsideRow]:
+    return validated(OutsideFile, upgraded("outside", read_json(file), file), file)["rows"]
