@@ -34,7 +34,7 @@ test-lowest test-newest: test-%: .venv-%/installed
 
 # Each benchmark times repscope and its peer in one run. Leave the machine alone meanwhile.
 bench: .venv/dev-installed
-	for name in vectors on_policy off_policy dispatches extensions cliffs probe_speed estimator_speed measure_speed rendering environments memory; do \
+	for name in vectors on_policy off_policy dispatches extensions cliffs diagnostics_cost report_speed probe_speed estimator_speed measure_speed rendering environments memory; do \
 		$(BIN)/python benchmarks/$$name.py || exit; done
 
 # The GPU's tests, and each GPU timing beside its peer. Each part has a time limit and writes to

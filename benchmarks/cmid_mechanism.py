@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from statsmodels.stats.multitest import multipletests
 from timing import print_header, print_row
 
 import repscope
@@ -27,7 +28,6 @@ from repscope.agents.replay_buffer import ReplayBuffer
 from repscope.agents.routes import Routes
 from repscope.agents.sample import Draw, Sample, Sampling
 from repscope.analysis.geometry.disentanglement import disentanglement, raked_weights
-from repscope.analysis.statistics.intervals import holm
 from repscope.analysis.statistics.t_tests import difference
 from repscope.envs.suites import sprites
 from repscope.networks.features import Convolutions, FeatureEncoder
@@ -126,7 +126,8 @@ def print_table(rows: pd.DataFrame) -> None:
     for name in SCORES:
         pairs = ((own[[name]].values, plain[[name]].values) for own in groups.values())
         found = [difference(*pair, paired=True).p for pair in pairs]
-        stars |= {(key, name): "*" * (p < 0.05) for key, p in zip(groups, holm(found), strict=True)}
+        significant = multipletests(found, method="holm")[0]
+        stars |= {(key, name): "*" for key, star in zip(groups, significant, strict=True) if star}
     factors = list(rows.columns[7:])
     print_header("added", "rate", *SCORES, *factors)
     for key, own in ({("nothing else", ""): plain} | groups).items():

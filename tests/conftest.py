@@ -53,4 +53,4 @@ def float64(monkeypatch):
 @pytest.fixture
 def no_figures(monkeypatch):
     """For tests of a report's words, as drawing takes nearly all of its time."""
-    monkeypatch.setattr("repscope.report.render.page.draw_all", lambda *_: {})
+    monkeypatch.setattr("repscope.report.render.exports.to_pdf", lambda *_: b"")

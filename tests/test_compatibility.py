@@ -30,7 +30,9 @@ def stored(file):
 
 
 @pytest.mark.parametrize("name", RUNS + STUDIES)
-def test_reading_a_folder_finds_all_of_it_and_changes_nothing(cli, copy, name, tmp_path):
+def test_reading_a_folder_finds_all_of_it_and_changes_nothing(
+    cli, copy, name, tmp_path, no_figures
+):
     folder = copy(name)
     before = contents(folder)
     table = repscope.load_runs(folder)
@@ -72,7 +74,7 @@ def test_a_study_goes_on_from_its_folder_and_trains_nothing_twice(
     before = {file: file.read_bytes() for file in folder.rglob("*.safetensors")}
     repscope.run_study(folder, seeds=[0, 1], methods=compare([folder]).methods[:1])
     assert set(repscope.load_runs(folder)["state"]) == {"finished"}
-    assert len(compare([folder]).scores(compare([folder]).methods[0], "test")) == 2
+    assert len(compare([folder]).runs_of(compare([folder]).methods[0])) == 2
     assert all(file.read_bytes() == data for file, data in before.items())
 
 

@@ -14,16 +14,20 @@ from tests.training import weights
 
 pytestmark = pytest.mark.release
 
-RELEASE = "0d54557"
+RELEASES = {"0.1.0": "0d54557", "0.2.0": "8e0ffaf"}
 OLD_FOLDERS = """
 import os, signal, repscope
-from repscope.runs.log import TrainingLog
-assert repscope.__version__ == "0.1.0"
+from repscope.runs.loop import TrainingLog
+assert repscope.__version__ == os.environ["VERSION"]
 repscope.run_study("old.toml", out="study", scale="smoke", workers=1)
 RUNS = {
     "on": ("assembly", "agent.algorithm=dcpg", "critic.objectives=mico", "steps=1024"),
     "off": ("shortcut", "critic.objectives=cmid", "runtime.log_interval=5", "steps=90"),
+    "rendered": ("gymnasium", "env.task=CartPole-v1", "env.size=16", "steps=1024"),
 }
+if repscope.__version__ != "0.1.0":
+    RUNS["state-on"] = "shortcut", "agent.algorithm=ppg", "agent.state_vector=critic", "steps=1024"
+    RUNS["state-off"] = "shortcut", "agent.state_vector=both", "runtime.log_interval=5", "steps=90"
 for name, keys in RUNS.items():
     repscope.train(*keys, out=f"{name}-finished", scale="smoke").measure()
 write = TrainingLog.write
@@ -32,7 +36,7 @@ def stop_halfway(log, step, metrics):
     if step >= half:
         os.kill(os.getpid(), signal.SIGINT)
 TrainingLog.write = stop_halfway
-for (name, keys), half in zip(RUNS.items(), (384, 40)):
+for (name, keys), half in zip(RUNS.items(), (384, 40, 384, 384, 40)):
     try:
         repscope.train(*keys, out=f"{name}-half", scale="smoke")
     except KeyboardInterrupt:
@@ -51,20 +55,29 @@ def run(*command, cwd, **variables):
     subprocess.run(command, cwd=cwd, env=inherited | variables, check=True)
 
 
-@pytest.fixture(scope="module")
-def old(tmp_path_factory):
+@pytest.fixture(scope="module", params=RELEASES)
+def old(tmp_path_factory, request):
     home = tmp_path_factory.mktemp("release")
-    run("git", "archive", "--output", home / "source.tar", RELEASE, "src", cwd=ROOT)
+    run("git", "archive", "--output", home / "source.tar", RELEASES[request.param], "src", cwd=ROOT)
     run("tar", "xf", "source.tar", cwd=home)
     (home / "old.toml").write_text(OLD_STUDY)
-    run(sys.executable, "-c", OLD_FOLDERS, cwd=home, PYTHONPATH=str(home / "src"))
+    run(
+        sys.executable,
+        "-c",
+        OLD_FOLDERS,
+        cwd=home,
+        PYTHONPATH=str(home / "src"),
+        VERSION=request.param,
+    )
     return home
 
 
-@pytest.mark.parametrize("family", ["on", "off"])
+@pytest.mark.parametrize("family", ["on", "off", "rendered", "state-on", "state-off"])
 @pytest.mark.parametrize(("name", "state"), [("finished", "finished"), ("half", "stopped")])
 def test_a_run_of_the_release_opens_resumes_is_measured_and_reported(cli, old, family, name, state):
     folder = old / f"{family}-{name}"
+    if not folder.exists():
+        pytest.skip("that release had no state vectors")
     assert repscope.load_runs(folder)["state"].tolist() == [state]
     log, saved = repscope.load_run(folder).metrics, folder / "information.json"
     before = json.loads(saved.read_text())["encoders"] if state == "finished" else {}
@@ -72,7 +85,8 @@ def test_a_run_of_the_release_opens_resumes_is_measured_and_reported(cli, old, f
         assert cli(command, folder)[0] == 0, command
     resumed = repscope.load_run(folder, at="final")
     assert (resumed.metrics[: len(log)], resumed.step) == (log, resumed.config["steps"])
-    assert weights(folder) == weights(old / f"{family}-finished")
+    if not family.startswith("state"):  # whose episodes restart, as their states were not saved
+        assert weights(folder) == weights(old / f"{family}-finished")
     after = json.loads(saved.read_text())["encoders"]
     assert after["untrained"]["value"]["probe"]
     for encoder, entries in before.items():

@@ -53,8 +53,8 @@ Path("reward.toml").write_text(STUDY)
 print(repscope.run_study("reward.toml", out="runs/reward", scale=SCALE, rerun_outdated=True))
 
 # %% [markdown]
-# Open that page. It leads with the difference in test score and in generalisation gap, and says how
-# many seeds the spread would need. The same numbers are in a table:
+# Open that page. It leads with the difference in test score and in generalisation gap. Its first
+# section says how many seeds the spread would need. The same numbers are in a table:
 
 # %%
 runs = repscope.load_runs("runs/reward")

@@ -175,4 +175,4 @@ def test_the_gap_follows_a_new_evaluation(folder):
 def test_a_run_too_short_for_its_auxiliary_phase_says_so(tmp_path, capsys):
     repscope.train("assembly", "agent.algorithm=ppg", "steps=128", out=tmp_path, scale="smoke")
     assert "ends before its first auxiliary phase" in capsys.readouterr().err
-    assert "No auxiliary phase" in repscope.write_report(tmp_path).read_text()
+    assert "before its first auxiliary phase" in repscope.write_report(tmp_path).read_text()

@@ -129,7 +129,7 @@ SETTINGS = {
 
 
 def test_no_study_is_left_out():
-    assert set(BUILT_IN) == {*STUDIES, "encoder-swap", "cmid-evidence"}
+    assert set(BUILT_IN) == {*STUDIES, "encoder-swap", "cmid-evidence", "plasticity"}
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -155,6 +155,17 @@ def test_a_study_has_its_papers_methods_and_changes_nothing_else(name, tmp_path)
         assert SETTINGS.get(study.preset, {}).items() <= job.experiment.config.flat().items()
         changed = {k for k in job.experiment.modified if not k.startswith("measurement.")}
         assert changed <= set(keys)
+
+
+def test_the_plasticity_study_treats_one_agent_in_several_ways_on_fresh_seeds(tmp_path):
+    jobs = make_plan("plasticity", tmp_path, {}).jobs
+    assert 100 not in {job.name.seed for job in jobs}
+    keys = {job.name.method: job.experiment.config.flat() for job in jobs if job.name.seed == 0}
+    untreated = keys.pop("untreated")
+    for own in keys.values():
+        changed = {key for key in own if own[key] != untreated.get(key)}
+        assert changed
+        assert all(key.startswith(("actor.objectives", "actor.layer_norm")) for key in changed)
 
 
 @pytest.mark.parametrize("name", PUBLISHED)

@@ -31,7 +31,7 @@ def in_this_process():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Local, "launch", launch)
-        patch.setattr("repscope.report.render.page.draw_all", lambda *_: {})
+        patch.setattr("repscope.report.render.exports.to_pdf", lambda *_: b"")
         yield
 
 
@@ -62,7 +62,7 @@ def test_a_bug_fix_retrains_only_its_own_runs_and_keeps_the_old_ones(cli, projec
     edit(project / "loss.py", ".detach()", "")
     listed = cli("status", runs)[1]
     assert ("loss.py has been edited" in listed, "1 finished, 1 outdated" in listed) == (True, True)
-    assert "Runs of mine are outdated" in " ".join(cli("report", runs)[1].split())
+    assert "Its runs are outdated" in " ".join(cli("report", runs)[1].split())
     status, _, error = cli(*again, runs)
     assert (status, "--rerun-outdated" in error) == (2, True)
 

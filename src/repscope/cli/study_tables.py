@@ -128,7 +128,8 @@ def print_summary(comparison: "Comparison") -> None:
     from repscope.report.sections.sentences import sentences
 
     def say(text: str) -> None:
-        print(textwrap.fill(as_text(text), min(100, shutil.get_terminal_size().columns)))
+        width = min(100, shutil.get_terminal_size().columns)
+        print(textwrap.fill(as_text(text), width, break_on_hyphens=False))
 
     measures = headline(comparison)
     answer = table(comparison, measures)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -107,7 +108,7 @@ class RunStatus:
         own, saved = self.evaluation, SavedResults(self.folder, self.config, EVALUATION)
         evaluations = {}
         for step in self.folder.snapshot_steps():
-            found = saved.latest(step)
+            found = saved.snapshot_file(step).exists() and saved.latest(step)
             if found and found["settings"] == own["settings"]:
                 evaluations[step] = found
         if not evaluations.keys() - {own["step"], self.step}:
@@ -144,6 +145,10 @@ class RunStatus:
 
     def experiment_keys(self) -> Keys:
         """The run's keys, with the settings that its results were in fact made with."""
+        return dict(self._experiment_keys)
+
+    @cached_property
+    def _experiment_keys(self) -> Keys:
         settings = flatten({name: result["settings"] for name, result in self._results.items()})
         settings = {key: value for key, value in settings.items() if not key.startswith(ASIDE)}
         return (self.config.experiment_keys() if self.config else {}) | settings

@@ -5,14 +5,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from repscope.analysis.statistics.intervals import (
+    band,
     interquartile_mean,
     interval,
     mean,
-    percent_change,
     probability_of_improvement,
     standard_error,
 )
-from repscope.analysis.statistics.t_tests import difference, holm
+from repscope.analysis.statistics.t_tests import difference
 
 
 def one_task(*values):
@@ -24,9 +24,9 @@ def test_values_worked_by_hand():
     assert interquartile_mean(np.array([[0, 100], [1, 6], [2, 5], [3, 4.0]])) == 3.5
     assert standard_error(np.array([[0, 2], [2, 4.0]])) == 1
     assert probability_of_improvement(one_task(1, 3), one_task(1, 2)) == (0.5 + 0 + 1 + 1) / 4
-    assert percent_change(np.array([[2, 10.0]]), np.array([[1, 9.0]])) == pytest.approx(20)
-    assert holm([0.01, 0.04, None, 0.03, 0.005]) == pytest.approx([0.03, 0.06, None, 0.06, 0.02])
-    assert holm([0.6, 0.9]) == [1, 1]
+    assert band("range", one_task(1, 2, 6)) == (1, 6)
+    assert band("standard-error", one_task(1, 3)) == (1, 3)
+    assert band("interval", one_task(0.25, 0.39, 0.42)) == pytest.approx((0.128, 0.579), abs=1e-3)
 
 
 @given(st.integers(2, 8), st.integers(2, 8), st.integers(1, 4), st.integers(0, 99))
@@ -59,10 +59,8 @@ def test_only_seeds_vary_and_in_any_order_alike():
 
 def test_what_cannot_be_known_is_not_given():
     one, two = one_task(1), one_task(1, 2)
-    assert standard_error(one) is interval(mean, one) is interval(percent_change, two, one) is None
+    assert standard_error(one) is interval(mean, one) is band("range", one) is None
     assert difference(one, two) is difference(one_task(1, 1), one_task(2, 2)) is None
-    assert np.isnan(percent_change(two, one_task(-1, 1)))
-    assert interval(percent_change, two, one_task(-1, 3)) is None
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])
@@ -79,23 +77,14 @@ def test_what_cannot_be_known_is_not_given():
 def test_intervals_cover_the_truth_as_often_as_the_manual_says(
     scores, of_mean, of_others, seeds, tasks
 ):
-    a, b = scores.rvs((2, 1500, seeds, tasks), random_state=np.random.default_rng(0))
+    a = scores.rvs((1500, seeds, tasks), random_state=np.random.default_rng(0))
     middle = scores.ppf(np.linspace(0.25, 0.75, 10_001)).mean()
-    wins = [interval(probability_of_improvement, *pair) for pair in zip(a[:300], b, strict=False)]
     for truth, least, (low, high) in [
         (scores.mean(), of_mean, interval(mean, a)),
         (middle, of_others, interval(interquartile_mean, a)),
-        (30, 0.9, interval(percent_change, 1.3 * a, b)),
-        (0.5, 0.9, np.transpose(wins)),
     ]:
         assert np.mean((low <= truth) & (truth <= high)) >= least
 
 
-def test_three_wins_in_three_are_no_certainty():
-    low, high = interval(probability_of_improvement, one_task(4, 5, 6), one_task(1, 2, 3))
-    assert (low < 0.5, high) == (True, 1)
-
-
 def test_a_value_that_is_not_finite_is_never_significant():
     assert difference(one_task(1, np.nan, 2), one_task(5, 6, 7)) is None
-    assert holm([np.nan, 0.04]) == [None, 0.04]

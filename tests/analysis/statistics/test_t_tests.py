@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from repscope.analysis.statistics.t_tests import Difference, difference
+from repscope.analysis.statistics.t_tests import Difference, difference, differences
 
 
 @pytest.mark.parametrize("paired", [False, True])
@@ -48,3 +48,30 @@ def test_the_seeds_needed_are_those_of_cohens_tables(effect, sides, needed):
 def test_a_constant_difference_has_no_paired_test():
     sample = np.array([[0.1], [0.7], [0.3]])
     assert difference(sample + 0.1, sample, paired=True) is None
+
+
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize("seeds", [3, 10])
+def test_corrected_intervals_hold_together_and_agree_with_their_verdicts(seeds, paired):
+    """Three methods of unequal spread, of which only the last differs from the baseline."""
+    generator, truths = np.random.default_rng(seeds), np.array([0, 0, 2])
+    all_held, false_alarms = [], []
+    for _ in range(400):
+        base, *others = generator.normal(size=(4, seeds, 1)) * [[[1]], [[1]], [[2]], [[0.5]]]
+        pairs = [(each + truth, base) for each, truth in zip(others, truths, strict=True)]
+        found = differences(pairs, paired=paired)
+        (low, high), p = (
+            np.transpose([each.interval for each in found]),
+            np.array([f.p for f in found]),
+        )
+        np.testing.assert_array_equal(p < 0.05, (low > 0) | (high < 0))
+        all_held.append(((low <= truths) & (truths <= high)).all())
+        false_alarms.append((p[:2] < 0.05).any())
+    assert np.mean(all_held) >= 0.93
+    assert np.mean(false_alarms) <= 0.05
+
+
+def test_a_test_that_cannot_be_made_does_not_count_in_the_correction():
+    a, b = np.random.default_rng(0).normal(size=(2, 4, 1))
+    first, second, third = differences([(a + 3, b), (a[:1], b), (a + 3, b)])
+    assert (second, first, first.p) == (None, third, pytest.approx(2 * difference(a + 3, b).p))

@@ -12,10 +12,10 @@ import repscope
 from repscope.report.data.labels import check_labels, marked
 from repscope.report.data.reading import compare
 from repscope.report.render import fonts, latex_text
-from repscope.report.render.images import draw_all
 from repscope.report.render.latex import figure_latex
 from repscope.report.render.page import write_page
-from repscope.report.sections.return_figures import RETURN_FIGURES
+from repscope.report.render.pdf import to_pdf
+from repscope.report.sections.return_figures import learning
 
 
 def require(*programs):
@@ -58,9 +58,7 @@ def test_symbols_compile_inside_and_outside_a_formula(tmp_path):
 
 
 def curves_pdf(folder, label):
-    options = dict.fromkeys(["baseline", "normalise", "methods", "test"])
-    comparison = compare([folder], labels={"base": label}, math=True, **options)
-    return draw_all(comparison, {"curves": RETURN_FIGURES["learning"]}, 5.5)["curves"].pdf
+    return to_pdf(learning(compare([folder], labels={"base": label}, math=True)), 5.5)
 
 
 @pytest.mark.parametrize("label", ["基线 PPO", r"基线 PPO $\alpha$"])
@@ -81,14 +79,13 @@ def test_characters_that_no_font_has_are_named(study, monkeypatch, recwarn):
 
 
 def test_a_read_only_report_folder_is_named(study):
-    options = dict.fromkeys(["baseline", "normalise", "methods", "test"])
-    comparison = compare([study("base", [0.5])], labels={}, math=False, **options)
+    comparison = compare([study("base", [0.5])], labels={})
     user, nobody = os.geteuid(), 65534
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o555)
         os.seteuid(user or nobody)  # root may write anywhere
         try:
             with pytest.raises(repscope.UserError, match=f"cannot write in the folder {folder}:"):
-                write_page(comparison, Path(folder, "report.html"), 5.5, {})
+                write_page(comparison, Path(folder, "report.html"), 5.5)
         finally:
             os.seteuid(user)

@@ -9,30 +9,30 @@ import pytest
 import repscope
 from repscope.report.data.reading import compare
 from repscope.report.render.exports import to_csv
-from repscope.report.sections.correlation_shift_tables import zero_shot_table
+from repscope.report.sections.measure_tables import zero_shot
 from repscope.report.sections.published import published_tables
-from repscope.report.sections.tables import returns_table, settings_table
+from repscope.report.sections.tables import returns, settings
 from repscope.store.manifest import RunName, read_manifest, write_manifest
 
 
 def test_methods_meet_the_baseline_at_their_own_correlation(tmp_path):
     for name in ("svea", "drq"):
         for rho in (0.05, 0.5):
-            settings = f"agent.algorithm={name}", f"env.test_correlation={rho}"
+            keys = f"agent.algorithm={name}", f"env.test_correlation={rho}"
             out = RunName(f"{name} {rho}", "shortcut", 0).path(tmp_path)
-            repscope.train("shortcut", *settings, "evaluation.interval=0", out=out, scale="smoke")
+            repscope.train("shortcut", *keys, "evaluation.interval=0", out=out, scale="smoke")
     comparison = compare([tmp_path], baseline="svea 0.05")
     assert comparison.baselines == {"drq 0.05": "svea 0.05", "drq 0.5": "svea 0.5"}
-    assert "one of the baseline at the same correlation" in returns_table(comparison).note
-    assert "agent.lowest_log_scale,-10.0," in to_csv(settings_table(comparison), "")
+    assert "one of the baseline at the same correlation" in returns(comparison).note
+    assert "agent.lowest_log_scale,-10.0," in to_csv(settings(comparison), "")
     final = repscope.load_run(out, at="final").evaluate()["splits"]["test"]["mean_return"]
-    assert {row[1].text: row[-1].numbers[""] for row in zero_shot_table(comparison).rows}[
+    assert {row[1].text: row[-1].numbers[""] for row in zero_shot(comparison).rows}[
         "drq 0.5"
     ] == final
 
 
 @pytest.fixture
-def decoupling(study):
+def decoupling(study, no_figures):
     study("ppo-shared", [0.9, 0.8, 0.7], nats={("shared", "level"): [2.0, 2.1, 1.9]})
     folder = study(
         "ppo-decoupled", [0.9, 0.8, 0.7], shared=False, nats={("actor", "level"): [1.0, 1.1, 0.9]}
@@ -41,15 +41,14 @@ def decoupling(study):
     return folder
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_published_figures_are_marked_and_not_compared_with_another_experiment(decoupling):
-    actor = published_tables(compare([decoupling]))[0]
+    actor = published_tables(compare([decoupling]))["table-2"]
     assert actor.header[:3] == ["method", "level", "level, published†"]
     method, measured, published = (cell.text for cell in actor.rows[0][:3])
-    assert (method, measured.split()[0], measured[-1], published) == (
+    assert (method, measured.split()[0], actor.rows[0][1].strong, published) == (
         "ppo-decoupled",
         "-50%",
-        "*",
+        True,
         "-20%",
     )
     for reason in (
@@ -71,7 +70,7 @@ def test_even_at_the_papers_scale_its_estimates_are_marked_as_not_comparable(dec
     for copy in copies:
         shutil.copytree(copy._replace(task="assembly").path(decoupling), copy.path(decoupling))
     write_manifest(decoupling, replace(read_manifest(decoupling), runs=copies))
-    actor = published_tables(compare([decoupling]))[0]
+    actor = published_tables(compare([decoupling]))["table-2"]
     assert [heading.endswith("†") for heading in actor.header[2::2]] == [True] * 4
     assert "unfinished episodes" in actor.note
     assert "scale" not in actor.note
@@ -83,6 +82,9 @@ def test_published_rows_with_other_weights_are_marked(study):
     for method in ("ppo", "ppo+mico(A)", "ppo+mico(C)"):
         folder = study(method, [0.5], shared=False)
     write_manifest(folder, replace(read_manifest(folder), published="objectives"))
-    table = published_tables(compare([folder]))[0]
-    marked = {row[0].text for row in table.rows if row[2].text.endswith("‡")}
-    assert (marked, "0.25 for MICo on PPO's actor" in table.note) == ({"ppo+mico(A)"}, True)
+    table, *_ = published_tables(compare([folder])).values()
+    marked = {row[0].text for row in table.rows if row[2].caveats}
+    assert (marked, "0.25 for MICo on PPO's actor" in str(table.footnotes)) == (
+        {"ppo+mico(A)"},
+        True,
+    )

@@ -10,26 +10,32 @@ from scipy import stats
 
 import repscope
 from repscope.config.building import build_config
+from repscope.report.data.contrasts import Case, against_baseline
+from repscope.report.data.measures import Measure
+from repscope.report.data.question import headline
 from repscope.report.data.reading import compare
-from repscope.report.sections.caveats import caveats
-from repscope.report.sections.colours import method_styles
-from repscope.report.sections.diagnostics import worst_levels_table
-from repscope.report.sections.findings import findings
-from repscope.report.sections.tables import (
-    changes_table,
-    differences_table,
-    neighbours_table,
-    returns_table,
-)
+from repscope.report.sections import about, measure_tables, tables
+from repscope.report.sections import headline as first_screen
+from repscope.report.sections.colours import method_line
+from repscope.report.sections.sentences import sentences
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import read_manifest, write_manifest
 
+pytestmark = pytest.mark.usefixtures("no_figures")
 LOW, HIGH = [0.10, 0.12, 0.11], [0.90, 0.93, 0.91]
+TEST = Measure("test_score")
+
+
+def answer(folder, **options):
+    """The first screen's sentences and its table."""
+    comparison = compare([folder], **options)
+    measures = headline(comparison)
+    return sentences(comparison, measures), first_screen.table(comparison, measures)
 
 
 def said(folder, **options):
-    comparison = compare([folder], **options)
-    return " ".join([*findings(comparison), *caveats(comparison)])
+    lines, table = answer(folder, **options)
+    return " ".join([*lines, *table.footnotes, *about.notes(compare([folder], **options))])
 
 
 def texts(table):
@@ -39,78 +45,96 @@ def texts(table):
 @pytest.mark.parametrize(
     ("base", "new", "lead"),
     [
-        (LOW, HIGH, "On unseen levels, new is better than base."),
-        (HIGH, LOW, "On unseen levels, new is worse than base."),
-        (
-            [0.1, 0.9, 0.5],
-            [0.2, 0.9, 0.7],
-            "On unseen levels, new does not differ significantly from base.",
-        ),
-        ([0.1], [0.9], "The mean test score is 0.900 for new and 0.100 for base."),
+        (LOW, HIGH, "Against base, the test score is higher for new: +0.803 [+0.772, +0.834]."),
+        (HIGH, LOW, "Against base, the test score is lower for new: −0.803 [−0.834, −0.772]."),
+        ([0.1, 0.9, 0.5], [0.2, 0.9, 0.7], "Against base, the test score does not differ signif"),
+        ([0.1], [0.9], "The test score is 0.900 for new and 0.100 for base."),
     ],
 )
 def test_the_lead_follows_the_returns(study, base, new, lead):
     study("base", base)
-    assert findings(compare([study("new", new)]))[0].startswith(lead)
+    assert answer(study("new", new))[0][0].startswith(lead)
 
 
 @pytest.mark.parametrize(("first", "second"), [("actor", "critic"), ("critic", "actor")])
 def test_the_lead_follows_the_specialisation_whichever_way_it_falls(study, first, second):
-    nats = {
-        (first, "inverse"): HIGH,
-        (second, "inverse"): LOW,
-        (first, "value"): LOW,
-        (second, "value"): HIGH,
-    }
-    subjects = {first: "the action taken", second: "the return to come"}
-    assert findings(compare([study("mine", LOW, shared=False, nats=nats)]))[0] == (
-        f"In mine, the actor holds more about {subjects['actor']}, "
-        f"and the critic more about {subjects['critic']}."
+    nats = {(first, "inverse"): HIGH, (second, "inverse"): LOW}
+    nats |= {(first, "value"): LOW, (second, "value"): HIGH}
+    subjects = {first: "the action", second: "the return"}
+    assert answer(study("mine", LOW, shared=False, nats=nats))[0][0] == (
+        f"In mine, the actor has more information about {subjects['actor']}, "
+        f"and the critic has more information about {subjects['critic']}."
     )
 
 
-def test_p_values_are_corrected_across_methods(study):
+def test_any_measure_can_lead_and_a_shared_encoder_stands_for_the_critic(study):
+    study("base", LOW, nats={("shared", "value"): HIGH})
+    folder = study("new", LOW, shared=False, nats={("critic", "value"): LOW})
+    lines, table = answer(folder, headline=["critic/value", "critic_effective_rank", "entropy"])
+    assert lines[0].startswith("Against base, the critic's information about the return is lower")
+    assert table.header[2:] == ["critic's effective rank", "entropy"]
+    assert [row[1] for row in texts(table)] == ["0.913 ± 0.009", "0.110 ± 0.006 ↓"]
+    last = repscope.load_run(folder / "new/assembly/seed-0").metrics[-1]
+    assert table.rows[1][3].numbers[""] == pytest.approx(last["entropy"])
+    with pytest.raises(repscope.UserError, match=r"Did you mean critic/effective_rank\?"):
+        compare([folder], headline="critic/efective_rank")
+
+
+def test_a_studys_report_is_written_though_its_headline_has_a_slip(study):
+    folder = study("base", LOW)
+    write_manifest(folder, replace(read_manifest(folder), headline="entrpy,test_score"))
+    with pytest.warns(UserWarning, match="unknown measure entrpy"):
+        assert answer(folder)[1].header == ["method", "test score"]
+
+
+def test_the_first_screen_has_three_sentences_at_most_and_no_caveat_that_does_not_apply(study):
+    for method in "abcdefgh":
+        folder = study(method, LOW if method == "a" else HIGH)
+    lines, table = answer(folder, headline="returns,train_score,entropy,value_loss")
+    assert (len(lines), table.footnotes) == (3, {})
+    assert lines[0] == "Against a, the test score is higher for 7 of 7 methods."
+    assert repscope.write_report(folder).read_text("utf-8").count("smoke scale") == 1
+
+
+def test_p_and_the_interval_are_corrected_alike_across_methods(study):
     near = [0.13, 0.15, 0.135]
     study("base", LOW)
     folder = study("near", near)
-    assert "near is better" in said(folder)
+    assert "is higher for near" in said(folder)
     for name in ("a", "b", "c"):
         study(name, [0.1, 0.11, 0.125])
-    p = compare([folder]).score_contrasts("test")["near"].p
-    assert p == pytest.approx(4 * stats.ttest_ind(near, LOW, equal_var=False).pvalue)
-    assert "no method differs significantly" in said(folder)
+    found = against_baseline(compare([folder]), TEST)[Case("near")].test
+    expected = stats.ttest_ind(near, LOW, equal_var=False)
+    assert found.p == pytest.approx(4 * expected.pvalue)
+    assert found.interval == pytest.approx(expected.confidence_interval(1 - 0.05 / 4))
+    assert "does not differ significantly for any method" in said(folder)
 
 
-def test_a_change_is_a_ratio_of_means_unless_the_baseline_shows_nothing(study):
-    study("base", LOW, nats={("shared", "level"): [1, 2, 3], ("shared", "value"): [0, 0, 0.01]})
+def test_a_percentage_is_given_only_of_a_baseline_that_is_well_away_from_0(study):
+    nats = {("shared", "level"): [1.9, 2, 2.1], ("shared", "value"): [0.01, 0.02, 0.09]}
+    study("base", LOW, nats=nats)
     folder = study("new", LOW, nats={("shared", "level"): [3, 3, 3], ("shared", "value"): HIGH})
-    ((_, encoder, level, value, _, _),) = texts(changes_table(compare([folder])))
-    assert (encoder, level.split()[0], value.split()[0]) == ("shared", "+50%", "n/a")
+    ((_, encoder, level, value, _, _),) = texts(tables.changes(compare([folder]), percent=True))
+    assert (encoder, level.split()[0], value) == ("shared", "+50%", "n/a")
+    ((_, _, level, value, _, _),) = texts(tables.changes(compare([folder])))
+    assert (level, value.split()[0]) == ("+1.00 [+0.75, +1.25]", "+0.873")
 
 
 def test_one_seed_gets_no_interval_and_no_test(study):
     study("base", [0.25])
     folder = study("new", [0.75], shared=False)
-    assert texts(returns_table(compare([folder])))[1] == [
-        "new",
-        "1",
-        "0.750",
-        "0.750",
-        "0.750",
-        "1.00",
-        "n/a",
-    ]
-    assert "One seed gives no interval and no test: base and new." in said(folder)
+    row = texts(tables.returns(compare([folder])))[1]
+    assert row == ["new", "1", "0.750", "0.750", "0.750", "1.00", "n/a"]
+    assert "One seed gives no error bar and no test." in said(folder)
     assert "signific" not in said(folder)
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_unfinished_and_failed_runs_are_listed_and_left_out(study):
     folder = study("base", [0.2, 0.4, 0.9, 0.9, None])
     RunFolder(folder / "base/assembly/seed-2").update_record(status="failed", error="it <broke>")
     RunFolder(folder / "base/assembly/seed-3").update_record(status="running")
     assert "0.300 ± 0.100 for base" in said(folder)
-    assert "3 of 5 runs are not finished (1 failed, 1 stopped and 1 pending)" in said(folder)
+    assert "not finished (1 failed, 1 stopped and 1 pending)" in said(folder)
     assert "it &lt;broke&gt;" in repscope.write_report(folder).read_text()
     table = repscope.load_runs(folder)
     assert table["state"].tolist() == ["finished", "finished", "failed", "stopped", "pending"]
@@ -131,14 +155,13 @@ def test_a_study_with_nothing_finished_still_gets_a_page(study):
     assert "<img" not in page
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_a_missing_baseline_or_measurement_is_said(study):
     study("base", [None])
     folder = study("new", HIGH)
     for file in folder.rglob("information.json"):
         file.unlink()
     page = repscope.write_report(folder).read_text()
-    assert "The baseline, base, has no result" in page
+    assert "not finished (1 pending)" in page
     assert "3 unmeasured" in page
     assert "What the encoders hold" not in page
 
@@ -150,9 +173,9 @@ def test_across_tasks_only_whole_seeds_count_and_either_normalisation_works(stud
     ]:
         study(method, first, task="one")
         folder = study(method, second, task="two")
-    assert "0.550 ± 0.050 for new" in said(folder)
+    assert texts(answer(folder)[1])[1][1] == "0.550 ± 0.050"
     assert "only the seeds that have finished on every task" in said(folder)
-    assert "relative return is 1.750 ± 0.250 for new" in said(folder, normalise="baseline")
+    assert texts(answer(folder, normalise="baseline")[1])[1][1] == "1.75 ± 0.25"
     assert "figure-learning-by-task" in repscope.write_report(folder).read_text()
 
 
@@ -175,7 +198,7 @@ def test_a_run_that_was_since_evaluated_otherwise_counts_by_the_common_settings(
     run = repscope.load_run(folder / "base/assembly/seed-1")
     latest = run.evaluate("evaluation.episodes=5")
     assert json.loads((run.path / "evaluation.json").read_text()) == latest
-    assert compare([folder]).scores("base", "test").ravel().tolist() == LOW
+    assert compare([folder]).sample("base", TEST).ravel().tolist() == LOW
     shutil.rmtree(run.path / "results")
     with pytest.raises(repscope.UserError, match=r"evaluation\.episodes: 4 in"):
         compare([folder])
@@ -197,20 +220,21 @@ def test_runs_outside_a_study_are_named_by_their_folders_or_their_agents(templat
 def test_a_run_that_is_evaluated_but_not_yet_measured_is_pooled(study):
     folder = study("ppo", [0.5, 0.7])
     next(folder.glob("*/*/seed-1/information.json")).unlink()
-    assert compare([folder]).scores("ppo", "test").ravel().tolist() == [0.5, 0.7]
+    assert compare([folder]).sample("ppo", TEST).ravel().tolist() == [0.5, 0.7]
 
 
 def test_a_baseline_with_a_missing_seed_scores_one(study):
     study("base", [0.2, 0.2, 0.9], task="one")
     folder = study("base", [0.4, 0.4, None], task="two")
-    assert compare([folder], normalise="baseline").scores("base", "test").mean() == 1
+    comparison = compare([folder], normalise="baseline")
+    assert comparison.sample("base", comparison.score("test")).mean() == 1
 
 
 def test_a_return_that_is_not_a_number_is_left_out(study):
     study("base", LOW)
     folder = study("new", [*LOW, float("nan")])
     assert "does not differ significantly" in said(folder)
-    assert "1 of 7 runs is not finished" in said(folder)
+    assert "Of its 4 runs, some are not finished" in said(folder)
 
 
 def append(run, text):
@@ -230,7 +254,7 @@ def test_methods_made_with_two_versions_of_a_file_are_pointed_out(study):
         folder = study(method, [0.5])
         own = f'[critic.objectives.x]\nclass = "loss.py:X@{pin}"\n'
         append(folder / f"{method}/assembly/seed-0", own)
-    assert "different versions of loss.py: old with @aaaaaaaaaaaa; new with @b" in said(folder)
+    assert "It ran another version of loss.py than old did." in said(folder)
 
 
 def test_a_method_that_left_the_study_file_leaves_the_report_until_it_is_back(study):
@@ -239,9 +263,9 @@ def test_a_method_that_left_the_study_file_leaves_the_report_until_it_is_back(st
     manifest = replace(read_manifest(folder), runs=[])
     write_manifest(folder, replace(manifest, methods=["base", "kept"]))
     assert compare([folder]).methods == ["base", "kept"]
-    assert "no longer has them: the runs of gone" in said(folder)
+    assert "no longer has gone, whose runs are left out" in said(folder)
     write_manifest(folder, replace(manifest, methods=["base", "gone", "kept"]))
-    assert "gone is better" in said(folder)
+    assert "is higher for gone" in said(folder)
 
 
 def test_each_architecture_has_its_own_untrained_reference(study):
@@ -249,17 +273,9 @@ def test_each_architecture_has_its_own_untrained_reference(study):
         folder = study(method, [0.5], nats={("untrained", "level"): [nats]})
     config = folder / "other/assembly/seed-0/config.toml"
     config.write_text(config.read_text().replace('"small"', '"impala"'))
-    rows = [[cell.text for cell in row] for row in neighbours_table(compare([folder])).rows]
+    rows = texts(measure_tables.neighbours(compare([folder])))
     found = {row[0]: row[2].split()[0] for row in rows if row[1] == "untrained"}
     assert found == {"(for base)": "1.00", "(for other)": "2.00"}
-
-
-def test_the_finding_rests_on_the_probes_and_says_where_neighbours_disagree(study):
-    nats = {("actor", "level"): LOW, ("critic", "level"): HIGH}
-    probes = {("actor", "level"): HIGH, ("critic", "level"): LOW}
-    folder = study("base", LOW, shared=False, nats=nats, probes=probes)
-    assert "the actor holds more than the critic about the level" in said(folder)
-    assert "its critic: about the level, probes find more and neighbours less" in said(folder)
 
 
 def test_a_studys_methods_are_compared_on_request_while_they_stay_the_same(cli, study):
@@ -274,28 +290,12 @@ def test_a_studys_methods_are_compared_on_request_while_they_stay_the_same(cli, 
     assert not compare([folder]).same_data
 
 
-def test_the_headline_has_the_gap_and_the_tests_own_interval(study):
-    study("base", LOW, train=[0.2, 0.23, 0.2])
-    folder = study("new", [0.12, 0.1, 0.1], train=HIGH)
-    assert findings(compare([folder]))[0] == (
-        "On unseen levels, new does not differ significantly from base. "
-        "The generalisation gap is wider for new."
-    )
-    gaps = np.subtract(HIGH, [0.12, 0.1, 0.1]), np.subtract([0.2, 0.23, 0.2], LOW)
-    expected = stats.ttest_ind(*gaps, equal_var=False)
-    *_, change, p, needed = differences_table(compare([folder])).rows[1]
-    assert (change.numbers["low"], change.numbers["high"]) == pytest.approx(
-        expected.confidence_interval()
-    )
-    assert (p.numbers[""], needed.text) == (pytest.approx(expected.pvalue), "2")
-
-
 def test_a_paired_test_matches_seeds_by_their_numbers(study):
     study("base", [0.1, None, 0.5, 0.9, 0.3])
     folder = study("new", [0.15, 0.0, 0.56, 0.94, None])
-    paired = compare([folder], test="paired").score_contrasts("test")["new"]
+    paired = against_baseline(compare([folder], test="paired"), TEST)[Case("new")].test
     assert paired.p == pytest.approx(stats.ttest_rel([0.15, 0.56, 0.94], [0.1, 0.5, 0.9]).pvalue)
-    assert "new is better" in said(folder, test="paired")
+    assert "is higher for new" in said(folder, test="paired")
     assert "only the seeds that both" in said(folder, test="paired")
     assert "does not differ" in said(folder)
 
@@ -305,8 +305,8 @@ def test_methods_are_chosen_ordered_and_labelled_and_keep_their_colours(study):
         folder = study(method, LOW)
     chosen = compare([folder], methods=["c", "b=1"], labels=["b=1=x = 2"])
     assert (chosen.methods, chosen.baselines) == (["c", "x = 2"], {"x = 2": "c"})
-    every = method_styles(compare([folder]))
-    assert list(method_styles(chosen).values()) == [every["c"], every["b=1"]]
+    colours = [method_line(compare([folder]), method).colour for method in ("c", "b=1")]
+    assert [method_line(chosen, method).colour for method in chosen.methods] == colours
     for options, message in [
         ({"labels": {"a": "c"}}, "2 methods would be called c"),
         ({"labels": {"a": r"$\input{x}$"}, "math": True}, "cannot set the maths"),
@@ -314,6 +314,7 @@ def test_methods_are_chosen_ordered_and_labelled_and_keep_their_colours(study):
         ({"labels": ["a"]}, "METHOD=TEXT"),
         ({"methods": ["c"], "baseline": "a"}, "not among"),
         ({"methods": ["d"]}, "no method|unknown method"),
+        ({"band": "sd"}, "unknown band"),
     ]:
         with pytest.raises(repscope.UserError, match=message):
             compare([folder], **options)
@@ -326,7 +327,7 @@ def test_the_worst_levels_are_those_of_the_saved_episodes(study):
     assert len(saved["by_episode"]["test"]["returns"]) == saved["splits"]["test"]["episodes"]
     saved["by_episode"]["test"] = {"levels": [7, 8, 7, 9], "returns": [-4, 0, 2, 5]}
     file.write_text(json.dumps(saved))
-    worst = texts(worst_levels_table(compare([folder])))[1]
+    worst = texts(tables.worst_levels(compare([folder])))[1]
     assert worst[3:] == ["test", "0.75", "level 7: −1; level 8: 0; level 9: 5"]
 
 
@@ -338,19 +339,18 @@ def without_scores(folder):
         file.write_text(json.dumps(saved))
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_raw_returns_are_compared_task_by_task_and_never_averaged(study):
     for method, small, large in [("base", [-0.1, -0.11, -0.12], LOW), ("new", HIGH, LOW)]:
         study(method, small, task="small")
         folder = study(method, [100 * each for each in large], task="large")
     without_scores(folder)
     comparison = compare([folder])
-    assert (comparison.scores("new", "test"), returns_table(comparison).rows) == (None, [])
-    assert "small: On unseen levels, new is better than base." in said(folder)
-    assert "large: On unseen levels, new does not differ significantly" in said(folder)
-    rows = {row[0]: row[2] for row in texts(differences_table(comparison))}
-    assert rows["test return on large"].startswith("110.000")
-    assert "no common scale" in repscope.write_report(folder).read_text()
+    assert comparison.sample("new", Measure("test_return")) is None
+    assert tables.returns(comparison).rows == []
+    assert answer(folder)[0] == ["Against base, the test return is higher for new on small."]
+    rows = {row[0]: row[2] for row in texts(tables.differences(comparison, []))}
+    assert rows["test return on large"].startswith("110 ± 6")
+    assert "test return on large" in repscope.write_report(folder).read_text()
 
 
 @pytest.mark.parametrize(
@@ -379,7 +379,33 @@ def test_a_collapsed_run_is_marked_wherever_it_is_pooled(cli, study):
     assert repscope.load_runs(folder)["collapsed"].tolist() == [""] * 4 + ["shared", ""]
     assert "its shared encoder has collapsed" in cli("status", folder)[1]
     files = repscope.write_report(folder).with_name("report_files")
-    assert "has collapsed: 1 of 3 of new" in said(folder)
-    assert "has collapsed: 1 of 3 of new" in (files / "returns-figure.tex").read_text()
+    assert "has collapsed in 1 of 3 runs" in said(folder)
+    assert "have collapsed: 1 of 3 of new" in (files / "returns-figure.tex").read_text()
     for name in ("returns", "differences", "information", "tasks"):
         assert "1 of 3" in (files / f"{name}.csv").read_text()
+
+
+def test_a_number_is_marked_where_neighbours_give_another_verdict(study):
+    nats = {("actor", "level"): LOW, ("critic", "level"): HIGH}
+    probes = {("actor", "level"): HIGH, ("critic", "level"): LOW}
+    lines, table = answer(study("base", LOW, shared=False, nats=nats, probes=probes))
+    assert "the actor has more information about the level than the critic" in lines[0]
+    marked = [
+        (row[1].text, heading)
+        for row in table.rows
+        for heading, cell in zip(table.header, row, strict=True)
+        if any("another verdict" in each for each in cell.caveats)
+    ]
+    assert marked == [("critic", "nats about the level")]
+
+
+def test_the_gap_is_tested_too_with_the_tests_own_interval(study):
+    study("base", LOW, train=[0.2, 0.23, 0.2])
+    folder = study("new", [0.12, 0.1, 0.1], train=HIGH)
+    assert "the generalisation gap is higher for new" in answer(folder)[0][1]
+    gaps = np.subtract(HIGH, [0.12, 0.1, 0.1]), np.subtract([0.2, 0.23, 0.2], LOW)
+    expected = stats.ttest_ind(*gaps, equal_var=False)
+    *_, change, _, p, needed = tables.differences(compare([folder]), []).rows[1]
+    ends = change.numbers["low"], change.numbers["high"]
+    assert ends == pytest.approx(expected.confidence_interval())
+    assert (p.numbers[""], needed.text) == (pytest.approx(expected.pvalue), "2")

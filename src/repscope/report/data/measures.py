@@ -79,9 +79,10 @@ class Measure(NamedTuple):
     @property
     def heading(self) -> str:
         """For a column or a panel."""
-        if self.name in SUBJECTS:
-            return f"{self.title.replace('information', 'nats')} ({self.name})"
-        return self.title
+        if self.name not in SUBJECTS:
+            return self.title
+        nats = self.title.replace("information", "nats")
+        return nats if self.name == "level" else f"{nats} ({self.name})"
 
 
 def find_measure(name: str, known: Iterable[Measure]) -> Measure:

@@ -29,7 +29,7 @@ def write_exports(folder: Path, parts: list[Part], scale: str, width: float) -> 
             files = {".csv": None, ".tex": None}
             if part:
                 files = {".csv": to_csv(part, scale), ".tex": table_latex(name, part, scale, width)}
-        elif part:
+        elif part and part.is_exported:
             files = {
                 ".pdf": to_pdf(part, width, stamp),
                 "-figure.csv": records_to_csv(part.records, scale),

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import cache
 
 from matplotlib.mathtext import MathTextParser
 
@@ -45,6 +46,7 @@ def escape_character(character: str) -> str:
     return _TEXT_ESCAPES.get(character, character)
 
 
+@cache
 def escape_formula(formula: str) -> str:
     r"""One of Matplotlib's formulas, between its $ signs.
 

@@ -72,7 +72,7 @@ def lay_out(chart: Chart, width: float) -> Figure:
     panels, longest = chart.panels, int(0.36 * width / _CHARACTER)
     rows = [[_short(name, longest) for name in panel.rows or ()] for panel in panels]
     shares_rows = bool(rows[0]) and all(each == rows[0] for each in rows)
-    left = 0.12 + max(_widest(each) if each else 0.36 for each in rows)
+    left = 0.15 + max(_widest(each) if each else 0.36 for each in rows)
     left += _TEXT_LINE if any(panel.y_label for panel in panels) else 0
     right = 0.62 if any(panel.has_own_key for panel in panels) else 0.16
     gap = right + (0.05 if shares_rows else left - 0.08)
@@ -158,7 +158,7 @@ def _look(trace: Trace) -> dict[str, Any]:
     look = {"color": line.colour, "linestyle": _DASHES[line.dash], "linewidth": 0.8}
     points = {"linestyle": "", "marker": _MARKERS[line.marker], "markersize": 4}
     if line.marker.endswith("open"):
-        points |= {"markerfacecolor": "white", "markeredgewidth": 0.7, "markersize": 3.5}
+        points |= {"markerfacecolor": "none", "markeredgewidth": 0.6}
     by_kind: dict[str, dict[str, Any]] = {
         "line": {"linewidth": 1.2, "marker": "." if len(trace.x) < 15 else "", "markersize": 3},
         "seed": {"linewidth": 0.5, "alpha": 0.35},

@@ -55,9 +55,11 @@ def count(number: int) -> Cell:
 
 
 def digits_for(*samples: Sample | None) -> int:
-    """The decimals that show three figures of the largest of some means."""
-    largest = max((abs(mean(each)) for each in samples if each is not None), default=0)
-    return max(0, 2 - math.floor(math.log10(largest) + 0.001)) if largest > 1e-9 else 2
+    """The decimals that show three figures of the largest mean, or two of its standard error."""
+    given = [each for each in samples if each is not None]
+    sizes = [max(abs(mean(each)), 10 * (standard_error(each) or 0)) for each in given]
+    largest = max(sizes, default=0)
+    return max(0, 2 - math.floor(math.log10(largest))) if largest > 1e-9 else 2
 
 
 def mean_and_error(sample: Sample | None, digits: int = 2) -> Cell:

@@ -59,6 +59,7 @@ class Chart:
     records: list[dict[str, Any]]
     """What it shows, for a CSV file."""
     most_columns: int = 4
+    is_exported: bool = True
 
     def __bool__(self) -> bool:
         return bool(self.panels)

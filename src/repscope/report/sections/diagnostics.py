@@ -11,6 +11,8 @@ from repscope.report.sections.drawing import STEPS, Drawing
 
 MOST_DRAWN = 12
 _POINTS = 100
+_MOST_RUNS_EXPORTED = 40
+"""A larger study has these figures on the page alone, as their PDFs would take most of its time."""
 
 
 def diagnostics(comparison: Comparison, number: int) -> Chart:
@@ -35,7 +37,9 @@ def diagnostics(comparison: Comparison, number: int) -> Chart:
                 panel.traces.append(Trace("line", lines[name], steps, values))
                 drawing.record({"seed": name.seed, "metric": panel.title}, step=steps, value=values)
     caption = f"What each seed of {method} logged on {task}, as means over {_POINTS} stretches."
-    return drawing.finish(caption, x_label=STEPS)
+    chart = drawing.finish(caption, x_label=STEPS)
+    chart.is_exported = len(comparison.runs) <= _MOST_RUNS_EXPORTED
+    return chart
 
 
 def _in_stretches(values: np.ndarray) -> np.ndarray:

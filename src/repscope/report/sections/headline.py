@@ -65,7 +65,9 @@ def _wanted(rows: list[Row], measure: Measure) -> dict[Row, Measure]:
     """A measure of the whole run stands only in its method's first row."""
     if measure.network == EACH:
         return {row: measure.of(row.network) for row in rows}
-    firsts = {row.method: row for row in reversed(rows) if not row.reference}
+    firsts: dict[str, Row] = {}
+    for row in (row for row in rows if not row.reference):
+        firsts.setdefault(row.method, row)
     return dict.fromkeys(firsts.values(), measure)
 
 
@@ -116,6 +118,8 @@ def _notes(comparison: Comparison, measures: list[Measure]) -> list[str]:
         notes.append("Nats count information: 0 is none, and 0.69 settles one yes-or-no question.")
     if any(measure in map(comparison.score, ("train", "test", "gap")) for measure in measures):
         notes.append(describe_score(comparison))
+    if comparison.score("gap") in measures:
+        notes.append("The gap is how much better they do on what they trained on.")
     if any(is_only_logged(comparison, measure) for measure in measures):
         notes.append("What is only logged is given as its mean over the last tenth of training.")
     return notes
@@ -143,13 +147,13 @@ def curves(comparison: Comparison, measures: list[Measure]) -> Chart:
             has_curve = any(comparison.curve(method, own, task) for method in comparison.methods)
             if not has_curve and own == comparison.score("test"):
                 own = comparison.score("mean")
-            drawing.curves(_heading((own, task)), own, task)
+            drawing.curves(_heading((own, task)), own, task, group=f"{measure} {task}")
     configs = (run.config for run in comparison.scored.values() if run.config)
     interval = next((each.shift.interval for each in configs if each.shift.sequence), None)
     if interval:
         caption = f"The task changes every {interval:,} steps."
         return drawing.finish(caption, x_label=STEPS, most_columns=1)
-    return drawing.finish("", x_label=STEPS, most_columns=3)
+    return drawing.finish("The chosen measures over training.", x_label=STEPS)
 
 
 def against_score(comparison: Comparison, measures: list[Measure]) -> Chart:
@@ -172,4 +176,4 @@ def against_score(comparison: Comparison, measures: list[Measure]) -> Chart:
                     line = method_line(comparison, method)
                     panel.traces.append(Trace("point", line, *np.transpose(points)))
     caption = "Each dot is one run. A trend across methods does not show a cause."
-    return drawing.finish(caption, most_columns=3)
+    return drawing.finish(caption)

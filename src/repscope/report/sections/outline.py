@@ -53,6 +53,7 @@ _INFORMATION: list[_Maker] = [
     ("information", metric_figures.information),
     ("information", measure_tables.information),
     ("changes", tables.changes),
+    ("probe-changes", partial(tables.changes, percent=True)),
     ("snapshots", partial(metric_figures.over_training, source="snapshot")),
     ("information-in-training", partial(metric_figures.over_training, source="log")),
     ("same-data", measure_tables.same_data),

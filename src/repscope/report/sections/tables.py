@@ -46,10 +46,10 @@ def describe_score(comparison: Comparison) -> str:
         "baseline": "A relative return is a return over the baseline's mean on the same task.",
         "raw": "A return is the sum of an episode's rewards.",
     }
-    tested = f"Tests are on {comparison.test_split}"
+    tested = f"Agents are tested on {comparison.test_split}."
     if comparison.shifted:
-        tested = "Tests are zero-shot: taken at the shift, before any training on the test split"
-    return f"{meanings[comparison.normalisation]} {tested}, and the gap is training less test."
+        tested = "Agents are tested zero-shot, before they have trained on the test split."
+    return f"{meanings[comparison.normalisation]} {tested}"
 
 
 def differences(comparison: Comparison, measures: list[Measure]) -> Table:
@@ -66,7 +66,7 @@ def differences(comparison: Comparison, measures: list[Measure]) -> Table:
                     mean_and_error(contrast.sample, digits),
                     mean_and_error(contrast.other, digits),
                     difference(contrast),
-                    _share(comparison, method, measure, contrast),
+                    _share(comparison, method, measure, task),
                     p_value(contrast),
                     _seeds_needed(contrast),
                 ]
@@ -87,10 +87,18 @@ def _about_bold(comparison: Comparison) -> str:
     )
 
 
-def _share(comparison: Comparison, method: str, measure: Measure, contrast: Contrast) -> Cell:
-    cell = difference(contrast, percent=True)
-    if comparison.flagged(comparison.baselines[method], measure, "no_information"):
+def _change(
+    comparison: Comparison, method: str, measure: Measure, task: str | None = None, *, percent: bool
+) -> Cell:
+    if percent and comparison.flagged(comparison.baselines[method], measure, "no_information"):
         return Cell(MISSING, {})
+    contrast = against_baseline(comparison, measure).get(Case(method, task))
+    return difference(contrast, percent=percent)
+
+
+def _share(comparison: Comparison, method: str, measure: Measure, task: str | None) -> Cell:
+    """The change in percent, without its interval."""
+    cell = _change(comparison, method, measure, task, percent=True)
     return Cell(cell.text.split()[0], {"": cell.numbers[""]}) if cell.numbers else cell
 
 
@@ -101,18 +109,19 @@ def _seeds_needed(contrast: Contrast) -> Cell:
     return count(needed) if needed else Cell(f"> {MOST_SEEDS:,}", {})
 
 
-def changes(comparison: Comparison, suffix: str = "") -> Table:
+def changes(comparison: Comparison, suffix: str = "", *, percent: bool = False) -> Table:
     """Each metric's difference from the baseline's: by probes, or by the estimator of a suffix."""
     measures, rows = [Measure(metric + suffix, EACH) for metric in SUBJECTS], []
     networks = dict.fromkeys(own.network for each in measures for own in by_role(comparison, each))
     for method in comparison.baselines:
         for network in networks:
-            found = (against_baseline(comparison, each.of(network)) for each in measures)
-            cells = [difference(contrasts.get(Case(method))) for contrasts in found]
+            cells = [_change(comparison, method, m.of(network), percent=percent) for m in measures]
             if any(cell.numbers for cell in cells):
                 rows.append([method_cell(comparison, method), Cell(network), *cells])
-    note = f"These are differences in nats from {comparison.against}. {_about_bold(comparison)}"
-    title = f"Change in information, by {'neighbours' if suffix else 'probes'}"
+    unit = "percent, where the baseline is well away from 0" if percent else "nats"
+    note = f"These are differences from {comparison.against} in {unit}. {_about_bold(comparison)}"
+    estimator = "neighbours" if suffix else "probes"
+    title = f"{'Relative change' if percent else 'Change'} in information, by {estimator}"
     return Table(title, ["method", "encoder", *SUBJECTS], rows, note)
 
 

@@ -3,7 +3,7 @@
 
 const charts = JSON.parse(document.getElementById("charts").textContent);
 const hidden = new Set();
-const LEAST_PANEL = 150, CHARACTER = 6.6, TEXT_LINE = 15;  // pixels
+const LEAST_PANEL = 150, CHARACTER = 7.2, TEXT_LINE = 15;  // pixels
 
 // Plotly reads some HTML in any text, and a label must stay the text that was typed.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
@@ -80,7 +80,7 @@ function draw(box) {
     const x = left + column * (across + gap), y = below + (lines - 1 - Math.floor(index / columns)) * (above + tall + below);
     const axis = (own, domain, anchor) => ({ domain, anchor, range: own.limits, title: { text: plain(own.label), standoff: 6, font: { size: 12 } },
       gridcolor: "#e9ebee", showgrid: !panel.shades, zeroline: false, showline: true, linecolor: "#9aa1a9", fixedrange: true,
-      automargin: false, nticks: 5, tickangle: 0, type: "linear" });
+      automargin: false, nticks: 6, tickangle: 0, type: "linear" });
     const xaxis = (layout[`xaxis${id}`] = axis(panel.x, [x / width, (x + across) / width], `y${id}`));
     const yaxis = (layout[`yaxis${id}`] = axis(panel.y, [y / height, (y + tall) / height], `x${id}`));
     if (panel.ticks.length) {

@@ -1,0 +1,126 @@
+"""The tidy table holds what the runs' files hold, and outside agents join it."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import repscope
+from repscope.report.data.question import headline
+from repscope.report.data.reading import compare
+from repscope.report.sections import headline as first_screen
+from repscope.report.sections.sentences import sentences
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+KEY = ["method", "task", "seed", "step", "network", "layer", "measure", "source"]
+
+
+def test_it_has_every_logged_number_and_every_result_once(study):
+    folder = study("base", [0.5, 0.7], shared=False, train=[0.9, 0.8])
+    table, run = repscope.load_runs(folder, tidy=True), folder / "base/assembly/seed-1"
+    assert list(table.columns) == [*KEY[:-1], "value", "source"]
+    assert not table.duplicated(KEY).any()
+    own = table.query("seed == 1")
+    log = repscope.load_run(run).metrics
+    logged = own.query("source == 'log' and not measure.str.startswith('gap_')")
+    expected = [value for row in log for name, value in row.items() if name != "step"]
+    assert sorted(logged["value"]) == sorted(expected)
+
+    results = own.query("source == 'result'").set_index(["network", "measure"])["value"]
+    saved = json.loads((run / "information.json").read_text())
+    entry = saved["encoders"]["critic"]["value"]
+    assert results["critic", "value"] == entry["probe"]["nats"]
+    assert results["critic", "value_neighbours"] == entry["neighbours"]["nats"]
+    assert results["actor", "effective_rank"] == saved["geometry"]["actor"]["effective_rank"]
+    assert (results["", "test_score"], results["", "gap_score"]) == pytest.approx((0.7, 0.1))
+    name = next(name for name in log[0] if name.startswith("layers/critic/") and "srank" in name)
+    by_layer = logged.set_index(["network", "layer", "measure", "step"])["value"]
+    assert by_layer[(*name.split("/")[1:], log[0]["step"])] == log[0][name]
+
+
+@pytest.mark.parametrize(("seeds", "kinds"), [(3, {"seed", "line"}), (5, {"band", "line"})])
+def test_few_seeds_are_drawn_themselves_and_more_as_a_named_band(tmp_path, seeds, kinds):
+    values = np.random.default_rng(0).normal(size=(seeds, 2))
+    for (seed, step), value in np.ndenumerate(values):
+        repscope.save_result(tmp_path, method="a", seed=seed, step=step, values={"loss": value})
+
+    def drawn(**options):
+        comparison = compare([tmp_path], headline="loss", **options)
+        chart = first_screen.curves(comparison, headline(comparison))
+        return chart, {trace.kind: trace for trace in chart.panels[0].traces}
+
+    chart, traces = drawn()
+    assert (set(traces), "95% t interval" in chart.caption) == (kinds, seeds == 5)
+    chart, traces = drawn(band="interval")
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    np.testing.assert_allclose(traces["band"].y, [*expected.low, *expected.high[::-1]])
+    if seeds == 3:
+        limits = chart.limits(chart.panels[0], "y")
+        assert limits == pytest.approx((values.min(), values.max()), abs=0.08 * np.ptp(values))
+    assert "band" not in drawn(band="none")[1]
+
+
+def steps_and_latents(seed):
+    generator = np.random.default_rng(seed)
+    actions = generator.integers(2, size=400)
+    steps = repscope.Transitions(
+        actions=actions, rewards=generator.normal(size=400), terminated=np.arange(400) % 8 == 7
+    )
+    noise = generator.normal(size=(400, 2))
+    return steps, {"tells": 0.1 * noise + actions[:, None], "blind": noise}
+
+
+def test_measurements_of_outside_agents_get_the_same_report(cli, tmp_path):
+    nats = {}
+    for seed in range(3):
+        steps, latents = steps_and_latents(seed)
+        for method, returns in (("blind", 10 + seed), ("tells", 90 - seed)):
+            result = repscope.measure(steps, {"z": latents[method]}, shuffles=0)
+            nats[method, seed] = result["encoders"]["z"]["inverse"]["nats"]
+            values = {"test_return": returns}
+            repscope.save_result(tmp_path, result, method=method, seed=seed, values=values)
+    runs = repscope.load_runs(tmp_path).set_index(["method", "seed"])
+    assert runs["z_inverse"].to_dict() == nats
+    comparison = compare([tmp_path], headline="inverse,returns")
+    first, second = sentences(comparison, headline(comparison))
+    assert "information about the action is higher for tells" in first
+    assert "the test return is higher for tells: +78.0" in second
+    status, printed, _ = cli("report", tmp_path)
+    assert (status, "agents trained outside repscope" in printed) == (0, True)
+    assert (tmp_path / "report_files/information.csv").is_file()
+
+
+def test_a_comparison_is_split_by_the_names_of_its_encoders(tmp_path):
+    steps, latents = steps_and_latents(0)
+    result = repscope.compare(steps, encoders={f"{k}/actor": v for k, v in latents.items()})
+    repscope.save_result(tmp_path, result, seed=0)
+    runs = repscope.load_runs(tmp_path).set_index("method")
+    assert runs["actor_inverse"]["tells"] == result["encoders"]["tells/actor"]["inverse"]["nats"]
+    assert "for tells and" in repscope.write_report(tmp_path, headline="inverse").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"result": {"nats": 1}}, "what measure, measure_agent or compare gave"),
+        ({"values": {"x": float("nan")}}, "x must be a finite number"),
+        ({"values": {"x": "1"}}, "x must be a finite number"),
+        ({"values": {"x": 1}, "method": None}, "values are of one method"),
+        ({"values": {"x": 1}, "seed": 0.5}, "whole numbers"),
+        ({}, "nothing to save"),
+    ],
+)
+def test_a_bad_result_is_refused_and_nothing_is_written(tmp_path, given, message):
+    with pytest.raises(repscope.UserError, match=message):
+        repscope.save_result(tmp_path, **{"method": "a", "seed": 0} | given)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_damaged_outside_result_is_named_and_the_others_are_read(tmp_path):
+    for seed in range(2):
+        repscope.save_result(tmp_path, method="a", seed=seed, values={"test_return": seed})
+    (tmp_path / "a/task/seed-0/outside.json").write_text('{"format_version": 2}')
+    runs = repscope.load_runs(tmp_path)
+    assert (runs["state"].tolist(), runs["test_return"][1]) == (["damaged", "finished"], 1)
+    assert "outside.json is damaged" in runs["error"][0]
