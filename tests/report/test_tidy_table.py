@@ -34,9 +34,9 @@ def test_it_has_every_logged_number_and_every_result_once(study):
     assert results["critic", "value_neighbours"] == entry["neighbours"]["nats"]
     assert results["actor", "effective_rank"] == saved["geometry"]["actor"]["effective_rank"]
     assert (results["", "test_score"], results["", "gap_score"]) == pytest.approx((0.7, 0.1))
-    name = next(name for name in log[0] if name.startswith("layers/critic/") and "srank" in name)
+    row, name = next((row, name) for row in log for name in row if name.endswith("/srank"))
     by_layer = logged.set_index(["network", "layer", "measure", "step"])["value"]
-    assert by_layer[(*name.split("/")[1:], log[0]["step"])] == log[0][name]
+    assert by_layer[(*name.split("/")[1:], row["step"])] == row[name]
 
 
 @pytest.mark.parametrize(("seeds", "kinds"), [(3, {"seed", "line"}), (5, {"band", "line"})])
@@ -65,7 +65,7 @@ def steps_and_latents(seed):
     generator = np.random.default_rng(seed)
     actions = generator.integers(2, size=400)
     steps = repscope.Transitions(
-        actions=actions, rewards=generator.normal(size=400), terminated=np.arange(400) % 8 == 7
+        actions=actions, rewards=generator.normal(size=400), ended=np.arange(400) % 8 == 7
     )
     noise = generator.normal(size=(400, 2))
     return steps, {"tells": 0.1 * noise + actions[:, None], "blind": noise}
@@ -124,3 +124,12 @@ def test_a_damaged_outside_result_is_named_and_the_others_are_read(tmp_path):
     runs = repscope.load_runs(tmp_path)
     assert (runs["state"].tolist(), runs["test_return"][1]) == (["damaged", "finished"], 1)
     assert "outside.json is damaged" in runs["error"][0]
+
+
+def test_a_curve_through_many_tasks_shows_the_end_of_each(tmp_path):
+    keys = "shift.sequence=[{rule=1}]", "shift.interval=512", "steps=5120", "runtime.log_interval=1"
+    log = repscope.train("sorting", *keys, out=tmp_path, scale="smoke").metrics
+    comparison = compare([tmp_path])
+    curve = comparison.curve(comparison.methods[0], comparison.score("mean"))
+    ends = {row["step"]: row["score"] for row in log if row["step"] % 512 == 0}
+    assert dict(zip(curve.steps, curve.values.ravel(), strict=True)) == ends

@@ -97,10 +97,14 @@ class RunStatus:
         saved = SavedResults(self.folder, self.config, SALIENCY)
         return self.saliency == saved.latest(self.saliency["step"])
 
+    @cached_property
+    def metrics(self) -> list[dict[str, float]]:
+        """The rows of the training log."""
+        return read_metrics(self.folder.metrics_file)
+
     def log(self) -> list[dict[str, float]]:
         """The rows of the training log; and rows for what was since found of earlier weights."""
-        rows = read_metrics(self.folder.metrics_file)
-        return rows + self._evaluations_by_step() + self._measurements_by_step()
+        return self.metrics + self._evaluations_by_step() + self._measurements_by_step()
 
     def _evaluations_by_step(self) -> list[dict[str, float]]:
         if not (self.evaluation and self.config):

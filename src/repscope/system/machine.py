@@ -1,6 +1,7 @@
 """The memory and the cores that this process may have."""
 
 import ctypes
+import gc
 import platform
 import re
 import resource
@@ -71,3 +72,15 @@ def explain_out_of_memory() -> Iterator[None]:
         raise UserError(
             f"out of memory. Lower the sizes of the networks, the batch or the buffer. {error}"
         ) from error
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """For work that makes millions of small objects. Searching them took a third of a report."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

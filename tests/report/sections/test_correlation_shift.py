@@ -42,7 +42,7 @@ def decoupling(study, no_figures):
 
 
 def test_published_figures_are_marked_and_not_compared_with_another_experiment(decoupling):
-    actor = published_tables(compare([decoupling]))["table-2"]
+    actor = published_tables(compare([decoupling]))["table-1-actor"]
     assert actor.header[:3] == ["method", "level", "level, published†"]
     method, measured, published = (cell.text for cell in actor.rows[0][:3])
     assert (method, measured.split()[0], actor.rows[0][1].strong, published) == (
@@ -70,7 +70,7 @@ def test_even_at_the_papers_scale_its_estimates_are_marked_as_not_comparable(dec
     for copy in copies:
         shutil.copytree(copy._replace(task="assembly").path(decoupling), copy.path(decoupling))
     write_manifest(decoupling, replace(read_manifest(decoupling), runs=copies))
-    actor = published_tables(compare([decoupling]))["table-2"]
+    actor = published_tables(compare([decoupling]))["table-1-actor"]
     assert [heading.endswith("†") for heading in actor.header[2::2]] == [True] * 4
     assert "unfinished episodes" in actor.note
     assert "scale" not in actor.note

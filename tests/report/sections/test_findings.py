@@ -45,8 +45,8 @@ def texts(table):
 @pytest.mark.parametrize(
     ("base", "new", "lead"),
     [
-        (LOW, HIGH, "Against base, the test score is higher for new: +0.803 [+0.772, +0.834]."),
-        (HIGH, LOW, "Against base, the test score is lower for new: −0.803 [−0.834, −0.772]."),
+        (LOW, HIGH, "Against base, the test score is higher for new: +0.803 [+0.772, +0.835]."),
+        (HIGH, LOW, "Against base, the test score is lower for new: −0.803 [−0.835, −0.772]."),
         ([0.1, 0.9, 0.5], [0.2, 0.9, 0.7], "Against base, the test score does not differ signif"),
         ([0.1], [0.9], "The test score is 0.900 for new and 0.100 for base."),
     ],
@@ -92,7 +92,7 @@ def test_the_first_screen_has_three_sentences_at_most_and_no_caveat_that_does_no
         folder = study(method, LOW if method == "a" else HIGH)
     lines, table = answer(folder, headline="returns,train_score,entropy,value_loss")
     assert (len(lines), table.footnotes) == (3, {})
-    assert lines[0] == "Against a, the test score is higher for 7 of 7 methods."
+    assert lines[0] == "Against a, the test score is higher for all 7 methods."
     assert repscope.write_report(folder).read_text("utf-8").count("smoke scale") == 1
 
 
@@ -133,7 +133,7 @@ def test_unfinished_and_failed_runs_are_listed_and_left_out(study):
     folder = study("base", [0.2, 0.4, 0.9, 0.9, None])
     RunFolder(folder / "base/assembly/seed-2").update_record(status="failed", error="it <broke>")
     RunFolder(folder / "base/assembly/seed-3").update_record(status="running")
-    assert "0.300 ± 0.100 for base" in said(folder)
+    assert "0.30 ± 0.10 for base" in said(folder)
     assert "not finished (1 failed, 1 stopped and 1 pending)" in said(folder)
     assert "it &lt;broke&gt;" in repscope.write_report(folder).read_text()
     table = repscope.load_runs(folder)
@@ -163,7 +163,7 @@ def test_a_missing_baseline_or_measurement_is_said(study):
     page = repscope.write_report(folder).read_text()
     assert "not finished (1 pending)" in page
     assert "3 unmeasured" in page
-    assert "What the encoders hold" not in page
+    assert ('id="information"' in page, 'id="geometry"' in page) == (False, False)
 
 
 def test_across_tasks_only_whole_seeds_count_and_either_normalisation_works(study):
@@ -379,8 +379,11 @@ def test_a_collapsed_run_is_marked_wherever_it_is_pooled(cli, study):
     assert repscope.load_runs(folder)["collapsed"].tolist() == [""] * 4 + ["shared", ""]
     assert "its shared encoder has collapsed" in cli("status", folder)[1]
     files = repscope.write_report(folder).with_name("report_files")
-    assert "has collapsed in 1 of 3 runs" in said(folder)
-    assert "have collapsed: 1 of 3 of new" in (files / "returns-figure.tex").read_text()
+    assert "The shared encoder has collapsed in 1 of 3 runs" in said(folder)
+    assert (
+        "In new, the shared encoder has collapsed in 1 of 3 runs"
+        in (files / "returns-figure.tex").read_text()
+    )
     for name in ("returns", "differences", "information", "tasks"):
         assert "1 of 3" in (files / f"{name}.csv").read_text()
 
@@ -409,3 +412,12 @@ def test_the_gap_is_tested_too_with_the_tests_own_interval(study):
     ends = change.numbers["low"], change.numbers["high"]
     assert ends == pytest.approx(expected.confidence_interval())
     assert (p.numbers[""], needed.text) == (pytest.approx(expected.pvalue), "2")
+
+
+def test_a_logged_value_never_stands_in_for_a_missing_result(study):
+    study("base", LOW)
+    folder = study("new", LOW)
+    for file in folder.glob("new/*/*/information.json"):
+        file.unlink()
+    _, table = answer(folder, headline="critic/effective_rank")
+    assert [row[1] == "n/a" for row in texts(table)] == [False, True]

@@ -32,7 +32,8 @@ def mean(sample: Sample) -> Any:
 
 def standard_error(sample: Sample) -> float | None:
     """The standard error of the mean, from each seed's mean over the tasks."""
-    return float(stats.sem(sample.mean(axis=1))) if len(sample) > 1 else None
+    seeds = sample.mean(axis=1)
+    return float(seeds.std(ddof=1) / np.sqrt(len(seeds))) if len(seeds) > 1 else None
 
 
 def interquartile_mean(sample: Sample) -> Any:

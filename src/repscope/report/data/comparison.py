@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from repscope.analysis.statistics.intervals import Sample, mean
 from repscope.components.dotted import Keys
@@ -22,6 +23,7 @@ from repscope.store.manifest import Manifest, RunName
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus
 
+_CURVE_POINTS, _MANY_TASKS = 150, 10
 _RELATIVE = "relative_"
 """Begins the name of a return that is divided by the baseline's mean on its task."""
 
@@ -77,11 +79,30 @@ class Comparison:
             return None
         tasks = [task] if task else self.tasks
         for each in [source] if source else ("log", "snapshot"):
-            shift = self.correlation_shift(method, tasks[0])
-            curve = self.samples.curve(method, _stored(measure), tasks, each, keep=shift)
+            curve = self.samples.curve(method, _stored(measure), tasks, each)
             if curve:
-                return Curve(curve.steps, curve.values / self._divisors(measure, task))
+                kept = self._drawn(curve.steps, self.correlation_shift(method, tasks[0]))
+                return Curve(curve.steps[kept], curve.values[kept] / self._divisors(measure, task))
         return None
+
+    def _drawn(self, steps: NDArray[np.int64], shift: int | None) -> NDArray[np.intp]:
+        """Which of a curve's points are drawn."""
+        if self.short_task_steps:
+            task_numbers = (steps - 1) // self.short_task_steps
+            return np.flatnonzero(np.diff(task_numbers, append=-2))
+        evenly = np.linspace(0, len(steps) - 1, _CURVE_POINTS).round().astype(np.intp)
+        return np.union1d(evenly, np.flatnonzero(steps == shift))
+
+    @cached_property
+    def short_task_steps(self) -> int | None:
+        """How long each task lasts, if the runs go through a sequence of many.
+
+        A curve then shows where each task ends, as its falls and rises would hide the trend.
+        """
+        configs = [run.config for run in self.scored.values() if run.config]
+        intervals = {each.shift.interval if each.shift.sequence else 0 for each in configs}
+        interval = intervals.pop() if len(intervals) == 1 else 0
+        return interval if interval and configs[0].steps >= _MANY_TASKS * interval else None
 
     def flagged(self, method: str, measure: Measure, flag: str) -> bool:
         """Whether an estimate has a flag, such as `saturated`, in most runs."""
@@ -191,10 +212,18 @@ class Comparison:
         return names.pop() if len(names) == 1 else "what each task holds out"
 
     @cached_property
-    def collapsed(self) -> dict[str, str]:
-        """For each method of which some run's encoder has collapsed: of how many, as "2 of 5"."""
-        fallen = Counter(n.method for n, run in self.scored.items() if collapsed_encoders(run))
-        return {m: f"{count} of {len(self.runs_of(m))}" for m, count in fallen.items()}
+    def collapses(self) -> dict[tuple[str, str], str]:
+        """By method and encoder, in words: in how many runs it has collapsed, if in any."""
+        fallen = Counter(
+            (name.method, encoder)
+            for name, run in self.scored.items()
+            for encoder in collapsed_encoders(run)
+        )
+        return {
+            (method, encoder): f"{encoder} encoder has collapsed in {count} of "
+            f"{len(self.runs_of(method))} runs"
+            for (method, encoder), count in fallen.items()
+        }
 
     def correlation_shift(self, method: str, task: str) -> int | None:
         """The step at which a method's training moved to the test split, if it did."""

@@ -6,7 +6,6 @@ import pandas as pd
 
 from repscope.report.data.tidy import results_of, series_of, tidy_table
 from repscope.runs.health import CollapseWatch
-from repscope.store.log import read_metrics
 from repscope.store.outside_results import OutsideRun, own_and_outside_runs
 from repscope.store.status import RunStatus
 
@@ -79,5 +78,5 @@ def collapsed_encoders(run: RunStatus) -> list[str]:
     if not run.config:
         return []
     last = run.config.result_step
-    history = [row for row in read_metrics(run.folder.metrics_file) if row["step"] <= last]
+    history = [row for row in run.metrics if row["step"] <= last]
     return CollapseWatch(run.config.agent.encoder_names, history, advice="").collapsed

@@ -46,6 +46,8 @@ class Measure(NamedTuple):
     name: str
     network: str = ""
     layer: str = ""
+    from_log: bool = False
+    """Whether a run's figure is its log's mean at the end, as no run has this as a result."""
 
     def __str__(self) -> str:
         return "/".join(filter(None, (self.network.strip(EACH), self.layer, self.name)))
@@ -73,7 +75,8 @@ class Measure(NamedTuple):
         if self.name.startswith("factor_") and "/" not in self.name:
             words = words.replace("factor", "information about", 1)
         if self.network not in ("", EACH):
-            words = f"{self.network}'s {words}"
+            owner = self.network if self.network in ROLES else f"{self.network} encoder"
+            words = f"{owner}'s {words}"
         return f"{words} in {self.layer}" if self.layer else words
 
     @property

@@ -20,7 +20,9 @@ def measures_called(comparison: Comparison, name: str) -> list[Measure]:
     elif name == "test_score":
         found = [comparison.score("test")]
     else:
-        found = [find_measure(name, comparison.samples.measures())]
+        measure = find_measure(name, comparison.samples.measures())
+        is_result = _has_data(comparison, measure)
+        found = [measure._replace(from_log=not is_result)]
     return [each for each in found if _has_data(comparison, each)]
 
 

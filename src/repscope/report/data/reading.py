@@ -17,11 +17,13 @@ from repscope.store.manifest import Manifest, readable_manifest
 from repscope.store.outside_results import OutsideRun, own_and_outside_runs
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus
+from repscope.system.machine import without_garbage_collection
 
 _NORMALISATIONS = ("range", "baseline")
 _TESTS = ("welch", "paired")
 
 
+@without_garbage_collection()
 def compare(
     folders: Sequence[str | Path],
     *,

@@ -1,5 +1,6 @@
 """Looking a measure up in the tidy table, as an array of seeds × tasks."""
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from repscope.analysis.statistics.intervals import Sample
 from repscope.report.data.measures import ROLES, Measure
 from repscope.store.manifest import RunName
 
-_CURVE_POINTS = 150
 _LAST_SHARE = 0.1
 """Of training, over which a logged value is averaged to give a run's figure."""
 
@@ -46,19 +46,20 @@ class Samples:
         return list(dict.fromkeys(found))
 
     def has(self, method: str, measure: Measure) -> bool:
+        measure = measure._replace(from_log=False)
         return any((source, measure, method) in self._rows for source in ("result", "log"))
 
     def by_run(self, method: str, measure: Measure, source: str) -> dict[RunName, Curve]:
         """Each run's own values. A shared encoder stands for the actor's and the critic's."""
         if measure.network in ROLES and not self.has(method, measure):
             measure = measure.of("shared")
-        found = self._rows.get((source, measure, method), {})
+        found = self._rows.get((source, measure._replace(from_log=False), method), {})
         return {name: Curve(self._steps[rows], self._values[rows]) for name, rows in found.items()}
 
     def finals(self, method: str, measure: Measure) -> dict[RunName, float]:
         """Each run's result; or, for what is only logged, its mean at the end of training."""
-        results = self.by_run(method, measure, "result")
-        if results:
+        if not measure.from_log:
+            results = self.by_run(method, measure, "result")
             return {name: float(curve.values[0]) for name, curve in results.items()}
         found = {}
         for name, (steps, values) in self.by_run(method, measure, "log").items():
@@ -73,18 +74,14 @@ class Samples:
         finals = self.finals(method, measure)
         return {row[0].seed: [finals[n] for n in row] for row in self._grid(method, tasks, finals)}
 
-    def curve(
-        self, method: str, measure: Measure, tasks: list[str], source: str, keep: int | None
-    ) -> Curve | None:
-        """At up to 150 of the steps at which every run has the measure, and at the step `keep`."""
+    def curve(self, method: str, measure: Measure, tasks: list[str], source: str) -> Curve | None:
+        """At the steps at which every run has the measure."""
         curves = self.by_run(method, measure, source)
         grid = [[curves[name] for name in row] for row in self._grid(method, tasks, curves)]
-        logged = [set(curve.steps.tolist()) for row in grid for curve in row]
-        steps = np.array(sorted(set.intersection(*logged) if logged else ()), np.int64)
+        logged = [curve.steps for row in grid for curve in row]
+        steps = reduce(np.intersect1d, logged) if logged else np.empty(0, np.int64)
         if not len(steps):
             return None
-        kept = np.linspace(0, len(steps) - 1, _CURVE_POINTS).round().astype(int)
-        steps = steps[np.union1d(kept, np.flatnonzero(steps == keep))]
         values = [[own.values[own.steps.searchsorted(steps)] for own in row] for row in grid]
         return Curve(steps, np.moveaxis(np.array(values), -1, 0))
 

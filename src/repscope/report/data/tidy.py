@@ -49,7 +49,7 @@ def tidy_table(
         for series in series_of(run, (same_data or {}).get(run.name[1:]))
     ]
     about = pd.DataFrame(
-        [(*name, *series.measure, series.source) for name, series in every],
+        [(*name, *series.measure[:3], series.source) for name, series in every],
         columns=[*RunName._fields, "measure", "network", "layer", "source"],
     )
     about = about.astype(dict.fromkeys(about.columns.drop("seed"), "category"))

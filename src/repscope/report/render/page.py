@@ -25,6 +25,7 @@ from repscope.report.sections.outline import sections
 from repscope.report.sections.sentences import sentences
 from repscope.store.manifest import REPORT
 from repscope.system.files import check_writable, write_text
+from repscope.system.machine import without_garbage_collection
 from repscope.version import VERSION
 
 _LEAST_WIDTH, _MOST_WIDTH = 3, 20
@@ -76,6 +77,7 @@ def write_report(
     return write_page(comparison, out, width)
 
 
+@without_garbage_collection()
 def write_page(comparison: Comparison, out: str | Path | None, width: float) -> Path:
     """`write_report`, for runs that are already read."""
     if not _LEAST_WIDTH <= width <= _MOST_WIDTH:

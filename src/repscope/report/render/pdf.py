@@ -21,8 +21,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from repscope.report.data.labels import as_seen, has_math, rendered
 from repscope.report.render.fonts import font_settings, lacking
-from repscope.report.sections.chart import Chart, Panel, Trace
-from repscope.report.sections.drawing import STEPS
+from repscope.report.sections.chart import STEPS, Chart, Panel, Trace
 
 _STYLE: dict[Any, Any] = {
     "font.size": 7,
@@ -72,9 +71,10 @@ def lay_out(chart: Chart, width: float) -> Figure:
     panels, longest = chart.panels, int(0.36 * width / _CHARACTER)
     rows = [[_short(name, longest) for name in panel.rows or ()] for panel in panels]
     shares_rows = bool(rows[0]) and all(each == rows[0] for each in rows)
-    left = 0.15 + max(_widest(each) if each else 0.36 for each in rows)
+    is_map = any(panel.has_own_key for panel in panels)  # whose coordinates mean nothing
+    left = 0.15 + (0 if is_map else max(_widest(each) if each else 0.36 for each in rows))
     left += _TEXT_LINE if any(panel.y_label for panel in panels) else 0
-    right = 0.62 if any(panel.has_own_key for panel in panels) else 0.16
+    right = 0.76 if is_map else 0.16
     gap = right + (0.05 if shares_rows else left - 0.08)
     room = width - left - right + gap
     fitting = max(1, min(chart.most_columns, int(room / max(_LEAST_PANEL, gap + 0.75))))
@@ -82,7 +82,7 @@ def lay_out(chart: Chart, width: float) -> Figure:
     columns = math.ceil(len(panels) / lines)
     across = room / columns - gap
 
-    letters = int((across + min(gap, 2 * right) - 0.05) / _CHARACTER)
+    letters = int((across + min(gap, 2 * right, 2 * left) - 0.05) / _CHARACTER)
     titles = [_folded(panel.title, letters) for panel in panels]
     ticks = [[_short(name, 24) for name in (panel.x_ticks or {}).values()] for panel in panels]
     upright = all(len(each) * (_widest(each) + 0.05) <= across for each in ticks)
@@ -140,6 +140,7 @@ def _draw(axes: Axes, chart: Chart, panel: Panel, most_ticks: int) -> None:
         else:
             axes.add_line(Line2D(trace.x, trace.y, label=trace.line.name, **_look(trace)))
     if panel.has_own_key:
+        axes.set(xticks=[], yticks=[])
         tight = dict.fromkeys(("handletextpad", "labelspacing", "borderpad", "borderaxespad"), 0)
         axes.legend(
             loc="center left", bbox_to_anchor=(1, 0.5), markerscale=2, handlelength=1, **tight

@@ -74,8 +74,7 @@ def _about_seeds(comparison: Comparison, method: str) -> Iterator[str]:
 
 def _about_training(comparison: Comparison, method: str) -> Iterator[str]:
     runs, base = comparison.runs_of(method), comparison.baselines.get(method)
-    if method in comparison.collapsed:
-        yield f"The encoder has collapsed in {comparison.collapsed[method]} runs."
+    yield from (f"The {text}." for key, text in comparison.collapses.items() if key[0] == method)
     for text in (text for run in runs if run.record for text in run.record.corrections):
         yield f"It trained, at least in part, before this was corrected: {text}"
     if any(run.config and "auxiliary" in run.config.untrained_parts for run in runs):

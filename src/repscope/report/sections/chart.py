@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Kind = Literal["line", "seed", "band", "point", "dots", "whisker", "horizontal", "vertical"]
 """A `seed` is a faint line, and `dots` are small points. A `band` is a filled outline. The last two
 are lines across the whole panel."""
+STEPS = "environment steps"
 _SPREADS = ("seed", "dots", "whisker", "band")
 
 
@@ -84,5 +85,6 @@ class Chart:
         traces = [trace for each in group or [panel] for trace in each.traces if trace.sets_limits]
         values = np.concatenate([np.ravel(getattr(trace, axis)) for trace in traces])
         low, high = np.nanmin(values), np.nanmax(values)
-        margin = 0.07 * (high - low) or 0.05 * abs(high) or 0.5
+        is_time = axis == "x" and panel.x_label == STEPS
+        margin = (0.02 if is_time else 0.07) * (high - low) or 0.05 * abs(high) or 0.5
         return float(low - margin), float(high + margin)

@@ -6,8 +6,8 @@ from matplotlib.colors import to_hex
 
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.measures import SUBJECTS
-from repscope.report.sections.chart import Chart, Line, Trace
-from repscope.report.sections.drawing import STEPS, Drawing
+from repscope.report.sections.chart import STEPS, Chart, Line, Trace
+from repscope.report.sections.drawing import Drawing
 
 MOST_DRAWN = 12
 _POINTS = 100

@@ -9,12 +9,10 @@ from repscope.analysis.statistics.intervals import BANDS, Sample, band, mean
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.measures import Measure
 from repscope.report.data.samples import Curve
-from repscope.report.sections.cells import joined
 from repscope.report.sections.chart import Chart, Line, Panel, Trace
 from repscope.report.sections.colours import COLOURS, GREY, method_line
 from repscope.report.sections.measure_tables import Row
 
-STEPS = "environment steps"
 _FEW_SEEDS = 5
 """With fewer, the seeds are drawn, as a band would say less than they do."""
 _SHIFT = Line("the shift", "#555555", "dot")
@@ -66,6 +64,9 @@ class Drawing:
             self._drawn["Thin lines are single seeds."] = None
         if len(seeds) > 1:
             self._drawn = {"Thick lines are means over seeds.": None} | self._drawn
+        task_steps = self._comparison.short_task_steps
+        if task_steps:
+            self._drawn[f"Each point is at the end of one task of {task_steps:,} steps."] = None
         panel.traces.append(Trace("line", line, steps, mean(curve.values)))
         self.record(about, step=steps, mean=mean(curve.values), **_ends(bounds))
 
@@ -125,9 +126,8 @@ class Drawing:
         panels = [each for each in self._panels if each.traces or each.shades is not None]
         for panel in panels:
             panel.x_label = panel.x_label or x_label
-        fallen = joined(f"{count} of {m}" for m, count in self._comparison.collapsed.items())
-        collapses = f"Some runs' encoders have collapsed: {fallen}." if fallen else ""
-        caption = " ".join(filter(None, [caption, *self._drawn, collapses]))
+        collapses = (f"In {m}, the {text}." for (m, _), text in self._comparison.collapses.items())
+        caption = " ".join([caption, *self._drawn, *collapses]).strip()
         return Chart(panels, caption, self._records, most_columns)
 
 

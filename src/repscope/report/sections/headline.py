@@ -10,9 +10,9 @@ from repscope.report.data.measures import EACH, NEIGHBOURS, ROLES, SUBJECTS, Mea
 from repscope.report.data.question import by_role, networks_with
 from repscope.report.sections.caveats import method_cell
 from repscope.report.sections.cells import ERRORS, Cell, Table
-from repscope.report.sections.chart import Chart, Trace
+from repscope.report.sections.chart import STEPS, Chart, Trace
 from repscope.report.sections.colours import method_line
-from repscope.report.sections.drawing import STEPS, Drawing
+from repscope.report.sections.drawing import Drawing
 from repscope.report.sections.measure_tables import Row, encoder_rows, measure_cells, row_names
 from repscope.report.sections.tables import describe_score, describe_test
 
@@ -120,15 +120,9 @@ def _notes(comparison: Comparison, measures: list[Measure]) -> list[str]:
         notes.append(describe_score(comparison))
     if comparison.score("gap") in measures:
         notes.append("The gap is how much better they do on what they trained on.")
-    if any(is_only_logged(comparison, measure) for measure in measures):
+    if any(measure.from_log for measure in measures):
         notes.append("What is only logged is given as its mean over the last tenth of training.")
     return notes
-
-
-def is_only_logged(comparison: Comparison, measure: Measure) -> bool:
-    logged = {each.of("") for each in comparison.samples.measures("log")}
-    results = {each.of("") for each in comparison.samples.measures("result")}
-    return measure.of("") in logged - results
 
 
 def dots(comparison: Comparison, measures: list[Measure]) -> Chart:
@@ -148,12 +142,8 @@ def curves(comparison: Comparison, measures: list[Measure]) -> Chart:
             if not has_curve and own == comparison.score("test"):
                 own = comparison.score("mean")
             drawing.curves(_heading((own, task)), own, task, group=f"{measure} {task}")
-    configs = (run.config for run in comparison.scored.values() if run.config)
-    interval = next((each.shift.interval for each in configs if each.shift.sequence), None)
-    if interval:
-        caption = f"The task changes every {interval:,} steps."
-        return drawing.finish(caption, x_label=STEPS, most_columns=1)
-    return drawing.finish("The chosen measures over training.", x_label=STEPS)
+    columns = 1 if comparison.short_task_steps else 4
+    return drawing.finish("The chosen measures over training.", x_label=STEPS, most_columns=columns)
 
 
 def against_score(comparison: Comparison, measures: list[Measure]) -> Chart:

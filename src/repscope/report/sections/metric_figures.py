@@ -8,9 +8,9 @@ from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.measures import EACH, NEIGHBOURS, REFERENCES, SUBJECTS, Measure
 from repscope.report.data.question import by_role
-from repscope.report.sections.chart import Chart, Line, Trace
+from repscope.report.sections.chart import STEPS, Chart, Line, Trace
 from repscope.report.sections.colours import GREY, encoder_line, method_line
-from repscope.report.sections.drawing import STEPS, Drawing
+from repscope.report.sections.drawing import Drawing
 from repscope.report.sections.measure_tables import Row, encoder_rows, variables
 
 _PAPER = Line("by neighbours", "#000000", marker="diamond-open")

@@ -100,7 +100,7 @@ def sections(comparison: Comparison, measures: list[Measure]) -> list[Section]:
 
     first: Part = "headline", headline.dots(comparison, measures)
     second: Part = "headline-curves", headline.curves(comparison, measures)
-    if measures and headline.is_only_logged(comparison, measures[0]):
+    if measures and measures[0].from_log:
         first, second = second, first
     detail: list[Part] = [
         ("differences", tables.differences(comparison, measures)),

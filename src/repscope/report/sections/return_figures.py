@@ -5,9 +5,9 @@ import numpy as np
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.measures import Measure
 from repscope.report.data.samples import Curve
-from repscope.report.sections.chart import Chart
+from repscope.report.sections.chart import STEPS, Chart
 from repscope.report.sections.colours import method_line
-from repscope.report.sections.drawing import STEPS, Drawing
+from repscope.report.sections.drawing import Drawing
 from repscope.report.sections.measure_tables import Row, scenario_returns
 
 _GROUPS = {"train": "splits", "test": "splits", "gap": ""}

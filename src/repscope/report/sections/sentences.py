@@ -70,15 +70,23 @@ def _against_baseline(comparison: Comparison, measure: Measure) -> list[str]:
     parts = []
     for word, sign in (("higher", 1), ("lower", -1)):
         cases = [case for case, contrast in tested.items() if contrast.verdict == sign]
-        if len(cases) > _MOST_NAMED:
-            kind = "pairs of method and task" if cases[0].task else "methods"
-            parts.append(f"{word} for {len(cases)} of {len(tested)} {kind}")
-        elif cases:
-            parts.append(f"{word} for {joined(cases)}")
+        if cases:
+            parts.append(f"{word} for {_named(cases, list(contrasts))}")
     if not parts:
         subject = "any method" if len(tested) == len(contrasts) else "any that could be tested"
         return [f"{start} does not differ significantly for {subject}."]
     return [f"{start} is {', and '.join(parts)}."]
+
+
+def _named(cases: list[Case], every: list[Case]) -> str:
+    """By their names, by those of the others, or else by their number."""
+    others = [case for case in every if case not in cases]
+    kind = "pairs of method and task" if cases[0].task else "methods"
+    if len(cases) <= _MOST_NAMED:
+        return joined(cases)
+    if len(others) > _MOST_NAMED:
+        return f"{len(cases)} of {len(every)} {kind}"
+    return f"all {kind} but {joined(others)}" if others else f"all {len(every)} {kind}"
 
 
 def _values(comparison: Comparison, measure: Measure) -> list[str]:
