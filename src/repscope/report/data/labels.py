@@ -40,6 +40,10 @@ def rendered(text: str, words: Callable[[str], str], formula: Callable[[str], st
     return "".join((formula if i % 2 else words)(part) for i, part in enumerate(parts))
 
 
+def with_formulas_changed(text: str, change: Callable[[str], str]) -> str:
+    return rendered(text, str, lambda formula: f"{_OPEN}{change(formula)}{_CLOSE}")
+
+
 def as_text(text: str) -> str:
     """As the user typed it."""
     return rendered(text, str, "${}$".format)

@@ -19,7 +19,7 @@ from matplotlib.mathtext import MathTextParser
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from repscope.report.data.labels import as_seen, has_math, rendered
+from repscope.report.data.labels import as_seen, has_math, rendered, with_formulas_changed
 from repscope.report.render.fonts import font_settings, lacking
 from repscope.report.sections.chart import STEPS, Chart, Panel, Trace
 
@@ -199,7 +199,9 @@ def _short(name: str, most: int) -> str:
 def _folded(name: str, width: int) -> str:
     """On several lines. A key such as actor.learning_rate breaks after its dots and underscores."""
     if has_math(name):
-        return name
+        whole = with_formulas_changed(name, lambda formula: formula.replace(" ", "\0"))
+        lines = textwrap.fill(whole, width, break_long_words=False, break_on_hyphens=False)
+        return lines.replace("\0", " ")
     spaced = re.sub(r"([._/])(?=[a-z])", "\\1\t", _short(name, 4 * width))
     lines = textwrap.fill(spaced, width, expand_tabs=False, replace_whitespace=False)
     return lines.replace("\t", "")
