@@ -97,7 +97,7 @@ def test_a_comparison_is_split_by_the_names_of_its_encoders(tmp_path):
     repscope.save_result(tmp_path, result, seed=0)
     runs = repscope.load_runs(tmp_path).set_index("method")
     assert runs["actor_inverse"]["tells"] == result["encoders"]["tells/actor"]["inverse"]["nats"]
-    assert "for tells and" in repscope.write_report(tmp_path, headline="inverse").read_text("utf-8")
+    assert "of tells and" in repscope.write_report(tmp_path, headline="inverse").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

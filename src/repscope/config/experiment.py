@@ -119,6 +119,11 @@ def layered(source: Keys, scale: str, overrides: Keys) -> Config:
 
 
 def _layered(given: Keys, scale: str, overrides: Keys) -> Config:
+    """Defaults depend on choices, such as the algorithm, so the configuration is built in passes.
+
+    The first finds the user's choices, and the next has the defaults that go with them. In the last
+    the scale caps the sizes, but for those that the user has overridden.
+    """
     chosen = build_config({"steps": 1} | merge(_requirements(given, {}), given))
     preset, choices = find_preset(chosen.preset), _choices(chosen) | {"scale": scale}
     defaults = chosen.agent.algorithm_defaults() | matching(_default_rules(chosen), choices)

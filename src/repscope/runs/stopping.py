@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM during training, as a request that is met where the state is whole."""
+"""Holding back Ctrl-C and SIGTERM during training, until a checkpoint can be saved."""
 
 import _thread
 import signal
@@ -21,8 +21,8 @@ class Stop:
 
     def __init__(self) -> None:
         self.asked = False
-        self._abandonable = self._ringing = self._overdue = False
-        self._met, self._timer = threading.Event(), threading.Thread()
+        self._abandonable = self._timer_fired = self._overdue = False
+        self._finished, self._timer = threading.Event(), threading.Thread()
 
     @contextmanager
     def abandonable(self) -> Iterator[None]:
@@ -39,10 +39,11 @@ class Stop:
             self.asked = True
             self._timer = threading.Thread(target=self._ring_later, args=[number], daemon=True)
             self._timer.start()
-        elif self._ringing:
-            self._ringing, self._overdue = False, True
+        elif self._timer_fired:
+            self._timer_fired, self._overdue = False, True
             self._abandon_if_overdue()
-        elif self._overdue and number == signal.SIGINT:  # sooner, it may be a wrapper's echo
+        elif self._overdue and number == signal.SIGINT:
+            # A sooner one is ignored, as a launcher may pass the same Ctrl-C on twice.
             raise KeyboardInterrupt
 
     def _abandon_if_overdue(self) -> None:
@@ -51,13 +52,14 @@ class Stop:
             raise Abandoned
 
     def _ring_later(self, number: signal.Signals) -> None:
-        if not self._met.wait(PATIENCE_SECONDS):
-            self._ringing = True
+        """If the work goes on for too long, send the same signal to `_receive` again."""
+        if not self._finished.wait(PATIENCE_SECONDS):
+            self._timer_fired = True
             _thread.interrupt_main(number)
             logger.info("stopping at a checkpoint. Ctrl-C now ends the run without one.")
 
     def _close(self) -> None:
-        self._met.set()
+        self._finished.set()
         if self._timer.is_alive():
             self._timer.join()
 

@@ -11,18 +11,19 @@ from repscope.errors import DamagedError
 T = TypeVar("T")
 
 
-def validated(shape: type[T], contents: Any, file: Path) -> T:
+def validated(schema: type[T], contents: Any, file: Path) -> T:
     """The contents of a file as that type. A missing, unknown or mistyped field is damage."""
     try:
-        (valid,) = _adapter(shape).validate_python([contents])  # type: ignore[arg-type]
+        (valid,) = _adapter(schema).validate_python([contents])  # type: ignore[arg-type]
     except ValidationError as invalid:
         first = invalid.errors()[0]
         field = ".".join(map(str, first["loc"][1:]))
-        raise DamagedError(f"{file} is damaged, at {field}: {first['msg'].lower()}.") from None
+        where, cause = f", at {field}" if field else "", first["msg"]
+        raise DamagedError(f"{file} is damaged{where}: {cause[0].lower()}{cause[1:]}.") from None
     return valid  # type: ignore[no-any-return]
 
 
 @cache
-def _adapter(shape: Any) -> TypeAdapter[Any]:
+def _adapter(schema: Any) -> TypeAdapter[Any]:
     """Inside a list, since pydantic takes no configuration for a bare `TypedDict`."""
-    return TypeAdapter(list[shape], config=ConfigDict(extra="forbid"))
+    return TypeAdapter(list[schema], config=ConfigDict(extra="forbid"))

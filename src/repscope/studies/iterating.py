@@ -103,8 +103,10 @@ def outdated_in(study: Path) -> dict[RunName, str]:
             plan_again(study, study, {}, Selection(), edited=edited, trust_code=False)
             for edited in (False, True)
         )
-        before = {job.name: job.given for job in kept.jobs}
-        return outdated([replace(j, given=j.given | before.get(j.name, set())) for j in now.jobs])
+        before = {job.name: job.named_keys for job in kept.jobs}
+        return outdated(
+            [replace(j, named_keys=j.named_keys | before.get(j.name, set())) for j in now.jobs]
+        )
     except UserError as error:
         logger.warning(f"outdated runs are not shown as such. {error}")
         return {}
@@ -142,7 +144,9 @@ def _reason(job: Job) -> str:
     if not all(map(user_code.is_trusted, references.values())):
         # Its classes may have brought defaults, which cannot be known without running them.
         one_has = objective_keys.tables(held.flat()).keys() ^ objective_keys.tables(asked.flat())
-        named = tuple(f"{key}." for key in (*job.given, *one_has) if not key.endswith("objectives"))
+        named = tuple(
+            f"{key}." for key in (*job.named_keys, *one_has) if not key.endswith("objectives")
+        )
         changed = {k: v for k, v in changed.items() if f"{k}.".startswith(named)}
     reasons = [
         f"{new.partition(':')[0]} has been edited"

@@ -30,7 +30,7 @@ class Job:
     name: RunName
     experiment: Experiment
     folder: RunFolder
-    given: frozenset[str] = frozenset()
+    named_keys: frozenset[str] = frozenset()
     """The keys that the study names for it."""
 
     def status(self) -> RunStatus:
@@ -41,7 +41,10 @@ class Job:
         return [path for _, path in source_folders(self.experiment.config, self.folder).values()]
 
     def is_done(self) -> bool:
-        """Whether it is trained, evaluated and measured as asked. Another experiment is refused."""
+        """Whether it is trained, evaluated and measured as asked.
+
+        Raises `UserError` if its folder holds a run with other settings.
+        """
         found = self.status()
         if found.state == "damaged":
             return False
@@ -73,19 +76,18 @@ Group = list[Job]
 
 
 def grouped(jobs: list[Job]) -> list[Group]:
-    """The jobs, in the order of each group's first. In a group, a source precedes its takers."""
+    """The jobs, in groups. Within one, a run follows those it starts from."""
     by_folder = {job.folder.path.resolve(): job for job in jobs}
     groups: dict[object, Group] = {}
     placed: dict[RunName, Group] = {}
 
     def place(job: Job) -> Group:
         if job.name not in placed:
-            placed[job.name] = group = groups.setdefault(
-                trunk(job.experiment.config) or job.name, []
-            )
+            shared_training = trunk(job.experiment.config)
+            placed[job.name] = group = groups.setdefault(shared_training or job.name, [])
             for source in (by_folder[path] for path in job.sources() if path in by_folder):
                 other = place(source)
-                if other is not group:
+                if other is not group:  # merge the source's group into this one, in front
                     group[:0] = other
                     for key in [key for key, each in groups.items() if each is other]:
                         groups[key] = group

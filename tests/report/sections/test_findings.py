@@ -45,8 +45,8 @@ def texts(table):
 @pytest.mark.parametrize(
     ("base", "new", "lead"),
     [
-        (LOW, HIGH, "Against base, the test score is higher for new: +0.803 [+0.772, +0.835]."),
-        (HIGH, LOW, "Against base, the test score is lower for new: −0.803 [−0.835, −0.772]."),
+        (LOW, HIGH, "Against base, the test score is higher for new: +0.803, with a 95% in"),
+        (HIGH, LOW, "Against base, the test score is lower for new: −0.803, with a 95% in"),
         ([0.1, 0.9, 0.5], [0.2, 0.9, 0.7], "Against base, the test score does not differ signif"),
         ([0.1], [0.9], "The test score is 0.900 for new and 0.100 for base."),
     ],
@@ -397,7 +397,7 @@ def test_a_number_is_marked_where_neighbours_give_another_verdict(study):
         (row[1].text, heading)
         for row in table.rows
         for heading, cell in zip(table.header, row, strict=True)
-        if any("another verdict" in each for each in cell.caveats)
+        if any("comes out otherwise" in each for each in cell.caveats)
     ]
     assert marked == [("critic", "nats about the level")]
 
@@ -405,10 +405,11 @@ def test_a_number_is_marked_where_neighbours_give_another_verdict(study):
 def test_the_gap_is_tested_too_with_the_tests_own_interval(study):
     study("base", LOW, train=[0.2, 0.23, 0.2])
     folder = study("new", [0.12, 0.1, 0.1], train=HIGH)
-    assert "the generalisation gap is higher for new" in answer(folder)[0][1]
     gaps = np.subtract(HIGH, [0.12, 0.1, 0.1]), np.subtract([0.2, 0.23, 0.2], LOW)
     expected = stats.ttest_ind(*gaps, equal_var=False)
     *_, change, _, p, needed = tables.differences(compare([folder]), []).rows[1]
+    low, high = expected.confidence_interval()
+    assert answer(folder)[0][1].endswith(f"interval from {low:+.3f} to {high:+.3f}.")
     ends = change.numbers["low"], change.numbers["high"]
     assert ends == pytest.approx(expected.confidence_interval())
     assert (p.numbers[""], needed.text) == (pytest.approx(expected.pvalue), "2")

@@ -24,7 +24,7 @@ from repscope.networks.chunks import in_chunks
 from repscope.networks.devices import to_device
 
 _RECENT_EPISODES = 100
-_ROWS_A_TICK = 128
+_STEPS_PER_PROGRESS_UPDATE = 128
 
 
 @torch.no_grad()
@@ -45,7 +45,7 @@ def choose(
 
 
 class RolloutCollector(Collector):
-    """Also scales rewards."""
+    """Plays rollouts of a fixed length, and scales their rewards."""
 
     def __init__(self, env: Environment, settings: OnPolicySettings, seed: int) -> None:
         super().__init__(env, seed, _RECENT_EPISODES)
@@ -54,7 +54,10 @@ class RolloutCollector(Collector):
         self._previous: dict[str, Tensor] = {}
         """The last step's `observation` and `actions`."""
         self.memories: dict[str, Tensor] = {}
-        """By recurrent network, acting one first: each env's state before the next rollout."""
+        """Each recurrent network's hidden state in each env, before the next rollout.
+
+        The first entry is the policy's. The agent sets them after each rollout.
+        """
 
     @torch.no_grad()
     def collect(
@@ -77,13 +80,14 @@ class RolloutCollector(Collector):
             choice = act(PolicyInput(slot, self.generator, memory))
             memory = choice.pop("memory", None)
             step = self.take(choice["actions"])
+            # No row follows these steps in their episode, so their next observation is kept apart.
             stops = step.ended if time < length - 1 else np.ones(num_envs, bool)
             if stops.any():
                 last_observations.append(space.pack(rows_at(step.last_observation, stops)))
             lost = step.terminated if step.life_lost is None else step.life_lost
             choices.append(choice)
             outcomes.append((first, stops, step.reward, step.terminated, step.truncated, lost))
-            if time % max(1, _ROWS_A_TICK // num_envs) == 0:
+            if time % max(1, _STEPS_PER_PROGRESS_UPDATE // num_envs) == 0:
                 on_rows(time * num_envs)
 
         firsts, all_stops, *outcome = map(np.array, zip(*outcomes, strict=True))
@@ -94,6 +98,7 @@ class RolloutCollector(Collector):
         previous = self._previous
         columns["previous_actions"][:, 0] = previous.get("actions", 0)
         self._previous = {"observation": observations[:, -1].clone(), "actions": choice["actions"]}
+        # The last observations were kept in the order of time, and the rows are by env.
         by_env = np.argsort(all_stops.nonzero()[1], kind="stable")
         return Experience(
             length,
@@ -152,10 +157,10 @@ class RolloutReplay(Replay):
         act: Callable[[PolicyInput], dict[str, Tensor]],
         device: torch.device,
         seed: int,
-        passes_an_image: int,
+        passes_per_image: int,
     ) -> None:
         super().__init__(collector, seed)
-        self._act, self._device, self._passes_an_image = act, device, passes_an_image
+        self._act, self._device, self._passes_per_image = act, device, passes_per_image
         self._rollout: Experience | None = None
 
     @property
@@ -180,11 +185,11 @@ class RolloutReplay(Replay):
         self._show(self._passes)
 
     def _show(self, passes: int) -> None:
-        agent_steps = passes / self._passes_an_image
+        agent_steps = passes / self._passes_per_image
         self._on_progress(self.first_step + self.collector.env.steps_per_action * agent_steps)
 
     def spread(self, count: int) -> Numbers:
-        """With memory, they are whole sequences, and may be a few more."""
+        """The indices of `count` evenly spaced rows. With memory, those of whole sequences."""
         rows, sequence = len(self.store), self.collector.settings.sequence
         if self.collector.memories:
             sequences = np.arange(rows).reshape(-1, sequence)

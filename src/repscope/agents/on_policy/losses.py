@@ -18,44 +18,46 @@ from repscope.agents.on_policy.settings import OnPolicySettings
 from repscope.agents.terms import Term, Terms
 
 
-def policy_phase_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
+def policy_phase_terms(settings: OnPolicySettings, batch: RolloutBatch) -> Terms:
     """The loss on the newest rollout."""
     network, features, states = batch.network, batch.features, batch.sample.states
-    terms = {} if network.name == "critic" else _policy_terms(agent, batch)
-    if agent.algorithm == "dcpg" and network.name != "critic":
+    terms = {} if network.name == "critic" else _policy_terms(settings, batch)
+    if settings.algorithm == "dcpg" and network.name != "critic":
         held = half_squared_error(network.value(features, states), batch["frozen_values"])
-        terms["delay_loss"] = Term(held, agent.delay_weight)
+        terms["delay_loss"] = Term(held, settings.delay_weight)
     elif network.name != "actor":
-        if agent.algorithm == "ppg" and network.name == "shared":
+        if settings.algorithm == "ppg" and network.name == "shared":
             features = features.detach()
         error = half_squared_error(network.value(features, states), batch["returns"])
-        terms["value_loss"] = Term(error, agent.value_weight)
+        terms["value_loss"] = Term(error, settings.value_weight)
     return terms
 
 
-def auxiliary_phase_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
+def auxiliary_phase_terms(settings: OnPolicySettings, batch: RolloutBatch) -> Terms:
     """The loss on the buffer."""
     network, features, states = batch.network, batch.features, batch.sample.states
     values, terms = network.value(features, states), {}
     if network.name == "actor":
         error = half_squared_error(values, batch["actor_returns"])
-        terms["auxiliary/distillation_loss"] = Term(error, agent.distillation_weight)
+        terms["auxiliary/distillation_loss"] = Term(error, settings.distillation_weight)
     else:
         error = half_squared_error(values, batch["returns"])
-        terms["auxiliary/value_loss"] = Term(error, agent.auxiliary_value_weight)
+        terms["auxiliary/value_loss"] = Term(error, settings.auxiliary_value_weight)
     if network.name != "critic":
         old, new = network.distribution(batch["old_policy"]), network.policy(features, states)
-        terms["auxiliary/clone_loss"] = Term(old.divergence_to(new).mean(), agent.clone_weight)
+        terms["auxiliary/clone_loss"] = Term(old.divergence_to(new).mean(), settings.clone_weight)
     return terms
 
 
-def _policy_terms(agent: OnPolicySettings, batch: RolloutBatch) -> Terms:
+def _policy_terms(settings: OnPolicySettings, batch: RolloutBatch) -> Terms:
     policy = batch.network.policy(batch.features, batch.sample.states)
     log_ratio = policy.log_probability(batch.actions) - batch["log_probabilities"]
     change = log_ratio.detach().expm1()
     return {
-        "policy_loss": Term(clipped_policy_loss(log_ratio, batch.advantages, agent.clip_range), 1),
-        "entropy": Term(policy.entropy().mean(), -agent.entropy_weight),
+        "policy_loss": Term(
+            clipped_policy_loss(log_ratio, batch.advantages, settings.clip_range), 1
+        ),
+        "entropy": Term(policy.entropy().mean(), -settings.entropy_weight),
         "approximate_kl": Term((change - log_ratio.detach()).mean()),
-        "clip_fraction": Term((change.abs() > agent.clip_range).float().mean()),
+        "clip_fraction": Term((change.abs() > settings.clip_range).float().mean()),
     }

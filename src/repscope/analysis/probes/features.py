@@ -9,9 +9,11 @@ from torch import Tensor
 
 from repscope.analysis.probes.folds import Index
 
-_LINEAR_RANGE = 3  # times the deviation that nine rows in ten stay within: 5 stds of a Gaussian
-_SAMPLE = 4096
-_COLUMNS = 64
+_LINEAR_RANGE = 3
+"""A unit is linear up to this many times its scale, which is the 90th percentile of its absolute
+deviation from the median. For a Gaussian that is 5 stds."""
+_MOST_ROWS_FOR_STATISTICS = 4096
+_COLUMNS_A_CHUNK = 64
 
 
 def standardise(x: NDArray[Any], train: Index) -> Tensor:
@@ -19,10 +21,14 @@ def standardise(x: NDArray[Any], train: Index) -> Tensor:
 
     Far from its median a unit grows only as a logarithm, and it is held to the range of the
     training rows. So no outlier sets the scale, or takes a model far from what it was fitted on.
+    `train` is in random order, and its first 4,096 rows give these statistics.
     """
     flat = x.reshape(len(x), -1)
-    starts = range(0, flat.shape[1], _COLUMNS)
-    parts = [_standardise(flat[:, start : start + _COLUMNS], train[:_SAMPLE]) for start in starts]
+    starts = range(0, flat.shape[1], _COLUMNS_A_CHUNK)
+    parts = [
+        _standardise(flat[:, start : start + _COLUMNS_A_CHUNK], train[:_MOST_ROWS_FOR_STATISTICS])
+        for start in starts
+    ]
     return torch.from_numpy(np.concatenate(parts, axis=1))
 
 
@@ -34,7 +40,8 @@ def _standardise(columns: NDArray[Any], train: Index) -> NDArray[np.float32]:
     median = ordered[:, len(train) // 2]
     deviations = np.sort(np.abs(ordered - median[:, None]))
     active = (deviations > 0).sum(axis=1)  # a sparse unit is scaled by the rows where it is on
-    scale = deviations[np.arange(len(ordered)), len(train) - 1 - active // 10]
+    ninetieth_percentile = len(train) - 1 - active // 10
+    scale = deviations[np.arange(len(ordered)), ninetieth_percentile]
     with np.errstate(over="ignore"):
         z = (columns.clip(ordered[:, 0], ordered[:, -1]) - median) / scale / _LINEAR_RANGE
     z = z.clip(-1e30, 1e30).astype(np.float32, copy=False)

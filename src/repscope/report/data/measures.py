@@ -18,9 +18,14 @@ SUBJECTS = {
     "forward": "the next step",
 }
 """What each of the four metrics is information about."""
+MEANINGS = {
+    "effective_rank": "The effective rank counts the directions in which a latent varies.",
+    "dormant_share": "A dormant unit is all but silent, at 2.5% of the mean activation or less.",
+    "mig": "MIG is high if one feature holds much more of a factor than any other does.",
+}
 FLAGS = {
     "no_information": ("~", "no information was found: the estimate is within its noise of 0"),
-    "saturated": ("^", "the estimate is saturated, at the most that these rows can show"),
+    "saturated": ("^", "the estimate is saturated: it is at the most that its sample can show"),
     "mostly_repeats": ("=", "most rows are exact repeats, so all one-to-one encoders score alike"),
     "heavy_tails": ("!", "a variable has heavy tails, whose outliers can hide information"),
     "repeated_rows": ("r", "rows are repeated, and each set of copies counts as one"),
@@ -78,6 +83,11 @@ class Measure(NamedTuple):
             owner = self.network if self.network in ROLES else f"{self.network} encoder"
             words = f"{owner}'s {words}"
         return f"{words} in {self.layer}" if self.layer else words
+
+    @property
+    def unit(self) -> str:
+        """To follow a number."""
+        return " nats" if "information about" in self.title else ""
 
     @property
     def heading(self) -> str:

@@ -27,7 +27,8 @@ def number_caveats(comparison: Comparison, method: str, measure: Measure) -> Ite
         return
     for flag, (_, meaning) in FLAGS.items():
         if comparison.flagged(method, measure, flag):
-            yield f"In most runs, {meaning}."
+            several = len(comparison.runs_of(method)) > 1
+            yield f"In most runs, {meaning}." if several else f"{meaning.capitalize()}."
     for measured in (run.information for run in comparison.runs_of(method) if run.information):
         why = why_outdated(measured, measured["step"], measured["settings"])
         if why:

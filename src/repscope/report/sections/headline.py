@@ -6,7 +6,7 @@ import numpy as np
 
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.contrasts import Case, actor_against_critic, against_baseline
-from repscope.report.data.measures import EACH, NEIGHBOURS, ROLES, SUBJECTS, Measure
+from repscope.report.data.measures import EACH, MEANINGS, NEIGHBOURS, ROLES, SUBJECTS, Measure
 from repscope.report.data.question import by_role, networks_with
 from repscope.report.sections.caveats import method_cell
 from repscope.report.sections.cells import ERRORS, Cell, Table
@@ -17,7 +17,7 @@ from repscope.report.sections.measure_tables import Row, encoder_rows, measure_c
 from repscope.report.sections.tables import describe_score, describe_test
 
 _ARROWS = {1: " ↑", -1: " ↓"}
-_DISAGREES = "The papers' estimate from neighbours gives another verdict against {}."
+_DISAGREES = "By the neighbour estimate of Garcin et al., the test against {} comes out otherwise."
 Column = tuple[Measure, str | None]
 """A measure, on one task or on all."""
 
@@ -115,7 +115,15 @@ def _notes(comparison: Comparison, measures: list[Measure]) -> list[str]:
         test = describe_test(comparison)
         notes.append(f"↑ and ↓ mark a difference from {comparison.against}, by {test}.")
     if any(measure.name in SUBJECTS for measure in measures):
-        notes.append("Nats count information: 0 is none, and 0.69 settles one yes-or-no question.")
+        notes.append(
+            "Nats are what a held-out probe reads from an encoder: 0 is nothing, and 0.69 settles "
+            "one yes-or-no question. More is not always better."
+        )
+    notes += [MEANINGS[name] for name in MEANINGS if any(each.name == name for each in measures)]
+    if len(comparison.tasks) > 1 and not all(each.is_raw_return for each in measures):
+        notes.append(f"Each seed counts by its mean over the {len(comparison.tasks)} tasks.")
+    if len({each.network == EACH for each in measures}) > 1:
+        notes.append("A measure of the whole agent stands in its method's first row.")
     if any(measure in map(comparison.score, ("train", "test", "gap")) for measure in measures):
         notes.append(describe_score(comparison))
     if comparison.score("gap") in measures:
@@ -129,7 +137,9 @@ def dots(comparison: Comparison, measures: list[Measure]) -> Chart:
     """The same numbers as the table."""
     drawing, rows = Drawing(comparison), _rows(comparison, measures)
     for measure, task in _columns(comparison, measures):
-        drawing.dots(_heading((measure, task)), rows, _wanted(rows, measure), task=task)
+        wanted = _wanted(rows, measure)
+        if len(wanted) > 1 or len(comparison.scored) > 1:  # one dot would be compared with nothing
+            drawing.dots(_heading((measure, task)), rows, wanted, task=task)
     return drawing.finish("", most_columns=5)
 
 

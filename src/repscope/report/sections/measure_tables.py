@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from repscope.report.data.comparison import Comparison
-from repscope.report.data.measures import NEIGHBOURS, REFERENCES, SUBJECTS, Measure
+from repscope.report.data.measures import MEANINGS, NEIGHBOURS, REFERENCES, SUBJECTS, Measure
 from repscope.report.sections.caveats import method_cell, number_caveats
 from repscope.report.sections.cells import ERRORS, Cell, Table, count, digits_for, mean_and_error
 
@@ -163,10 +163,7 @@ def derived(comparison: Comparison) -> Table:
 
 
 def geometry(comparison: Comparison) -> Table:
-    note = (
-        "The effective rank counts the directions in which the latent varies. A dormant unit is "
-        "all but silent, at 2.5% of the mean activation or less."
-    )
+    note = f"{MEANINGS['effective_rank']} {MEANINGS['dormant_share']}"
     columns = {"effective rank": "effective_rank", "dormant share": "dormant_share"}
     return _table(comparison, "Geometry", encoder_rows(comparison, ["untrained"]), columns, note)
 

@@ -103,6 +103,7 @@ def sections(comparison: Comparison, measures: list[Measure]) -> list[Section]:
     if measures and measures[0].from_log:
         first, second = second, first
     detail: list[Part] = [
+        ("actor-against-critic", tables.roles(comparison, measures)),
         ("differences", tables.differences(comparison, measures)),
         second,
         ("headline-against-score", headline.against_score(comparison, measures)),

@@ -1,12 +1,14 @@
 """The answer in at most three sentences. A difference is claimed only where a test supports it."""
 
+import re
 from collections.abc import Iterator
+from itertools import product
 
 from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.contrasts import Case, actor_against_critic, against_baseline
 from repscope.report.data.measures import EACH, SUBJECTS, Measure
-from repscope.report.data.question import by_role
+from repscope.report.data.question import by_role, networks_with
 from repscope.report.sections.cells import difference, digits_for, joined, mean_and_error
 
 _MOST_SENTENCES = _MOST_NAMED = 3
@@ -18,8 +20,11 @@ def sentences(comparison: Comparison, measures: list[Measure]) -> list[str]:
         return ["No run has finished yet, so there is no result."]
     found = list(_actor_and_critic(comparison, [m for m in measures if m.network == EACH]))
     rest = [measure for measure in measures if not (found and measure.network == EACH)]
-    for each in (each for measure in rest for each in by_role(comparison, measure)):
-        found += _against_baseline(comparison, each) or _values(comparison, each)
+    for measure in rest:
+        tests = [
+            line for m in by_role(comparison, measure) for line in _against_baseline(comparison, m)
+        ]
+        found += tests or _values(comparison, measure)
     return found[:_MOST_SENTENCES] or ["No seed has finished on every task yet."]
 
 
@@ -66,7 +71,9 @@ def _against_baseline(comparison: Comparison, measure: Measure) -> list[str]:
     if len(contrasts) == 1:
         ((case, contrast),) = tested.items()
         verdict = ("does not differ significantly", "is higher", "is lower")[contrast.verdict]
-        return [f"{start} {verdict} for {case}: {difference(contrast).typeset}."]
+        change, low, high = re.findall(r"[^][, ]+", difference(contrast).typeset)
+        size = f"{change}{measure.unit}, with a 95% interval from {low} to {high}"
+        return [f"{start} {verdict} for {case}: {size}."]
     parts = []
     for word, sign in (("higher", 1), ("lower", -1)):
         cases = [case for case, contrast in tested.items() if contrast.verdict == sign]
@@ -91,12 +98,20 @@ def _named(cases: list[Case], every: list[Case]) -> str:
 
 def _values(comparison: Comparison, measure: Measure) -> list[str]:
     """The means themselves; of many methods, the highest and the lowest."""
-    cases = (Case(m, task) for task in comparison.tasks_of(measure) for m in comparison.methods)
-    found = {case: comparison.sample(case.method, measure, case.task) for case in cases}
+    found = {}
+    for task, method in product(comparison.tasks_of(measure), comparison.methods):
+        case = Case(method, task)
+        if measure.network != EACH:
+            found[str(case)] = comparison.sample(method, measure, task)
+        for network in (
+            networks_with(comparison, method, measure) if measure.network == EACH else ()
+        ):
+            name = f"the {network} encoder" + (f" of {case}" if comparison.methods[1:] else "")
+            found[name] = comparison.sample(method, measure.of(network), task)
     samples = {case: sample for case, sample in found.items() if sample is not None}
     digits = digits_for(*samples.values())
     shown = [
-        f"{mean_and_error(samples[case], digits).typeset} for {case}"
+        f"{mean_and_error(samples[case], digits).typeset}{measure.unit} for {case}"
         for case in sorted(samples, key=lambda case: -mean(samples[case]))
     ]
     if len(shown) > _MOST_NAMED:

@@ -12,7 +12,7 @@ from repscope.analysis.statistics.intervals import (
 from repscope.analysis.statistics.t_tests import MOST_SEEDS, POWER
 from repscope.components.settings import show_value
 from repscope.report.data.comparison import Comparison
-from repscope.report.data.contrasts import Case, Contrast, against_baseline
+from repscope.report.data.contrasts import Case, Contrast, actor_against_critic, against_baseline
 from repscope.report.data.measures import EACH, SUBJECTS, Measure
 from repscope.report.data.question import by_role
 from repscope.report.sections.caveats import method_cell
@@ -78,6 +78,18 @@ def differences(comparison: Comparison, measures: list[Measure]) -> Table:
         f"find a difference of this size {POWER:.0%} of the time."
     )
     return Table("Differences from the baseline", header, rows, note)
+
+
+def roles(comparison: Comparison, measures: list[Measure]) -> Table:
+    """Each decoupled method's actor against its own critic."""
+    rows = [
+        [Cell(measure.title), method_cell(comparison, case.method), difference(own), p_value(own)]
+        for measure in measures
+        for case, own in actor_against_critic(comparison, measure).items()
+        if measure.network == EACH
+    ]
+    header = ["quantity", "method", "actor less critic", "p"]
+    return Table("The actor against the critic", header, rows, _about_bold(comparison))
 
 
 def _about_bold(comparison: Comparison) -> str:
