@@ -35,7 +35,9 @@ def test_every_command_beyond_the_papers_runs(cli, tmp_path, monkeypatch, no_fig
         assert status == 0, (command, error)
         if "--out" in command and trains:
             runs = repscope.load_runs(command[command.index("--out") + 1])
-            assert set(runs["state"]) == {"finished"}, command
+            assert set(runs["state"]) == {"finished" if command[0] == "study" else "unmeasured"}, (
+                command
+            )
             assert runs["test_return"].notna().all(), command
 
 
@@ -54,9 +56,10 @@ def test_the_tutorials_objective_is_trained_and_tabulated(tmp_path, monkeypatch,
     monkeypatch.chdir(tmp_path)
     run_as_a_script("own_objective.py", tmp_path)
     curves = repscope.load_curves("runs/reward")
-    (method,) = set(curves[curves["metric"].str.startswith("critic/reward/")]["method"])
+    (method,) = set(curves[curves["metric"].str.startswith("actor/reward/")]["method"])
     table = (tmp_path / "runs/reward/report_files/differences.tex").read_text("utf-8")
-    assert method in table
+    assert "PPO + " in table
+    assert method == "reward"
 
 
 def test_the_tutorials_outside_agent_gets_a_saliency_map(tmp_path, monkeypatch):

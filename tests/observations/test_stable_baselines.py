@@ -85,6 +85,15 @@ def test_vec_normalize_is_applied_frozen_and_never_missed(recorded, tmp_path):
         recorded(PPO.load(tmp_path / "model", device="cpu"), "Pendulum-v1")
 
 
+def test_a_model_that_is_saved_after_measuring_still_needs_its_statistics(recorded, tmp_path):
+    env = VecNormalize(make_vec_env("Pendulum-v1"))
+    model = SAC("MlpPolicy", env, buffer_size=100, device="cpu").learn(8)
+    recorded(model)
+    model.save(tmp_path / "model")
+    with pytest.raises(repscope.UserError, match="trained under VecNormalize"):
+        recorded(SAC.load(tmp_path / "model", device="cpu"), "Pendulum-v1")
+
+
 def test_a_recurrent_policys_latent_is_its_own_lstm_state(recorded):
     model = RecurrentPPO(
         "MlpLstmPolicy", "CartPole-v1", policy_kwargs={"lstm_hidden_size": 8}, device="cpu"

@@ -153,3 +153,17 @@ def test_an_encoder_of_ones_own_gets_its_options(tmp_path):
     )
     run = repscope.train("sorting", *keys, out=tmp_path / "run", scale="smoke")
     assert [each.latent_size for each in run.encoders.values()] == [3, 5]
+
+
+def test_an_output_that_ignores_the_observation_does_not_count_in_capacity():
+    class Policy(nn.Linear):
+        log_std = 0.0
+
+        def forward(self, observations):
+            means = super().forward(observations)
+            return torch.cat([means, torch.full_like(means, self.log_std)], dim=1)
+
+    policy, observations = Policy(3, 2), torch.randn(64, 3, generator=torch.Generator())
+    before = repscope.capacity(policy, observations)
+    policy.log_std = -2.0
+    assert repscope.capacity(policy, observations) == before

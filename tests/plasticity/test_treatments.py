@@ -138,7 +138,8 @@ def test_pfo_starts_at_0_and_is_the_change_in_the_last_preactivations(activation
 @pytest.mark.parametrize("keys", ["assembly runtime.chunk_size=7", "shortcut"])
 def test_a_treatment_that_never_fires_gives_the_untreated_bytes(tmp_path, keys):
     repscope.train(*keys.split(), out=tmp_path / "plain", scale="smoke")
-    treated = (f"{role}.objectives=redo,reset,shrink_perturb" for role in ("actor", "critic"))
+    treated = [f"{role}.objectives=redo,reset,shrink_perturb" for role in ("actor", "critic")]
+    treated.append("actor.objectives.shrink_perturb.layers=heads")
     repscope.train(*keys.split(), *treated, out=tmp_path / "treated", scale="smoke")
     assert weights(tmp_path / "plain") == weights(tmp_path / "treated")
 
@@ -232,3 +233,13 @@ def test_when_a_users_code_fails_in_a_study_the_traceback_is_kept(tmp_path, cli,
     )
     (failure,) = tmp_path.rglob("failure.txt")
     assert ("else 1 / 0" in failure.read_text(), "Traceback" in error) == (True, False)
+
+
+def test_one_treatment_never_acts_twice_on_a_shared_encoder():
+    keys = "assembly actor.objectives=shrink_perturb critic.objectives=shrink_perturb"
+    with pytest.raises(repscope.UserError, match=r"both act on encoder\..*layers=heads"):
+        trained(keys, 0)
+    learner = trained(f"{keys} critic.objectives.shrink_perturb.layers=heads", 0)
+    (patient,) = learner._treating._patients
+    names = [name for each in patient.objectives.treatments.values() for name in each.names]
+    assert sorted(names) == sorted(dict(learner.agent.acting.named_parameters()))

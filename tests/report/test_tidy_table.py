@@ -108,6 +108,7 @@ def test_a_comparison_is_split_by_the_names_of_its_encoders(tmp_path):
         ({"values": {"x": "1"}}, "x must be a finite number"),
         ({"values": {"x": 1}, "method": None}, "values are of one method"),
         ({"values": {"x": 1}, "seed": 0.5}, "whole numbers"),
+        ({"values": {"critic/value": 1}}, "value has a meaning of its own"),
         ({}, "nothing to save"),
     ],
 )
@@ -133,3 +134,44 @@ def test_a_curve_through_many_tasks_shows_the_end_of_each(tmp_path):
     curve = comparison.curve(comparison.methods[0], comparison.score("mean"))
     ends = {row["step"]: row["score"] for row in log if row["step"] % 512 == 0}
     assert dict(zip(curve.steps, curve.values.ravel(), strict=True)) == ends
+
+
+def first_screen_of(folder, name):
+    comparison = compare([folder], headline=name)
+    measures = headline(comparison)
+    return sentences(comparison, measures)[0], first_screen.table(comparison, measures)
+
+
+def save_all(folder, by_method, **options):
+    for method, by_name in by_method.items():
+        for name, values in by_name.items():
+            for seed, value in enumerate(values):
+                repscope.save_result(
+                    folder, method=method, seed=seed, values={name: value}, **options
+                )
+
+
+def test_outside_numbers_of_other_steps_or_fewer_seeds_are_marked(tmp_path):
+    save_all(tmp_path, {"a": {"test_return": [1, 2, 3]}, "b": {"loss": [1, 2, 3]}}, step=100)
+    save_all(tmp_path, {"b": {"test_return": [7, 9]}}, step=300)
+    (_, plain), (_, marked) = first_screen_of(tmp_path, "test_return")[1].rows
+    assert (plain.caveats, len(marked.caveats)) == ((), 2)
+    assert "Only 2 of the method's 3 runs" in marked.caveats[0]
+    assert "steps from 100 to 300" in marked.caveats[1]
+
+
+def test_methods_that_differ_in_opposite_ways_are_not_said_to_be_alike(tmp_path):
+    high, low = [50, 51, 52], [10, 11, 12]
+    ranks = {
+        "a": {"actor/rank": high, "critic/rank": low},
+        "b": {"actor/rank": low, "critic/rank": high},
+    }
+    save_all(tmp_path, {"0 base": {"shared/rank": low}} | ranks)
+    assert "differ significantly in 2 of the 2" in first_screen_of(tmp_path, "rank")[0]
+
+
+def test_a_method_that_cannot_be_tested_is_not_named_as_an_exception(tmp_path):
+    returns = {"a": [100] * 3, "b": [500] * 3} | {name: [110, 111, 112] for name in "cdef"}
+    save_all(tmp_path, {method: {"test_return": own} for method, own in returns.items()})
+    sentence, _ = first_screen_of(tmp_path, "test_return")
+    assert sentence.endswith("is higher for 4 methods; no test is possible for b.")

@@ -74,7 +74,9 @@ def test_adding_a_method_or_a_seed_trains_only_the_new_runs(cli, here, no_figure
         contents(alone.path)["weights.safetensors"] == first["assembly/seed-0/weights.safetensors"]
     )
 
-    assert study(cli, "steps=512", "--methods", "shared", "--drop-checkpoints")[0] == 0
+    both_seeds = "--methods", "shared", "--seeds", "0,1"
+    status, _, error = study(cli, "steps=512", *both_seeds, "--drop-checkpoints")
+    assert status == 0, error
     assert repscope.load_run("out/shared/assembly/seed-0").step == 512
     assert "cannot be extended" in study(cli, "steps=768", "--methods", "shared")[2]
 

@@ -13,6 +13,7 @@ from repscope.agents.terms import Term, Terms
 from repscope.components.dotted import Keys
 from repscope.components.seeding import derive_seed, seeded_torch
 from repscope.components.state import State
+from repscope.errors import UserError
 from repscope.objectives.catalogue import find_objective
 from repscope.objectives.interface import Batch, Host, Objective, Role
 from repscope.objectives.treatment import Treatment
@@ -45,6 +46,10 @@ class Objectives:
                 owner = f"the objective {role}/{name}"
                 check_registered(objective, owner, objective.host.network.parameters())
                 self._optimisers[f"{role}/{name}"] = Optimisers(objective, owner)
+        for name in tables.get("critic", {}):
+            _check_apart(
+                name, *(self.attached.get(f"{role}/{name}") for role in ("actor", "critic"))
+            )
         weighted = {name: each for name, each in self.attached.items() if each.settings.weight}
         self.treatments = {k: each for k, each in weighted.items() if isinstance(each, Treatment)}
         self._weighted = {k: each for k, each in weighted.items() if k not in self.treatments}
@@ -151,3 +156,14 @@ def _terms(objectives: Mapping[str, Objective], batch: Batch) -> Terms:
 def named_terms(objective: str, terms: object) -> dict[str, Tensor]:
     checked = checked_terms(terms, f"the objective {objective}")
     return {f"{objective}/{name}": value for name, value in checked.items()}
+
+
+def _check_apart(name: str, actors: Objective | None, critics: Objective | None) -> None:
+    """One treatment on both roles of a shared network would treat its encoder twice over."""
+    if isinstance(actors, Treatment) and isinstance(critics, Treatment):
+        twice = [each for each in actors.names if each in critics.names]
+        if twice:
+            raise UserError(
+                f"the actor's and the critic's {name} would both act on {twice[0]}, which they "
+                f"share. Set critic.objectives.{name}.layers=heads."
+            )

@@ -171,15 +171,21 @@ def loss_left(
         return torch.cat([run(module, chunk) for chunk in chunks])
 
     with seeded_torch(0), torch.enable_grad():
-        targets = all_outputs(fresh.eval())
-        targets = (targets - targets.mean(dim=0)) / (targets.std(dim=0) + 1e-8)
+        targets = all_outputs(fresh.eval()).reshape(rows, -1)
+        # An output that ignores the observation, such as a policy's log std, has nothing to fit.
+        varies = (targets != targets[0]).any(dim=0)
+        targets = ((targets - targets.mean(dim=0)) / (targets.std(dim=0) + 1e-8))[:, varies]
+
+        def error(outputs: Tensor, wanted: Tensor) -> Tensor:
+            return (outputs.reshape(len(wanted), -1)[:, varies] - wanted).square().mean()
+
         adam = torch.optim.Adam(learner.parameters(), _FITTING_RATE)
         for _ in range(steps):
             batch = generator.choice(rows, min(rows, _FITTING_ROWS), replace=False)
             adam.zero_grad()
-            torch.autograd.backward((run(learner, batch) - targets[batch]).square().mean())
+            torch.autograd.backward(error(run(learner, batch), targets[batch]))
             adam.step()
-        return float((all_outputs(learner) - targets).square().mean())
+        return float(error(all_outputs(learner), targets))
 
 
 class _Tally:

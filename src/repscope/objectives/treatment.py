@@ -1,6 +1,6 @@
 """A treatment: an objective that may also look at a network between updates, or rewrite it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -67,6 +67,9 @@ class Treatment(Objective):
     compiled update, so they may do anything. Its `loss` joins every update, so it must be a mean
     over the batch's rows, or not depend on them.
     """
+
+    names: Sequence[str] = ()
+    """Of the parameters that it acts on, if it keeps a list of them."""
 
     def before_rollout(self, progress: Progress) -> dict[str, Tensor]:
         """Called before the agent plays on. A reset belongs here, so that no run ends on one."""

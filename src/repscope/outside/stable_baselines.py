@@ -154,12 +154,16 @@ def _playing(model: Any, env: Any, seed: int) -> Iterator[tuple[Environment, Any
             restore.callback(vars(own).update, training=own.training, norm_reward=own.norm_reward)
             own.training = own.norm_reward = False
         if model.get_env() is not None:
+            if model.get_vec_normalize_env():
+                model.trained_under_vec_normalize = True  # as the next line hides that, once saved
             model._last_obs = None  # its env may be this one, so further training must reset it
         yield env if isinstance(env, Environment) else VecEnvironment(env, seed), lacking
 
 
 def _was_normalised(model: Any) -> bool:
     """Whether the raw observation that a saved model keeps differs from the one that it saw."""
+    if hasattr(model, "trained_under_vec_normalize"):
+        return True
     raw, seen = model._last_original_obs, model._last_obs
     if raw is None:
         return False

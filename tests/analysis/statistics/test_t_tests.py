@@ -75,3 +75,14 @@ def test_a_test_that_cannot_be_made_does_not_count_in_the_correction():
     a, b = np.random.default_rng(0).normal(size=(2, 4, 1))
     first, second, third = differences([(a + 3, b), (a[:1], b), (a + 3, b)])
     assert (second, first, first.p) == (None, third, pytest.approx(2 * difference(a + 3, b).p))
+
+
+def test_the_seeds_needed_give_welchs_test_its_power_at_unequal_variances():
+    found = difference(np.array([[7.5], [9.5]]), np.array([[0.0], [0.01]]))
+    seeds, generator = found.seeds_needed(), np.random.default_rng(0)
+
+    def power(seeds):
+        first, second = generator.normal(size=(2, seeds, 2000)) * [[[2**0.5]], [[0.007]]]
+        return np.mean(stats.ttest_ind(first + 8.5, second, equal_var=False).pvalue < 0.05)
+
+    assert power(seeds - 1) < 0.8 <= power(seeds)

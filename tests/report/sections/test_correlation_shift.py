@@ -23,7 +23,7 @@ def test_methods_meet_the_baseline_at_their_own_correlation(tmp_path):
             repscope.train("shortcut", *keys, "evaluation.interval=0", out=out, scale="smoke")
     comparison = compare([tmp_path], baseline="svea 0.05")
     assert comparison.baselines == {"drq 0.05": "svea 0.05", "drq 0.5": "svea 0.5"}
-    assert "one of the baseline at the same correlation" in returns(comparison).note
+    assert "It is tested against svea 0.5." in returns(comparison).footnotes
     assert "agent.lowest_log_scale,-10.0," in to_csv(settings(comparison), "")
     final = repscope.load_run(out, at="final").evaluate()["splits"]["test"]["mean_return"]
     assert {row[1].text: row[-1].numbers[""] for row in zero_shot(comparison).rows}[

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+import tomllib
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import tomli_w
 from scipy import stats
 
 import repscope
@@ -276,6 +278,16 @@ def test_each_architecture_has_its_own_untrained_reference(study):
     rows = texts(measure_tables.neighbours(compare([folder])))
     found = {row[0]: row[2].split()[0] for row in rows if row[1] == "untrained"}
     assert found == {"(for base)": "1.00", "(for other)": "2.00"}
+
+
+def test_another_sequence_of_tasks_is_pointed_out(study):
+    study("base", [0.5])
+    folder = study("new", [0.5])
+    config = folder / "new/assembly/seed-0/config.toml"
+    keys = tomllib.loads(config.read_text())
+    keys["shift"] |= {"sequence": [{"num_levels": 3}], "interval": 128}
+    config.write_text(tomli_w.dumps(keys))
+    assert "did not train under the same shift." in said(folder)
 
 
 def test_a_studys_methods_are_compared_on_request_while_they_stay_the_same(cli, study):

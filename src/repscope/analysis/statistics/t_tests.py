@@ -31,6 +31,8 @@ class Difference:
     """Cohen's d: the difference over the seeds' std, or over that of the paired differences."""
     paired: bool
     tests: int = 1
+    freedom_a_seed: float = 2
+    """Welch's degrees of freedom for each seed past the first: 2 at equal variances, down to 1."""
 
     def seeds_needed(self) -> int | None:
         """How many each side needs to find an effect of this size. None if over `MOST_SEEDS`."""
@@ -38,8 +40,10 @@ class Difference:
 
         seeds = np.arange(2, MOST_SEEDS + 1)
         test = TTestPower() if self.paired else TTestIndPower()
+        freedom = (seeds - 1) * (1 if self.paired else self.freedom_a_seed)
         effect = min(abs(self.effect_size), _LARGEST_EFFECT)
-        power = test.power(effect, seeds, alpha=SIGNIFICANCE / self.tests / 2, alternative="larger")
+        alpha = SIGNIFICANCE / self.tests / 2
+        power = test.power(effect, seeds, alpha=alpha, df=freedom, alternative="larger")
         enough = seeds[power >= POWER]
         return int(enough[0]) if len(enough) else None
 
@@ -68,10 +72,11 @@ def difference(
         else:
             test = stats.ttest_ind(first, second, equal_var=False)
     low, high = test.confidence_interval(1 - SIGNIFICANCE / tests)
-    std = np.sqrt(np.mean([side.var(ddof=1) for side in _noisy_sides(sample, baseline, paired)]))
-    effect_size = float((first.mean() - second.mean()) / std)
+    variances = np.array([side.var(ddof=1) for side in _noisy_sides(sample, baseline, paired)])
+    effect_size = float((first.mean() - second.mean()) / np.sqrt(variances.mean()))
+    freedom_a_seed = float(1 / np.square(variances / variances.sum()).sum())
     p = min(1.0, tests * float(test.pvalue))
-    return Difference(p, (float(low), float(high)), effect_size, paired, tests)
+    return Difference(p, (float(low), float(high)), effect_size, paired, tests, freedom_a_seed)
 
 
 def _noisy_sides(sample: Sample, baseline: Sample, paired: bool) -> list[Sample]:

@@ -160,8 +160,7 @@ class Comparison:
     def against(self) -> str:
         """The same, in words."""
         several = set(self.baselines.values()) - {self.baseline}
-        same = "swept values" if self.baseline in self.manifest.sweeps else "correlation"
-        return f"the baseline at the same {same}" if several else self.baseline
+        return "each method's own baseline" if several else self.baseline
 
     @cached_property
     def encoders(self) -> dict[str, Sequence[str]]:

@@ -1,16 +1,17 @@
 """What the methods' settings say of an experiment's design: what is tested against what."""
 
+import re
 from collections.abc import Mapping
 
 from repscope.components.dotted import Keys
 from repscope.store.manifest import SweptPoint
 from repscope.store.status import RunStatus
 
-_ARCHITECTURE = {
-    *("agent.encoder", "agent.width", "agent.initialisation", "agent.per_frame", "agent.memory"),
-    *("agent.convolutions", "agent.channels", "agent.latent_size", "actor.activation"),
-    *("actor.layer_norm", "actor.encoder_width", "actor.encoder_depth"),
-}
+_ARCHITECTURE = re.compile(
+    r"agent\.(encoder|width|initialisation|per_frame|memory.*|convolutions|channels|latent_size"
+    r"|hidden_size|critic_only|early_action|normalise_observations)"
+    r"|(actor|critic)\.(activation|layer_norm|encoder_(width|depth|options.*))"
+)
 _UNMEASURED = ("env.test_", "env.num_envs")
 """The start of keys that leave the measured rows alone."""
 _CORRELATIONS = ("env.correlation", "env.test_correlation")
@@ -62,15 +63,16 @@ def _has_values_of(own: Keys, theirs: Keys, point: SweptPoint) -> bool:
 def one_of_each_kind(reference: str, keys: Mapping[str, Keys]) -> list[str]:
     """The methods whose references are shown.
 
-    There is one for each environment; and for `untrained`, one for each architecture too.
+    There is one for each environment; and for `untrained`, one for each architecture too. Of an
+    outside agent neither is known, so each has its own.
     """
-    architecture = _ARCHITECTURE if reference == "untrained" else ()
     firsts: dict[str, str] = {}
     for method, own in keys.items():
         kind = {
             key: value
             for key, value in own.items()
-            if key in architecture or (key.startswith("env.") and not key.startswith(_UNMEASURED))
+            if (reference == "untrained" and _ARCHITECTURE.fullmatch(key))
+            or (key.startswith("env.") and not key.startswith(_UNMEASURED))
         }
-        firsts.setdefault(str(sorted(kind.items())), method)
+        firsts.setdefault(str(sorted(kind.items())) if own else method, method)
     return list(firsts.values())

@@ -67,7 +67,11 @@ class Measure(NamedTuple):
     @property
     def is_raw_return(self) -> bool:
         """Such a measure has no common scale across tasks."""
-        return self.name.endswith("_return") and not self.name.startswith("relative_")
+        in_rewards = self.name.endswith(("return", "reward")) or self.name in (
+            "gap",
+            "empirical_bound",
+        )
+        return in_rewards and not self.name.startswith("relative_")
 
     @property
     def title(self) -> str:

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, SupportsFloat
 
 from repscope.errors import UserError
-from repscope.report.data.measures import REFERENCES, Measure
+from repscope.report.data.measures import REFERENCES, ROLES, SUBJECTS, Measure
 from repscope.report.data.tidy import measured_numbers
 from repscope.store.manifest import RunName
 from repscope.store.outside_results import OutsideRow, add_rows
+
+_RESERVED = (*SUBJECTS, "markov", "score", "mean_return", "gap", "gap_return", "gap_score")
 
 
 def save_result(
@@ -34,7 +36,9 @@ def save_result(
         method: Leave it out for a result of `compare`, and name the encoders `METHOD/NETWORK`.
         task: What the agent was trained on.
         step: How long it had trained.
-        values: Numbers of your own, such as `{"test_return": 480, "critic/loss": 0.1}`.
+        values: Numbers of your own, such as `{"test_return": 480, "critic/loss": 0.1}`. A name
+            that ends in `return` or `reward` is compared task by task. `test_score` and
+            `train_score` are for returns that you have put on a scale where 1 is the best.
     """
     if result is not None and not (isinstance(result, Mapping) and "derived" in result):
         raise UserError("result must be what measure, measure_agent or compare gave.")
@@ -45,11 +49,18 @@ def save_result(
     }
     if values and method is None:
         raise UserError("values are of one method, so name it, as in method='ppo'.")
+    networks = {*ROLES, "shared", *(measure.network for measure in numbers if measure.network)}
     for name, value in (values or {}).items():
         network, _, rest = name.partition("/")
+        measure = Measure(rest, network) if rest and network in networks else Measure(name)
+        if measure.name in _RESERVED or measure.name.startswith("relative_"):
+            raise UserError(
+                f"in a report, {measure.name} has a meaning of its own. Give your value another "
+                "name. The mean return of an evaluation is test_return or train_return."
+            )
         if not (isinstance(value, SupportsFloat) and math.isfinite(value)):
             raise UserError(f"the value of {name} must be a finite number, not {value!r}.")
-        numbers[Measure(rest, network) if rest else Measure(name)] = float(value)
+        numbers[measure] = float(value)
     if not numbers:
         raise UserError("there is nothing to save. Give a result, or values.")
     for owner, own in ({method: numbers} if method else _by_method(numbers)).items():

@@ -24,6 +24,9 @@ def provenance(comparison: Comparison) -> str:
     seeds = _span(Counter(name[:2] for name in scored).values(), "seed")
     steps = [run.step for run in scored.values() if run.step]
     trained = f" of {_span(steps, 'step')}" if steps else ""
+    shifts = [run.evaluation["shift"] for run in scored.values() if run.evaluation]
+    if all(shifts) and shifts:
+        trained = f" of {_span([step or 0 for step in shifts], 'step')} up to the shift"
     where = joined(tasks) if len(tasks) <= _MOST_NAMED else f"{len(tasks)} tasks"
     each = " for each method" if len(comparison.methods) > 1 else ""
     line = f"{seeds}{trained}{each}, on {where}; {comparison.scale}."

@@ -22,6 +22,7 @@ def method_cell(comparison: Comparison, method: str) -> Cell:
 
 def number_caveats(comparison: Comparison, method: str, measure: Measure) -> Iterator[str]:
     """Those of one measure of one method."""
+    yield from _about_sample(comparison, method, measure)
     metric = measure.name.partition("_")[0]
     if "/" in measure.name or metric not in (*SUBJECTS, "markov", "factor", "target"):
         return
@@ -40,6 +41,21 @@ def number_caveats(comparison: Comparison, method: str, measure: Measure) -> Ite
         > 1
     ):
         yield "Runs were measured with different numbers of rows or neighbours."
+
+
+def _about_sample(comparison: Comparison, method: str, measure: Measure) -> Iterator[str]:
+    """Whether all the runs have a measure; and for outside agents, at one step."""
+    runs, have = comparison.runs_of(method), comparison.samples.finals(method, measure)
+    if 0 < len(have) < len(runs):
+        yield f"Only {len(have)} of the method's {len(runs)} runs have this measure."
+    if runs[0].config:
+        return
+    steps: dict[str, set[int]] = {}
+    for each in (method, comparison.baselines.get(method, method)):
+        for name, curve in comparison.samples.by_run(each, measure, "result").items():
+            steps.setdefault(name.task, set()).add(int(curve.steps[0]))
+    for own in (own for own in steps.values() if len(own) > 1):
+        yield f"These runs, with the baseline's, are of steps from {min(own):,} to {max(own):,}."
 
 
 def _measured_with(comparison: Comparison, method: str) -> set[tuple[float, object]]:
@@ -82,11 +98,11 @@ def _about_training(comparison: Comparison, method: str) -> Iterator[str]:
         yield "It ended before its first auxiliary phase, and so before any objective."
     if base is None:
         return
-    if base != comparison.baseline:
+    if base != comparison.against:
         yield f"It is tested against {base}."
     own, theirs = comparison.keys[method], comparison.keys[base]
-    conditions = [key for key in own if key == "steps" or key.startswith("env.")]
-    uneven = [key for key in conditions if own[key] != theirs.get(key, own[key])]
+    conditions = [key for key in own | theirs if key.startswith(("steps", "env.", "shift."))]
+    uneven = [key for key in conditions if own and theirs and own.get(key) != theirs.get(key)]
     if uneven:
         yield f"It did not train under the same {joined(uneven)} as {base}."
     pins, their_pins = _code_versions(comparison, method), _code_versions(comparison, base)

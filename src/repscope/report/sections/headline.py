@@ -98,9 +98,9 @@ def _verdict(comparison: Comparison, case: Case, measure: Measure) -> int:
 
 
 def _disagreements(comparison: Comparison, case: Case, measure: Measure) -> list[str]:
-    if measure.name not in SUBJECTS or measure.layer:
-        return []
     found, paper = [], measure.field(NEIGHBOURS)
+    if measure.name not in SUBJECTS or not comparison.samples.has(case.method, paper):
+        return []
     if _verdict(comparison, case, measure) != _verdict(comparison, case, paper):
         found.append(_DISAGREES.format("the baseline"))
     roles = [actor_against_critic(comparison, each).get(case) for each in (measure, paper)]
@@ -128,6 +128,8 @@ def _notes(comparison: Comparison, measures: list[Measure]) -> list[str]:
         notes.append(describe_score(comparison))
     if comparison.score("gap") in measures:
         notes.append("The gap is how much better they do on what they trained on.")
+    if comparison.shifted:
+        notes.append("Every number is as of the correlation shift, and no later training counts.")
     if any(measure.from_log for measure in measures):
         notes.append("What is only logged is given as its mean over the last tenth of training.")
     return notes

@@ -243,9 +243,9 @@ def tasks(comparison: Comparison) -> Table:
     columns = {"train return": "train_return", "test return": "test_return", "gap": "gap_return"}
     columns["empirical bound"] = "empirical_bound"
     table = _table(comparison, "Returns by task", task_rows(comparison), columns, note)
-    runs = Counter((name.task, name.method) for name in comparison.scored)
     for row in table.rows:
-        row.insert(2, count(runs[row[0].text, row[1].text]))
+        seeds = comparison.by_seed(row[1].text, Measure("test_return"), row[0].text)
+        row.insert(2, count(len(seeds)))
     table.header.insert(2, "seeds")
     return table
 

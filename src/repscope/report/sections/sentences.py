@@ -57,8 +57,15 @@ def _actor_and_critic(comparison: Comparison, measures: list[Measure]) -> Iterat
         claims[0] += f" than the {'critic' if claims[0].startswith('the actor') else 'actor'}"
     if claims:
         yield f"In {where}, {', and '.join(claims)}."
+        return
+    differing = {case for each in contrasts.values() for case, own in each.items() if own.verdict}
+    if differing:
+        yield (
+            f"Actor and critic differ significantly in {len(differing)} of the {len(tested)} "
+            "decoupled methods, but no one difference holds in most of them."
+        )
     else:
-        yield f"No difference between actor and critic is significant in {where}."
+        yield "No difference between actor and critic is significant."
 
 
 def _against_baseline(comparison: Comparison, measure: Measure) -> list[str]:
@@ -74,25 +81,26 @@ def _against_baseline(comparison: Comparison, measure: Measure) -> list[str]:
         change, low, high = re.findall(r"[^][, ]+", difference(contrast).typeset)
         size = f"{change}{measure.unit}, with a 95% interval from {low} to {high}"
         return [f"{start} {verdict} for {case}: {size}."]
-    parts = []
+    parts, untested = [], [case for case in contrasts if case not in tested]
     for word, sign in (("higher", 1), ("lower", -1)):
         cases = [case for case, contrast in tested.items() if contrast.verdict == sign]
         if cases:
-            parts.append(f"{word} for {_named(cases, list(contrasts))}")
+            parts.append(f"{word} for {_named(cases, [] if untested else list(tested))}")
+    rest = f"; no test is possible for {_named(untested, [])}" if untested else ""
     if not parts:
-        subject = "any method" if len(tested) == len(contrasts) else "any that could be tested"
-        return [f"{start} does not differ significantly for {subject}."]
-    return [f"{start} is {', and '.join(parts)}."]
+        subject = "any tested method" if untested else "any method"
+        return [f"{start} does not differ significantly for {subject}{rest}."]
+    return [f"{start} is {', and '.join(parts)}{rest}."]
 
 
 def _named(cases: list[Case], every: list[Case]) -> str:
-    """By their names, by those of the others, or else by their number."""
+    """By their names, as `every` case but some, or else by their number."""
     others = [case for case in every if case not in cases]
     kind = "pairs of method and task" if cases[0].task else "methods"
     if len(cases) <= _MOST_NAMED:
         return joined(cases)
-    if len(others) > _MOST_NAMED:
-        return f"{len(cases)} of {len(every)} {kind}"
+    if not every or len(others) > _MOST_NAMED:
+        return f"{len(cases)} {kind}"
     return f"all {kind} but {joined(others)}" if others else f"all {len(every)} {kind}"
 
 

@@ -15,7 +15,7 @@ from repscope.report.data.comparison import Comparison
 from repscope.report.data.contrasts import Case, Contrast, actor_against_critic, against_baseline
 from repscope.report.data.measures import EACH, SUBJECTS, Measure
 from repscope.report.data.question import by_role
-from repscope.report.sections.caveats import method_cell
+from repscope.report.sections.caveats import method_cell, number_caveats
 from repscope.report.sections.cells import (
     ERRORS,
     MISSING,
@@ -48,7 +48,7 @@ def describe_score(comparison: Comparison) -> str:
     }
     tested = f"Agents are tested on {comparison.test_split}."
     if comparison.shifted:
-        tested = "Agents are tested zero-shot, before they have trained on the test split."
+        tested = "Tests are zero-shot: the agents have not yet trained on the test split."
     return f"{meanings[comparison.normalisation]} {tested}"
 
 
@@ -59,11 +59,12 @@ def differences(comparison: Comparison, measures: list[Measure]) -> Table:
     for measure in dict.fromkeys([*asked, comparison.score("test"), comparison.score("gap")]):
         for (method, task), contrast in against_baseline(comparison, measure).items():
             digits = digits_for(contrast.sample, contrast.other)
+            caveats = number_caveats(comparison, method, measure)
             rows.append(
                 [
                     Cell(f"{measure.title} on {task}" if task else measure.title),
                     method_cell(comparison, method),
-                    mean_and_error(contrast.sample, digits),
+                    mean_and_error(contrast.sample, digits).with_caveats(caveats),
                     mean_and_error(contrast.other, digits),
                     difference(contrast),
                     _share(comparison, method, measure, task),

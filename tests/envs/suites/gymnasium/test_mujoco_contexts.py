@@ -18,8 +18,8 @@ gymnasium.register("Wrapped-v0", wrapped)
 small = {"width": 48, "height": 48}
 
 def make(task):
-    kwargs = {} if task == "Wrapped-v0" else small
-    return repscope.make_env("gymnasium", task=task, kwargs=kwargs, num_envs=2, size=0)
+    keys = {} if task == "Wrapped-v0" else {"kwargs": small, "pictures": "render"}
+    return repscope.make_env("gymnasium", task=task, num_envs=2, size=0, **keys)
 
 def play(env):
     return env.step(np.zeros((2, 1))).observation
