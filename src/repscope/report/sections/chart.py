@@ -86,5 +86,9 @@ class Chart:
         values = np.concatenate([np.ravel(getattr(trace, axis)) for trace in traces])
         low, high = np.nanmin(values), np.nanmax(values)
         is_time = axis == "x" and panel.x_label == STEPS
-        margin = (0.02 if is_time else 0.07) * (high - low) or 0.05 * abs(high) or 0.5
+        margin = (0.02 if is_time else 0.07) * (high - low)
+        if high - low <= 1e-3 * abs(
+            high
+        ):  # all but constant, so that rounding would fill the panel
+            margin = 0.05 * abs(high) or 0.5
         return float(low - margin), float(high + margin)
