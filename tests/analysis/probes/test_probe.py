@@ -172,6 +172,18 @@ def test_a_target_of_few_values_is_bounded_by_its_entropy(rng, shares):
     assert result.nats <= result.ceiling
 
 
+def test_a_target_that_x_all_but_determines_reads_its_entropy_in_every_draw():
+    """Such a target gets a sharp calibration, which the MLP's last rounds must not undo."""
+    counts = [352, 478, 366, 295, 237, 214, 103]
+    for draw in range(24):
+        rng = np.random.default_rng(draw)
+        x = rng.permutation(np.repeat(np.arange(2.0, 9), counts))
+        y = x.copy()
+        y[:3] *= rng.random(3)
+        found = probe(x, y, groups=np.arange(len(x)), seed=draw)
+        assert found.nats == pytest.approx(stats.entropy(counts), abs=0.04)
+
+
 def test_coordinates_add_up_but_a_copy_adds_nothing(rng):
     x = rng.normal(size=(2000, 4))
     y = noisy(rng, x[:, :2])

@@ -135,7 +135,11 @@ class _Problem:
         nats, calibration = self._validation.calibrate(network(weights, held), self._worth)
         if nats <= rival.validation_nats:
             return rival
-        weights = mlp.finish(weights, loss_on(self._train_rows), self._train_rows, generator)
+        finished = mlp.finish(weights, loss_on(self._train_rows), self._train_rows, generator)
+        # A sharp calibration suits only the weights that it was chosen for. Under it, a small
+        # change to them can make a whole label confidently wrong.
+        if self._validation.nats(network(finished, held), calibration) >= nats:
+            weights = finished
         logits = network(weights, features[self._test_rows])
         return Prediction(self._test.ratios(logits, calibration), nats, "mlp")
 

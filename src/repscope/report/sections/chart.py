@@ -87,8 +87,7 @@ class Chart:
         low, high = np.nanmin(values), np.nanmax(values)
         is_time = axis == "x" and panel.x_label == STEPS
         margin = (0.02 if is_time else 0.07) * (high - low)
-        if high - low <= 1e-3 * abs(
-            high
-        ):  # all but constant, so that rounding would fill the panel
+        is_all_but_constant = high - low <= 1e-3 * abs(high)
+        if is_all_but_constant:  # rounding would fill the panel
             margin = 0.05 * abs(high) or 0.5
         return float(low - margin), float(high + margin)
