@@ -7,6 +7,8 @@ import sys
 import venv
 
 import pytest
+import torch
+from safetensors.torch import load
 
 import repscope
 from tests.folders import ROOT
@@ -19,6 +21,7 @@ OLD_FOLDERS = """
 import os, signal, repscope
 from repscope.runs.loop import TrainingLog
 assert repscope.__version__ == os.environ["VERSION"]
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 repscope.run_study("old.toml", out="study", scale="smoke", workers=1)
 RUNS = {
     "on": ("assembly", "agent.algorithm=dcpg", "critic.objectives=mico", "steps=1024"),
@@ -86,7 +89,10 @@ def test_a_run_of_the_release_opens_resumes_is_measured_and_reported(cli, old, f
     resumed = repscope.load_run(folder, at="final")
     assert (resumed.metrics[: len(log)], resumed.step) == (log, resumed.config["steps"])
     if not family.startswith("state"):  # whose episodes restart, as their states were not saved
-        assert weights(folder) == weights(old / f"{family}-finished")
+        tensors = (load(weights(each)) for each in (folder, old / f"{family}-finished"))
+        torch.testing.assert_close(*tensors, rtol=0, atol=0)
+    elif before:  # the reference now has the state beside the image
+        del before["observation"]
     after = json.loads(saved.read_text())["encoders"]
     assert after["untrained"]["value"]["probe"]
     for encoder, entries in before.items():

@@ -47,6 +47,10 @@ BRAX = {"agent.scale_rewards": False, "agent.discount": 0.999} | {
 STUDIES = {
     "specialisation": (["assembly"], [method("ppo", shared) for shared in (True, False)]),
     "decoupling": (GAMES, [method(*each) for each in product(ALGORITHMS, (True, False))]),
+    "decoupling-mujoco": (
+        ["Hopper-v4", "Walker2d-v4", "HalfCheetah-v4"],
+        [method("ppo", shared) for shared in (True, False)],
+    ),
     "model-size": (
         GAMES,
         [method("ppo", s, agent__width=w) for s in (True, False) for w in (1, 2, 4)],
@@ -118,6 +122,7 @@ SETTINGS = {
         "env.num_levels": 200,
         "agent.rollout_length": 256,
     },
+    "mujoco": {"steps": 1_000_000, "env.num_envs": 1, "agent.rollout_length": 2048},
     "distractors": {
         "steps": 25_000_000,
         "env.num_envs": 32,
