@@ -137,6 +137,7 @@ def test_no_study_is_left_out():
     assert set(BUILT_IN) == {*STUDIES, "encoder-swap", "cmid-evidence", "plasticity"}
 
 
+@pytest.mark.filterwarnings("ignore:.*-v4 is out of date")  # CleanRL reports those versions
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_study_has_its_papers_methods_and_changes_nothing_else(name, tmp_path):
     (tasks, expected), study = STUDIES[name], read_study(name)[1]
