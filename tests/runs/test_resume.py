@@ -71,6 +71,8 @@ def test_rows_logged_after_the_checkpoint_are_not_doubled(tmp_path, monkeypatch)
     assert untimed_log(tmp_path / "stopped") == untimed_log(tmp_path / "alone")
     events = EventAccumulator(str(tmp_path / "stopped/tensorboard")).Reload().Scalars("entropy")
     assert [event.step for event in events] == list(range(128, 1025, 128))
+    seconds = {file.name.split(".")[3] for file in (tmp_path / "stopped/tensorboard").iterdir()}
+    assert len(seconds) == 3  # files of one second would be read in the wrong order
 
 
 def test_a_moved_run_extends_to_what_a_longer_one_gives(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -33,6 +34,7 @@ class TrainingLog:
                 from torch.utils.tensorboard import SummaryWriter
 
                 first_new_step = step + 1 if position else 0
+                _wait_for_a_new_second(folder.events)
                 self._events = SummaryWriter(str(folder.events), purge_step=first_new_step)
                 opened.callback(self._events.close)
             if config.runtime.wandb_project:
@@ -148,3 +150,10 @@ def _tail(path: Path, size: int) -> bytes:
     with path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - size))
         return file.read()
+
+
+def _wait_for_a_new_second(events: Path) -> None:
+    """TensorBoard reads its files by name, and only the second in a name keeps them in order."""
+    now = time.time()
+    if any(events.glob(f"events.out.tfevents.{int(now)}.*")):
+        time.sleep(1 - now % 1)
