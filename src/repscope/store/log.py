@@ -2,8 +2,8 @@
 
 import json
 import os
-import time
 import re
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import fmean
