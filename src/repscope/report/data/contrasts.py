@@ -66,6 +66,7 @@ def against(
     return _tested(comparison, pairs)
 
 
+@lru_cache(maxsize=256)
 def actor_against_critic(comparison: Comparison, measure: Measure) -> dict[Case, Contrast]:
     """For each method that has both."""
     actor, critic = (measure.of(role) for role in ROLES)

@@ -86,8 +86,8 @@ def roles(comparison: Comparison, measures: list[Measure]) -> Table:
     rows = [
         [Cell(measure.title), method_cell(comparison, case.method), difference(own), p_value(own)]
         for measure in measures
-        for case, own in actor_against_critic(comparison, measure).items()
         if measure.network == EACH
+        for case, own in actor_against_critic(comparison, measure).items()
     ]
     header = ["quantity", "method", "actor less critic", "p"]
     return Table("The actor against the critic", header, rows, _about_bold(comparison))
