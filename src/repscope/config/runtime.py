@@ -32,7 +32,7 @@ class RuntimeSettings(Settings):
     chunk_size: Whole = 0
     """On-policy: images a pass, over which gradients add up. 0 picks it by size and device."""
     bf16: bool = False
-    """Run the built-in encoders' convolutions in bfloat16, for a GPU or a CPU that has it."""
+    """Run the built-in image encoders in bfloat16, which is faster on a GPU or CPU that has it."""
     compile: bool | Literal["auto"] = "auto"
     """Compile each update and the acting step: true, false, or auto where that repays its time."""
     share_gpu: bool = False

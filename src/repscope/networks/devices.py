@@ -1,5 +1,7 @@
 """Feeding a GPU without waiting for it, and running convolutions in bfloat16."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor, nn
 
@@ -21,16 +23,18 @@ def rows_of(tensor: Tensor, rows: Tensor) -> Tensor:
 class ConvolutionStack(nn.Sequential):
     """An encoder's convolutions, which are nearly all of an agent's arithmetic.
 
-    Weights, latents and losses keep their precision whatever is set.
+    Weights and losses keep their precision whatever is set.
     """
 
     bf16 = False
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.bf16:
-            return _call(self, x)
-        with torch.autocast(x.device.type, torch.bfloat16):
+        with self.precision(x.device):
             return _call(self, x).to(x.dtype)
+
+    def precision(self, device: torch.device) -> AbstractContextManager[object]:
+        """A block whose products are in bfloat16, if that is set."""
+        return torch.autocast(device.type, torch.bfloat16) if self.bf16 else nullcontext()
 
     def stages(self) -> dict[str, nn.Module]:
         """The last layer of each stage, which runs from one plain convolution to the next."""

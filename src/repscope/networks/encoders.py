@@ -13,7 +13,7 @@ from repscope.errors import UserError
 from repscope.networks.architecture import PLAIN, Architecture
 from repscope.networks.devices import ConvolutionStack
 from repscope.networks.initialisation import Initialisation, orthogonal
-from repscope.networks.inputs import Shape, as_input
+from repscope.networks.inputs import Shape, scaled_pixels
 from repscope.networks.pretrained import PretrainedEncoder
 from repscope.networks.user_encoders import UserEncoder
 from repscope.networks.vectors import MlpEncoder
@@ -47,9 +47,12 @@ class ConvolutionalEncoder(nn.Module):
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
-        scaled = as_input(images, self.linear.weight, torch.channels_last) / 255
-        features = self.map_activation(self.convolutions(scaled)).permute(0, 2, 3, 1).flatten(1)
-        latent: Tensor = self.further(self.activation(self.linear(features)))
+        device, dtype = self.linear.weight.device, self.linear.weight.dtype
+        scaled = scaled_pixels(images, device, torch.bfloat16 if self.convolutions.bf16 else dtype)
+        with self.convolutions.precision(device):
+            maps = self.map_activation(self.convolutions(scaled))
+            hidden = self.linear(maps.permute(0, 2, 3, 1).flatten(1))
+        latent: Tensor = self.further(self.activation(hidden.to(dtype)))
         return latent
 
     def probed_layers(self) -> dict[str, nn.Module]:

@@ -10,7 +10,7 @@ from repscope.errors import UserError
 from repscope.networks.architecture import PLAIN, Architecture
 from repscope.networks.devices import ConvolutionStack
 from repscope.networks.initialisation import centre_tap, orthogonal
-from repscope.networks.inputs import Shape, as_input
+from repscope.networks.inputs import Shape, scaled_pixels
 from repscope.networks.linear import Linear
 from repscope.networks.vectors import Flattened, MlpEncoder, dense_layers
 
@@ -47,7 +47,8 @@ class Convolutions(nn.Module):
         return torch.cat([self._maps(chunk) for chunk in torch.split(images, size)])
 
     def _maps(self, images: Tensor) -> Tensor:
-        x = as_input(images, next(self.parameters()), torch.channels_last) / 255
+        weights = next(self.parameters())
+        x = scaled_pixels(images, weights.device, weights.dtype)
         maps: Tensor = self.layers(x)
         return maps.permute(0, 2, 3, 1).flatten(1)
 
