@@ -152,7 +152,10 @@ def status(
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Studies or runs.")],
+    folders: Annotated[
+        list[Path],
+        typer.Argument(metavar="DIR...", help="Studies, runs, or tidy tables as CSV files."),
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="By default, report.html in the first DIR.")
     ] = None,
@@ -209,7 +212,8 @@ def report(
         math=math,
         test=test,
     )
-    comparison.outdated = {k: why for folder in folders for k, why in outdated_in(folder).items()}
+    studies = filter(Path.is_dir, folders)
+    comparison.outdated = {k: why for each in studies for k, why in outdated_in(each).items()}
     page = write_page(comparison, out, width)
     print_summary(comparison)
     print(f"\nReport: {page}")

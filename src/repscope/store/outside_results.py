@@ -1,4 +1,4 @@
-"""The results of agents that were trained elsewhere: DIR/METHOD/TASK/seed-N/outside.json."""
+"""Results without a run folder: those in DIR/METHOD/TASK/seed-N/outside.json, or in a CSV file."""
 
 import operator
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from repscope.errors import DamagedError, UserError
 from repscope.store.folder import LOCK, RunFolder
 from repscope.store.manifest import RunName, name_from_path
 from repscope.store.migrations import FORMAT_VERSION, upgraded
+from repscope.store.result_tables import TableRow, read_table
 from repscope.store.status import RunStatus, find_runs
 from repscope.store.validation import validated
 from repscope.system.files import check_writable, read_json, write_json
@@ -43,6 +44,17 @@ class OutsideRun(RunStatus):
         return bool(self.rows)
 
 
+@dataclass(frozen=True)
+class TabledRun(RunStatus):
+    """All that is left of it is its rows in a CSV file of the tidy table."""
+
+    rows: list[TableRow] = field(default_factory=list)
+
+    @property
+    def has_results(self) -> bool:
+        return self.state == "finished"
+
+
 def add_rows(folder: Path, name: RunName, rows: list[OutsideRow]) -> None:
     """Add to what a run has, replacing any row of the same step and measure."""
     try:
@@ -64,11 +76,21 @@ def add_rows(folder: Path, name: RunName, rows: list[OutsideRow]) -> None:
 
 
 def own_and_outside_runs(folder: Path) -> list[RunStatus]:
-    """Every run under a folder, whoever trained it."""
+    """Every run under a folder, whoever trained it; or every run in a CSV file."""
+    if folder.suffix.lower() == ".csv" and not folder.is_dir():
+        return [_tabled_run(name, folder, rows) for name, rows in read_table(folder).items()]
     named = {file: name_from_path(file.parent) for file in folder.rglob(_FILE)}
     outside = [_outside_run(name, file) for file, name in named.items() if name]
     own = find_runs(folder, allow_none=bool(outside))
     return own + sorted(outside, key=lambda run: run.name)
+
+
+def _tabled_run(name: RunName, file: Path, rows: list[TableRow]) -> RunStatus:
+    """A run that has only a log did not finish. One with a shift has its results at the shift."""
+    steps = [row.step for row in rows if row.source == "result"]
+    if not steps:
+        return TabledRun(name, RunFolder(file), "stopped", rows[-1].step, rows=rows)
+    return TabledRun(name, RunFolder(file), "finished", min(steps), rows=rows)
 
 
 def _outside_run(name: RunName, file: Path) -> RunStatus:

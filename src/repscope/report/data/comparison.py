@@ -20,6 +20,7 @@ from repscope.report.data.measures import REFERENCES, Measure
 from repscope.report.data.samples import Curve, Samples
 from repscope.report.data.tidy import tidy_table
 from repscope.store.manifest import Manifest, RunName
+from repscope.store.outside_results import TabledRun
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus
 
@@ -49,7 +50,8 @@ class Comparison:
             name: run.evaluation["step"] if run.evaluation else run.step
             for name, run in self.scored.items()
         }
-        self.samples = Samples(tidy_table(self.runs, self.same_data), last_steps)
+        self.table = tidy_table(self.runs, self.same_data)
+        self.samples = Samples(self.table, last_steps)
 
     def runs_of(self, method: str) -> list[RunStatus]:
         """Those that have results."""
@@ -196,6 +198,8 @@ class Comparison:
     def scale(self) -> str:
         """The scale, and the modifications that all methods have. The others define the methods."""
         runs = [run for run in self.scored.values() or self.runs if run.record]
+        if not runs and any(isinstance(run, TabledRun) for run in self.runs):
+            return "from a saved table of results"
         if not runs:
             return "agents trained outside repscope" if self.scored else "no run has started"
         common = [key for key in runs[0].modified if all(key in run.modified for run in runs)]

@@ -12,6 +12,7 @@ def pool(runs: list[RunStatus]) -> list[RunStatus]:
     pooled: dict[RunName, RunStatus] = {}
     firsts: dict[object, RunStatus] = {}
     for run in runs:
+        _check_same_origin(firsts.setdefault(run.name.method, run), run)
         if run.evaluation and run.config:
             method, task, _ = run.name
             by_task = {"seed", "env.task", *task_keys(run.config)}
@@ -33,6 +34,15 @@ def pool(runs: list[RunStatus]) -> list[RunStatus]:
                 )
             pooled[run.name] = run
     return list(pooled.values())
+
+
+def _check_same_origin(first: RunStatus, second: RunStatus) -> None:
+    """Saved numbers come without their settings, so nothing shows that they are of one method."""
+    if type(first) is not type(second):
+        raise UserError(
+            f"{first.folder.path} and {second.folder.path} both have a method called "
+            f"{first.name.method}, and they may not be the same one. Give yours another name."
+        )
 
 
 def _check_alike(first: RunStatus, second: RunStatus, group: str, *, free: set[str]) -> None:

@@ -14,7 +14,7 @@ from repscope.report.data.pooling import pool
 from repscope.report.data.question import measures_called
 from repscope.store.comparisons import read_comparison
 from repscope.store.manifest import Manifest, readable_manifest
-from repscope.store.outside_results import OutsideRun, own_and_outside_runs
+from repscope.store.outside_results import OutsideRun, TabledRun, own_and_outside_runs
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus
 from repscope.system.machine import without_garbage_collection
@@ -45,6 +45,7 @@ def compare(
         raise UserError("name at least one folder of runs.")
     paths = [Path(folder) for folder in folders]
     study, every = _read(paths)
+    home = next(filter(Path.is_dir, paths), Path())
     known = list(dict.fromkeys(run.name.method for run in every))
     shown = known if methods is None else _select(methods, known, study)
     every = [run for run in every if run.name.method not in shown] + pool(
@@ -69,12 +70,12 @@ def compare(
     for label, count in Counter(as_text(names[method]) for method in shown).items():
         if count > 1:
             raise UserError(f"{count} methods would be called {label}. Give each its own label.")
-    own = [run for run in every if not isinstance(run, OutsideRun)]
+    own = [run for run in every if not isinstance(run, OutsideRun | TabledRun)]
     scored = [run for run in own if run.evaluation]
     same_data = {
         group: _renamed(found, {method: names[method] for method in shown})
         for group in dict.fromkeys(run.name[1:] for run in scored)
-        if (found := read_comparison(paths[0], [r for r in own if r.name[1:] == group]))
+        if (found := read_comparison(home, [r for r in own if r.name[1:] == group]))
     }
     asked = headline if isinstance(headline, str) else ",".join(headline or ())
     manifest = replace(
@@ -96,7 +97,7 @@ def compare(
         for run in every
         if run.name.method in shown
     ]
-    comparison = Comparison(paths[0], manifest, runs, same_data)
+    comparison = Comparison(home, manifest, runs, same_data)
     for name in listed(asked) if comparison.scored else ():
         measures_called(comparison, name)
     return comparison
@@ -105,11 +106,16 @@ def compare(
 def _read(paths: list[Path]) -> tuple[Manifest, list[RunStatus]]:
     runs, removed = [], []
     for path in paths:
-        found, gone = own_and_outside_runs(path), (readable_manifest(path) or Manifest("")).removed
+        found, gone = own_and_outside_runs(path), (_manifest(path) or Manifest("")).removed
         runs += [run for run in found if run.name.method not in gone]
         removed += [run.name.method for run in found if run.name.method in gone]
-    study = next(filter(None, map(readable_manifest, paths)), Manifest(paths[0].resolve().name))
+    study = next(filter(None, map(_manifest, paths)), Manifest(paths[0].resolve().name))
     return replace(study, removed=list(dict.fromkeys(removed))), runs
+
+
+def _manifest(path: Path) -> Manifest | None:
+    """A table of results has none."""
+    return readable_manifest(path) if path.is_dir() else None
 
 
 def _select(methods: Iterable[str], known: list[str], study: Manifest) -> list[str]:

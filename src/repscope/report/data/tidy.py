@@ -17,11 +17,11 @@ from repscope.analysis.results import Measurement
 from repscope.evaluation.measurement import generalisation
 from repscope.report.data.measures import Measure
 from repscope.store.manifest import RunName
-from repscope.store.outside_results import OutsideRun
+from repscope.store.outside_results import OutsideRun, TabledRun
+from repscope.store.result_tables import COLUMNS
 from repscope.store.results import InterventionFile, RunSaliency, means
 from repscope.store.status import RunStatus
 
-COLUMNS = ["method", "task", "seed", "step", "network", "layer", "measure", "value", "source"]
 Numbers = Iterator[tuple[Measure, Any]]
 _LOGGED_NAME = re.compile(
     r"layers/(?P<owner>[^/]+)/(?P<layer>.+)/(?P<key>[^/]+)"
@@ -65,6 +65,8 @@ def series_of(run: RunStatus, same_data: Measurement | None = None) -> list[Seri
     """All that one run has, with each generalisation gap."""
     if isinstance(run, OutsideRun):
         found = list(_saved(run))
+    elif isinstance(run, TabledRun):
+        found = list(_tabled(run))
     else:
         found = [*results_of(run, same_data), *_logged(run)]
     return found + list(_gaps(found))
@@ -208,15 +210,24 @@ def _saved(run: OutsideRun) -> Iterator[Series]:
             yield Series("snapshot", measure, steps, values)
 
 
+def _tabled(run: TabledRun) -> Iterator[Series]:
+    found: dict[tuple[str, Measure], dict[int, float]] = {}
+    for row in run.rows:
+        measure = Measure(row.measure, row.network, row.layer)
+        found.setdefault((row.source, measure), {})[row.step] = row.value
+    for (source, measure), by_step in found.items():
+        steps = sorted(by_step)
+        yield Series(source, measure, steps, [by_step[step] for step in steps])
+
+
 def _gaps(found: list[Series]) -> Iterator[Series]:
     """The training split's return or score, less the test split's."""
     by_name = {(series.source, str(series.measure)): series for series in found}
     for source, name in by_name:
-        if name in ("train_return", "train_score"):
-            train, test = (
-                by_name[source, name],
-                by_name.get((source, name.replace("train", "test"))),
-            )
+        gap_name = name.replace("train", "gap")
+        if name in ("train_return", "train_score") and (source, gap_name) not in by_name:
+            train = by_name[source, name]
+            test = by_name.get((source, name.replace("train", "test")))
             if test and test.steps == train.steps:
                 gap = np.subtract(train.values, test.values).tolist()
-                yield Series(source, Measure(name.replace("train", "gap")), train.steps, gap)
+                yield Series(source, Measure(gap_name), train.steps, gap)

@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from repscope.report.data.labels import as_text
 from repscope.report.render.latex import figure_latex, table_latex
 from repscope.report.render.pdf import to_pdf
@@ -39,6 +41,13 @@ def write_exports(folder: Path, parts: list[Part], scale: str, width: float) -> 
             files = dict.fromkeys([".pdf", "-figure.csv", "-figure.tex"])
         for suffix, data in files.items():
             _replace(folder / f"{name}{suffix}", data)
+
+
+def write_tidy_table(folder: Path, table: pd.DataFrame) -> None:
+    """The file that `repscope report` takes in the place of the runs."""
+    names = table.select_dtypes(exclude="number").astype(str).map(_plain)
+    text = table.assign(**names).to_csv(index=False, float_format="%.6g", lineterminator="\n")
+    _replace(folder / "tidy.csv", text)
 
 
 def _replace(path: Path, data: bytes | str | None) -> None:

@@ -11,10 +11,11 @@ from plotly.offline import get_plotlyjs
 
 from repscope.errors import UserError
 from repscope.report.data.comparison import Comparison
+from repscope.report.data.digest import digest
 from repscope.report.data.labels import as_text, has_math, rendered
 from repscope.report.data.question import headline
 from repscope.report.data.reading import compare
-from repscope.report.render.exports import write_exports
+from repscope.report.render.exports import write_exports, write_tidy_table
 from repscope.report.render.interactive import to_script_data
 from repscope.report.render.pdf import formula_svg
 from repscope.report.sections import about
@@ -49,7 +50,8 @@ def write_report(
     Its figures go as PDF, and they and its tables as CSV and LaTeX, into `NAME_files` beside it.
 
     Args:
-        folders: Studies, runs, folders of runs, or folders that `save_result` wrote in.
+        folders: Studies, runs, folders of runs, folders that `save_result` wrote in, or CSV files
+            of the tidy table.
         out: The page. By default, `report.html` in the first folder.
         headline: The measures to lead with, such as `["critic/effective_rank", "test_score"]`. By
             default, the study's.
@@ -109,6 +111,7 @@ def write_page(comparison: Comparison, out: str | Path | None, width: float) -> 
         version=VERSION,
     )
     write_exports(files, parts, comparison.scale, width)
+    write_tidy_table(files, digest(comparison.table, measures))
     write_text(page, html)
     return page
 
