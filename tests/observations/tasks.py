@@ -45,10 +45,3 @@ class Reach(gymnasium.Env):
             "switches": self.np_random.integers(2, size=2, dtype=np.int8),
         }
         return observation, {"targets": {"side": int(self.goal > 0)}}
-
-
-def blind_cartpole():
-    """CartPole without its two velocities."""
-    env = gymnasium.make("CartPole-v1")
-    space = spaces.Box(-np.inf, np.inf, (2,))
-    return gymnasium.wrappers.TransformObservation(env, lambda seen: seen[[0, 2]], space)

@@ -131,10 +131,22 @@ SETTINGS = {
     },
     "correlated": {"steps": 2_500_000, "shift.step": 2_000_000, "agent.batch_size": 128},
 }
+SAC = {"agent.batch_size": 256, "agent.head_target_rate": 0.005, "agent.initial_temperature": 1.0}
+BESIDE_PEERS = {
+    "sac-pendulum": SAC | {"steps": 20_000, "critic.learning_rate": 1e-3},
+    "sac-halfcheetah": SAC | {"steps": 200_000, "critic.learning_rate": 3e-4},
+    "recurrent-cartpole": {"agent.memory": "lstm", "agent.sequence_length": 32, "actor.epochs": 20},
+}
 
 
 def test_no_study_is_left_out():
-    assert set(BUILT_IN) == {*STUDIES, "encoder-swap", "cmid-evidence", "plasticity"}
+    assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, "encoder-swap", "cmid-evidence", "plasticity"}
+
+
+@pytest.mark.parametrize(("name", "expected"), BESIDE_PEERS.items())
+def test_a_baselines_study_has_its_peers_settings(name, expected, tmp_path):
+    *_, job = make_plan(name, tmp_path, {}, seeds=[0]).jobs
+    assert expected.items() <= job.experiment.config.flat().items()
 
 
 @pytest.mark.filterwarnings("ignore:.*-v4 is out of date")  # CleanRL reports those versions

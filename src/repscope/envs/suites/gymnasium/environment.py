@@ -28,7 +28,11 @@ from repscope.system.messages import logger
 
 Env = gymnasium.Env[Any, Any]
 
-_REGISTERED_BY = {"ale_py": ("ALE/",), "minigrid": ("MiniGrid-", "BabyAI-")}
+_REGISTERED_BY = {
+    "repscope.envs.suites.gymnasium.blind_cartpole": ("BlindCartPole-",),
+    "ale_py": ("ALE/",),
+    "minigrid": ("MiniGrid-", "BabyAI-"),
+}
 """Packages whose ids Gymnasium knows only once they are imported."""
 _tell_once = cache(logger.info)
 _SPACES: dict[tuple[str, str], gymnasium.Space[Any]] = {}
