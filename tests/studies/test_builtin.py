@@ -39,10 +39,18 @@ def five(**keys):
 
 
 PER_FRAME = method("svea", True, agent__per_frame=True)
-BRAX = {"agent.scale_rewards": False, "agent.discount": 0.999} | {
+BRAX = {
+    "agent.encoder": "impala",
+    "agent.width": 1,
+    "agent.scale_rewards": False,
+    "agent.discount": 0.999,
+    "agent.gae_lambda": 0.95,
+    "agent.entropy_weight": 0.01,
+    "agent.minibatches": 8,
+} | {
     f"{role}.{key}": value
     for role in ("actor", "critic")
-    for key, value in [("learning_rate", 5e-4), ("adam_epsilon", 1e-8)]
+    for key, value in [("learning_rate", 5e-4), ("adam_epsilon", 1e-8), ("epochs", 1)]
 }
 STUDIES = {
     "specialisation": (["assembly"], [method("ppo", shared) for shared in (True, False)]),
@@ -140,7 +148,22 @@ BESIDE_PEERS = {
 
 
 def test_no_study_is_left_out():
-    assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, "encoder-swap", "cmid-evidence", "plasticity"}
+    others = "encoder-swap", "cmid-evidence", "plasticity", "video-gap", "video-gap-from-state"
+    assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, *others}
+
+
+def test_the_control_without_images_has_the_learner_of_the_video_study(tmp_path):
+    pixels, state = (
+        make_plan(name, tmp_path, {}, seeds=[0]).jobs[0].experiment.config.flat()
+        for name in ("video-gap", "video-gap-from-state")
+    )
+    learner = {key for key in pixels.keys() & state.keys() if key.startswith(("agent.", "actor."))}
+    assert {key for key in learner if pixels[key] != state[key]} == {
+        "agent.encoder",
+        "agent.normalise_observations",
+        "actor.activation",
+        "actor.encoder_width",
+    }
 
 
 @pytest.mark.parametrize(("name", "expected"), BESIDE_PEERS.items())
