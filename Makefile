@@ -56,7 +56,8 @@ test-release: .venv/dev-installed
 	$(BIN)/pytest -m release
 
 docs: .venv/dev-installed
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	$(BIN)/python docs/site/build.py
+	@echo "To read it at http://127.0.0.1:8000, run: $(BIN)/python -m http.server --bind 127.0.0.1 --directory site"
 
 test-ray: .venv/dev-installed
 	tests/clusters/isolated $(BIN)/pytest -m ray tests/clusters

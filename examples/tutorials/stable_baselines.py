@@ -1,55 +1,78 @@
 # %% [markdown]
-# # An agent trained elsewhere
+# # Measure a Stable-Baselines3 agent
 #
-# Measure a Stable-Baselines3 agent beside a pretrained encoder, on the same observations.
-# This needs `stable-baselines3`, the `control` and `pretrained` extras, and a download of 90 MB.
+# In this tutorial you train an ordinary PPO agent with Stable-Baselines3, and then ask what its
+# networks have learned to keep about the task. It takes about a minute on a laptop.
+#
+# You need repscope with its `control` extra, and `pip install stable-baselines3`.
+#
+# ## Train the agent
+#
+# Nothing here is special to repscope. If you have a trained model already, load that instead.
 
 # %%
-import gymnasium as gym
+import matplotlib.pyplot as plt
+import pandas as pd
 from stable_baselines3 import PPO
 
 import repscope
 
-SCALE = "paper"  # "smoke" only checks that all of this runs
-TRAINING, PLAYED, ROWS = (4096, 4096, 512) if SCALE == "paper" else (64, 512, 64)
+QUICK = False  # True only checks that everything runs
 
-
-def make_env():
-    env = gym.wrappers.AddRenderObservation(gym.make("CartPole-v1", render_mode="rgb_array"))
-    space = gym.spaces.Box(0, 255, (40, 75, 3), "uint8")
-    return gym.wrappers.TransformObservation(env, lambda o: o[160:320:4, ::8], space)
-
-
-gym.register("PixelCartPole-v0", make_env)
-agent = PPO("CnnPolicy", make_env(), n_steps=64, seed=0).learn(TRAINING)  # or PPO.load(...)
+model = PPO("MlpPolicy", "CartPole-v1", seed=0).learn(64 if QUICK else 20_000)
 
 # %% [markdown]
-# Record its play. `size=0` and `frame_stack=1` leave the frames as the agent knows them.
-# A level is a reset seed. Keep them few: a level is probed on its other episodes.
+# ## Measure it
+#
+# PPO has two networks. The *actor* chooses actions, and the *critic* predicts the return. We call
+# the last hidden layer of each network its *latent*.
+#
+# `measure_agent` plays the agent and records both latents. It then trains small models, called
+# *probes*, to predict things from them. The better a probe predicts on episodes that it has not
+# seen, the more information the latent must hold.
 
 # %%
-settings = {"task": "PixelCartPole-v0", "size": 0, "frame_stack": 1, "num_levels": 4}
-with repscope.make_env("gymnasium", **settings) as env:
-    steps = repscope.collect(env, agent.policy, steps=PLAYED)
+result = repscope.measure_agent(model, "CartPole-v1", rows=128 if QUICK else 4096)
+result
 
 # %% [markdown]
-# An encoder is any module or function from images to latents, or a pretrained model's name.
-# `@56px` is quick on a CPU; leave it out for the model's own size.
+# ## Read the result
+#
+# The result is a dictionary with a number for each latent and each question. We look at two of the
+# questions:
+#
+# - `value` asks how much the latent tells about the return that is still to come.
+# - `inverse` asks how much two latents in a row tell about the action between them.
+#
+# The unit is the *nat*. Zero means that the probe found nothing, and 0.69 is enough to settle one
+# fair yes-or-no question. CartPole has two actions, so `inverse` cannot be more than 0.69.
 
 # %%
-encoders = {"agent": agent.policy.extract_features, "dino": "hf:facebook/dinov2-small@56px"}
-found = repscope.measure(steps, encoders, discount=agent.gamma, rows=ROWS, shuffles=3)
-found
+nats = pd.DataFrame(
+    {
+        name: {metric: metrics[metric]["nats"] for metric in ("value", "inverse")}
+        for name, metrics in result["encoders"].items()
+    }
+)
+print(nats.round(2))
+nats.plot.bar(rot=0, ylabel="nats", figsize=(6, 3))
+plt.savefig("cartpole.png", dpi=150, bbox_inches="tight")
 
 # %% [markdown]
-# Believe the probes, outside the parentheses: these latents are wide, and rows share episodes.
-# `observation` is the raw image. An agent this young may hold no more than that.
-# CKA says how alike the two latents are, and saliency where some of the agent's features look.
-
-# %%
-for name, metrics in found["encoders"].items():
-    print(name, {metric: round(entry["nats"], 2) for metric, entry in metrics.items()})
-print("CKA:", found["cka"]["agent"]["dino"])
-maps = repscope.saliency(lambda o: encoders["agent"](o)[:, :16], steps.observations[5, :1])
-maps.save("saliency.png")
-maps
+# ![What each latent holds about the return and the action](../../docs/images/tutorial-sb3.png)
+#
+# Two more rows came with the result, to compare the agent with. `observation` is CartPole's four
+# numbers themselves, and `untrained` is the actor with fresh random weights.
+#
+# Always look at these two before you draw a conclusion. Here the trained networks hold no more than
+# the untrained one does. A layer of 64 units has room for all four numbers, so even a random
+# network passes them on. A high figure alone is therefore no sign that an agent has learned to
+# represent something.
+#
+# The picture is different when the observation holds much that the agent does not need, as images
+# do. [The next tutorial](shared_or_decoupled.py) shows such a case.
+#
+# ## Next
+#
+# [Measure an agent that you trained elsewhere](../../docs/how-to/measure-your-own-agent.md) covers
+# saved models, `VecNormalize`, CleanRL and plain PyTorch, and reports over several seeds.

@@ -129,3 +129,10 @@ def test_in_the_memory_task_only_the_first_step_tells_the_cue_and_the_last_actio
     np.testing.assert_array_equal(steps.ended, steps.targets["time_left"] == 0)
     delays = set(zip(steps.levels[first], steps.targets["time_left"][first], strict=True))
     assert len(delays) == len(set(steps.levels[first]))
+
+
+def test_the_blind_cartpole_shows_only_the_positions_of_gymnasiums():
+    with repscope.make_env("gymnasium", task="BlindCartPole-v1", num_levels=1, num_envs=1) as env:
+        seen = env.reset()[0]
+    whole, _ = gymnasium.make("CartPole-v1").reset(seed=0)
+    np.testing.assert_array_equal(seen, whole[[0, 2]])

@@ -38,7 +38,8 @@ def train(cli, *overrides, preset="assembly"):
 @pytest.mark.parametrize("name", ["next_latent.py", "flat.py", "aim.py", "cue.py", "dqn.py"])
 def test_each_example_is_short_and_linked_from_the_docs(name):
     assert len((EXAMPLES / name).read_text().splitlines()) < (100 if name == "dqn.py" else 40)
-    assert f"(../examples/{name})" in (ROOT / "docs/your-own-code.md").read_text()
+    guides = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/how-to/*.md"))
+    assert f"(../../examples/{name})" in guides
 
 
 def test_the_example_objective_trains_and_its_file_is_kept(cli, here):

@@ -43,7 +43,10 @@ class SampleBatch(Batch):
 
     @property
     def number(self) -> int:
-        cannot_replay("an objective reads batch.number. For a schedule, use batch.every")
+        cannot_replay(
+            "an objective reads batch.number, which a compiled update cannot follow. Use "
+            "batch.every(n)"
+        )
         return self.sample.draw.number
 
     def every(self, interval: int) -> bool:

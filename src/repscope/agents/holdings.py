@@ -29,9 +29,9 @@ class Optimisers:
         late = self._found().keys() - self._first
         if late:
             warn(
-                f"{self._owner} makes {', '.join(sorted(late))} after it has started. "
-                "Make it in __init__, or a resume loses its state, and a host trains the same "
-                "parameters."
+                f"{self._owner} makes {', '.join(sorted(late))} after it has started. Make it in "
+                "__init__, so that it is saved in checkpoints and its parameters are not trained "
+                "twice."
             )
         return {name: each.state_dict() for name, each in self._found().items()}
 

@@ -32,9 +32,9 @@ class Routes:
         self._critic_only, self._actor_too = listed(critic_only), state_vector == "both"
         if self.with_state and list(space.entries) != ["image", "state"]:
             raise UserError(
-                f"agent.state_vector={state_vector}, but this environment has no state "
-                "vector. correlated, shortcut and sprites have, and a Gymnasium environment whose "
-                "observation holds more than its image."
+                f"agent.state_vector={state_vector}, but this environment has no state vector. The "
+                "presets correlated, shortcut and sprites have one, as does a Gymnasium "
+                "environment that observes more than an image."
             )
         self._check_critic_only(shared=shared)
         past_encoders = self._critic_only if shared else []
@@ -78,7 +78,9 @@ class Routes:
         if self._critic_only and self.with_state:
             raise UserError("set agent.critic_only or agent.state_vector, not both.")
         if not self.space.without(self._critic_only).entries:
-            raise UserError("agent.critic_only leaves nothing for the actor to observe.")
+            raise UserError(
+                "agent.critic_only leaves nothing for the actor to observe. Name fewer entries."
+            )
 
 
 def _device(observations: Tensors) -> torch.device:

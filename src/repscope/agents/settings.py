@@ -22,21 +22,22 @@ class NetworkSettings(Architecture):
     """How one network is built and trained."""
 
     learning_rate: Positive = 5e-4
-    """Adam's rate."""
+    """Adam's learning rate."""
     epochs: Epochs = 3
-    """Passes over each rollout."""
+    """The number of epochs on each rollout."""
     adam_epsilon: Positive = 1e-5
     """Adam's ε."""
     weight_decay: NonNegative = 0.0
     """Decoupled weight decay, as in AdamW."""
     max_gradient_norm: Positive = 0.5
-    """The network's gradient is scaled down to this norm."""
+    """The network's gradient is clipped at this norm."""
     objectives: dict[str, dict[str, Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Objectives, such as mico,dynamics. Each has keys of its own, such as mico.weight."""
     encoder_from: str = ""
-    """Start its encoder from one of a finished run, as RUN:actor, RUN:critic or RUN:shared."""
+    """Start this network's encoder from a finished run's, named as RUN:actor, RUN:critic or
+    RUN:shared."""
     freeze_encoder: bool = False
-    """Train only the heads."""
+    """Keep the encoder's weights fixed, and train only the heads."""
 
 
 Networks = Mapping[Role, NetworkSettings]
@@ -70,7 +71,8 @@ class AgentSettings(Settings, ABC):
     encoder: str
     discount: Fraction
     state_vector: Literal["none", "critic", "both"] = "none"
-    """Whose heads take the environment's state beside the image's latent: none, critic or both."""
+    """Give the environment's true state to some heads, beside the image's latent: none, critic or
+    both."""
     critic_only: Listed = ""
     """Entries of a dictionary observation that the actor does not see, with commas between."""
     normalise_observations: bool = False

@@ -53,17 +53,18 @@ class UserAgentSettings(AgentSettings):
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
     algorithm: Literal["own"] = "own"
-    """own follows from agent.class."""
+    """This is own whenever agent.class is set."""
     reference: str = Field(alias="class")
     """An algorithm of your own, as FILE.py:NAME."""
     options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """The fields of its Settings, such as agent.options.learning_rate."""
+    """The settings that your class declares, such as agent.options.learning_rate."""
     shared_encoder: bool = True
-    """One encoder for actor and critic, or one each."""
+    """If true, the actor and the critic share one encoder. If false, each has its own."""
     encoder: str = "impala"
-    """impala; small, for a few hundred pixels; nature; mlp; FILE.py:NAME; or hf:OWNER/MODEL."""
+    """The kind of encoder: impala, nature, small (for tiny images) or mlp. It may also be your own
+    module, as FILE.py:NAME, or a pretrained one, as hf:OWNER/MODEL."""
     discount: Fraction = 0.999
-    """γ, for the algorithm and the value metric."""
+    """The discount γ, for your algorithm and for the value metric."""
     rollout_length: Count = 256
     """Steps of each env between updates."""
     buffer_size: Whole = 0

@@ -87,7 +87,7 @@ def _checked(array: NDArray[Any], name: str) -> NDArray[Any]:
         bad = np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1))
         raise UserError(
             f"{name} holds NaN or infinite values in {len(bad):,} of its {len(array):,} rows, "
-            f"first in row {bad[0]}."
+            f"first in row {bad[0]}. Remove those rows, or mask them."
         )
     return array
 

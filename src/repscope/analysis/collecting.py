@@ -45,6 +45,14 @@ def collect(
             up to eight times `steps`. Only this many observations of that play are kept, for the
             probe of `level`. 0 never plays on.
         info: Entries of a Gymnasium environment's `info` to record as targets.
+
+    Examples:
+        >>> def always_accept(observations):
+        ...     return torch.zeros(len(observations), dtype=torch.long)
+        >>> with repscope.make_env("assembly", num_envs=4) as env:
+        ...     steps = repscope.collect(env, always_accept, steps=400, level_rows=0)
+        >>> steps.rewards.shape
+        (100, 4)
     """
     if not isinstance(env, Environment):
         raise UserError(

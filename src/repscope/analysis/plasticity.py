@@ -66,7 +66,7 @@ def diagnose(module: nn.Module, observations: Any) -> dict[str, LayerHealth]:
 
     Examples:
         >>> network = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
-        >>> list(diagnose(network, torch.randn(64, 4)))
+        >>> list(repscope.diagnose(network, torch.randn(64, 4)))
         ['1']
     """
     records = _checked(module, observations)
@@ -75,8 +75,8 @@ def diagnose(module: nn.Module, observations: Any) -> dict[str, LayerHealth]:
         found = by_layer(module, [as_tensors(each, like) for each in chunks], call)
     if not found:
         raise UserError(
-            "the call passed through no nonlinearity that is a module. Use nn.ReLU() and the like, "
-            "in the place of torch.relu."
+            "the module has no nonlinearity that repscope can watch. Use modules such as "
+            "nn.ReLU(), and not functions such as torch.relu."
         )
     return found
 
@@ -92,6 +92,11 @@ def capacity(module: nn.Module, observations: Any, *, steps: int = 200, seed: in
         observations: Its input, with the batch first.
         steps: The budget. Results compare only at equal steps, and on the same observations.
         seed: The seed of the target.
+
+    Examples:
+        >>> network = nn.Sequential(nn.Linear(4, 64), nn.ReLU(), nn.Linear(64, 2))
+        >>> repscope.capacity(network, torch.randn(256, 4)) < 0.5
+        True
     """
     records = _checked(module, observations)
     fresh = copy.deepcopy(module)

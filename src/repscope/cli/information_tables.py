@@ -32,7 +32,10 @@ def print_information(result: InformationFile) -> None:
     _print_measurement(result, result["encoders"] | optimal)
     _print_derived(result)
     gap, bound = result["generalisation"]["gap"], result["generalisation"]["empirical_bound"]
-    print(f"\nTraining less test return: {_number(gap)}. Its empirical bound: {_number(bound)}.")
+    print(
+        "\nThe generalisation gap, which is the training return less the test return, is "
+        f"{_number(gap)}. The bound on it of Garcin et al. is {_number(bound)}."
+    )
     for note in result["notes"]:
         print(note)
 
@@ -71,7 +74,10 @@ def print_intervention(result: InterventionFile) -> None:
         ],
         numbers_from=1,
     )
-    print(f"\nEach removes {erasure['rank']} of the latent's {erasure['directions']} directions.")
+    print(
+        f"\nEach erasure removes {erasure['rank']} of the latent's {erasure['directions']} "
+        "directions."
+    )
     probes = erasure["probe"]
     for when, probe in (("Before", probes["before"]), ("After", probes["after"])):
         linear = f", a linear one {probe['linear']:z.2f}" if probe else ""
@@ -116,13 +122,20 @@ def print_probe(name: str, probe: Probe) -> None:
 
 def _print_measurement(result: Measurement, encoders: Metrics) -> None:
     print(f"{result['rows']:,} rows, {result['rows_per_episode']:.1f} an episode")
-    title = "Probes: a lower bound, from held-out episodes, with its 95% interval."
+    title = (
+        "Probes: what a small model can read from each latent in episodes that it never saw, ± "
+        "its 95% interval. This is a lower bound."
+    )
     _by_metric(title, encoders, lambda entry: _probe(entry["probe"]))
-    title = "Neighbours: the paper's estimate; and after it, with none from a row's own episode."
+    title = (
+        "Neighbours: the estimate of Garcin et al. After the slash is the same estimate with no "
+        "neighbours taken from a row's own episode."
+    )
     _by_metric(title, encoders, lambda entry: _neighbours(entry["neighbours"]))
     factors = [(k, *each) for k, by in result.get("factors", {}).items() for each in by.items()]
     _table(
-        "Factors. Gathered is the best three features' share of all features' information.",
+        "Factors. The last column is the share of the information that the best three features "
+        "hold.",
         ["factor", "encoder", "rows", "probe", "neighbours", "best feature", "gathered"],
         (
             [factor, name, f"{e['neighbours']['rows']:,}"]
@@ -156,7 +169,7 @@ def _print_measurement(result: Measurement, encoders: Metrics) -> None:
     _by_metric("Layers, by linear probes.", layers, _probe)
     geometry = result.get("geometry", {})
     _table(
-        "Geometry, and the similarity (CKA) to each encoder by its number.",
+        "Geometry. The numbered columns are the similarity (CKA) to the encoder of that number.",
         ["", "encoder", "effective rank", "dormant", *map(str, range(1, len(geometry) + 1))],
         (
             [str(number), name, f"{e['effective_rank']:.1f}", f"{e['dormant_share']:.0%}"]
@@ -176,8 +189,9 @@ def _print_derived(result: Measurement) -> None:
         numbers = *kept, derived.get("markov"), *(each["nats"] if each else None for each in within)
         rows.append([name, *map(_number, numbers)])
     title = (
-        "Derived. C is the share of the observation's information that is kept. "
-        "The last two are from neighbours."
+        "Derived figures. C is the share of the observation's information that the latent keeps, "
+        "and Markov is inverse + forward. The last two columns are what remains once the level L "
+        "is known, by neighbours."
     )
     _table(
         title, ["encoder", *(f"C {m}" for m in METRICS), "Markov", "I(Z;V|L)", "I(Z;Z′|L)"], rows

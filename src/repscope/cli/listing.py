@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from repscope.cli.printing import print_table
-from repscope.components.settings import show_value
+from repscope.components.settings import help_line, show_value
 from repscope.config.building import key_help
 from repscope.config.experiment import layered, read_source
 from repscope.config.keys import read_overrides
@@ -31,14 +31,14 @@ def print_catalogue() -> None:
 def print_entry(name: str, overrides: list[str]) -> None:
     """A built-in study's file, or an objective's or a preset's keys."""
     if overrides and (name in STUDIES or name in OBJECTIVES):
-        raise UserError(f"KEY=VALUE applies only to a preset, and {name} is none.")
+        raise UserError(f"KEY=VALUE applies only to a preset, and {name} is not a preset.")
     if name in STUDIES:
         print(STUDIES[name].read_text("utf-8"), end="")
     elif name in OBJECTIVES:
         fields = OBJECTIVES[name].Settings.model_fields
         rows = [
-            [f"{name}.{key}", show_value(f.default), f.description or ""]
-            for key, f in fields.items()
+            [f"{name}.{key}", show_value(field.default), help_line(field)]
+            for key, field in fields.items()
         ]
         print_table(["key", "default", "help"], rows)
         prefixes = (f"{role}.objectives." for role in OBJECTIVES[name].roles)
@@ -55,7 +55,7 @@ def _print_keys(source: str, overrides: list[str]) -> None:
     values, unused, rows = config.flat(), config.unused_keys(), []
     helps = key_help(config.preset, config.agent.algorithm)
     for key, kind, _ in loadable(values):
-        helps |= {f"{key}.{n}": f.description or "" for n, f in kind.Settings.model_fields.items()}
+        helps |= {f"{key}.{n}": help_line(f) for n, f in kind.Settings.model_fields.items()}
     for key in key_help(config.preset, config.agent.algorithm):
         rows.append(
             [key, "(unused)" if key in unused else show_value(values.get(key, "")), helps[key]]
@@ -66,4 +66,7 @@ def _print_keys(source: str, overrides: list[str]) -> None:
     tasks = find_preset(config.preset).tasks
     if tasks:
         print(f"\nTasks: {', '.join(tasks)}")
-    print("\nValues follow the agent. To see another's, add keys such as agent.algorithm=ppg.")
+    print(
+        "\nThe defaults depend on the algorithm. To see another's, add a key such as "
+        "agent.algorithm=ppg."
+    )

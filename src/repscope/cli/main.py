@@ -17,7 +17,7 @@ from repscope.system.messages import logger, show_warning
 from repscope.version import VERSION
 
 app = typer.Typer(
-    help="Train pixel-based actor-critic agents, and measure what their representations hold.",
+    help="Train actor-critic agents, shape their representations, and measure what those hold.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

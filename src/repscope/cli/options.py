@@ -18,7 +18,8 @@ ScaleName = Annotated[
     typer.Option(
         "--scale",
         metavar="paper|small|smoke",
-        help="paper (the default); small, about an hour a run on a CPU; or smoke, seconds.",
+        help="How much to run. paper is the full size and the default. small takes about an hour a "
+        "run on a CPU. smoke takes seconds, and only checks that everything works.",
     ),
 ]
 

@@ -23,7 +23,8 @@ _FILE_KEYS = (
 )
 RunPath = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
 Runs = Annotated[
-    Path, typer.Argument(metavar="RUN_OR_STUDY", help="A run, or a folder of runs for all of them.")
+    Path,
+    typer.Argument(metavar="RUN_OR_STUDY", help="A run, or a folder of runs to do each of them."),
 ]
 OverTraining = Annotated[
     bool, typer.Option("--over-training", help="Also do it for the weights kept during training.")
@@ -31,11 +32,16 @@ OverTraining = Annotated[
 At = Annotated[
     str | None,
     typer.Option(
-        metavar="final|shift|STEP", help="Which weights. By default the shift's, or else the final."
+        metavar="final|shift|STEP",
+        help="Which weights to use. By default the final ones, or those at the shift if the run "
+        "had one.",
     ),
 ]
 TrustCode = Annotated[
-    bool, typer.Option("--trust-code", help="Run the user's code that the run folder names.")
+    bool,
+    typer.Option(
+        "--trust-code", help="Allow the Python code that is saved in the run folder to be run."
+    ),
 ]
 Again = Annotated[bool, typer.Option("--again", help="Compute it even if the result is saved.")]
 
@@ -60,7 +66,8 @@ def train(
 ) -> None:
     """Train an agent, then evaluate it.
 
-    The same command again resumes the run, or says that it is complete. A larger steps extends it.
+    The same command again resumes the run, or says that it is complete. To train for longer, set a
+    larger steps.
     """
     from repscope.cli.tables import print_evaluation
     from repscope.runs import training
@@ -92,7 +99,7 @@ def evaluate(
     over_training: OverTraining = False,
     json: Json = False,
 ) -> None:
-    """A run's returns on the training and the test split."""
+    """Play a trained agent, and give its returns on the training and the test split."""
     from repscope.cli.tables import print_evaluation
     from repscope.store.folder import RunFolder
 
@@ -131,7 +138,7 @@ def measure(
     over_training: OverTraining = False,
     json: Json = False,
 ) -> None:
-    """What a run's encoders hold: the level, the value, the action and the next step.
+    """Measure what a run's encoders hold about the level, return, action and next step.
 
     A .npz file holds latents, with actions, rewards and ended. It may also hold observations,
     next_observations, returns, levels, and named arrays such as latents.critic or targets.angle.
@@ -199,7 +206,7 @@ def saliency(
     trust_code: TrustCode = False,
     json: Json = False,
 ) -> None:
-    """Draw where each feature of a run's encoders looks, and its value and action."""
+    """Draw which pixels or numbers an agent's features, value and action depend on."""
     from repscope.cli.tables import print_saliency
 
     _for_each(
@@ -223,7 +230,7 @@ def intervene(
     trust_code: TrustCode = False,
     json: Json = False,
 ) -> None:
-    """A run's returns with one variable erased from the latent that it acts on."""
+    """Erase a variable from the policy's latent, and see how its returns change."""
     from repscope.cli.information_tables import print_intervention
 
     result = _open(run, at, trust_code).intervene(erase, *overrides or (), again=again)
@@ -240,7 +247,7 @@ def compare(
     at: At = None,
     layers: LayersFlag = False,
     reference: References = None,
-    seed: Annotated[int, typer.Option(help="The seed of the play and the folds.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed of the episodes and the probes.")] = 0,
     trust_code: TrustCode = False,
     json: Json = False,
 ) -> None:

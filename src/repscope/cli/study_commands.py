@@ -12,12 +12,12 @@ from repscope.system.messages import logger
 
 Out = Annotated[Path, typer.Option(metavar="DIR", help="The study's folder.")]
 Names = Annotated[
-    str | None, typer.Option(metavar="A,B,...", help="These, in place of the study's own.")
+    str | None, typer.Option(metavar="A,B,...", help="Use these in place of the study's own.")
 ]
 
 
 def demo(out: Out = Path("runs/demo")) -> None:
-    """Run the specialisation study, which takes minutes on a laptop."""
+    """Train and measure six small agents, and write a report. It takes a few minutes."""
     study("specialisation", out)
 
 
@@ -38,19 +38,25 @@ def study(
     sweep: Annotated[
         list[str] | None,
         typer.Option(
-            metavar="[METHOD:]KEY=A,B,...", help="Run at each value. Repeat it for a grid."
+            metavar="[METHOD:]KEY=A,B,...",
+            help="Run each method with each value of a key. Repeat it for a grid.",
         ),
     ] = None,
     best_of: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Take only the swept values that did best in this study."),
+        typer.Option(
+            metavar="DIR", help="Use only the swept values that did best in this earlier study."
+        ),
     ] = None,
     on: Annotated[
         str, typer.Option(metavar="local|ray|slurm", help="Where the runs go.")
     ] = "local",
     workers: Annotated[
         int | None,
-        typer.Option(help="Runs at a time. By default one a GPU or a core, or a cluster's fill."),
+        typer.Option(
+            help="How many runs at a time. By default one for each GPU or core, or as many as a "
+            "cluster takes."
+        ),
     ] = None,
     cpus: Annotated[int | None, typer.Option(help="Ray, Slurm: cores for each run.")] = None,
     gpus: Annotated[float | None, typer.Option(help="Ray, Slurm: GPUs for each run.")] = None,
@@ -85,7 +91,11 @@ def study(
         bool, typer.Option("--rerun-outdated", help="Set aside outdated runs, and train them anew.")
     ] = False,
     trust_code: Annotated[
-        bool, typer.Option("--trust-code", help="Run the user's code that a study's folder names.")
+        bool,
+        typer.Option(
+            "--trust-code",
+            help="Allow the Python code that is saved in the study's folder to be run.",
+        ),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what the command would do or refuse, and stop.")
@@ -145,7 +155,7 @@ def study(
 def status(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A study, or any folder of runs.")],
 ) -> None:
-    """Each run's state and progress, and why it has failed or is outdated."""
+    """Show each run's state and progress, and why it has failed or is outdated."""
     from repscope.cli.study_tables import print_status
 
     print_status(folder)
@@ -162,7 +172,8 @@ def report(
     headline: Annotated[
         str | None,
         typer.Option(
-            metavar="MEASURE,...", help="Lead with these, such as critic/effective_rank,test_score."
+            metavar="MEASURE,...",
+            help="The measures to put first, such as critic/effective_rank,test_score.",
         ),
     ] = None,
     baseline: Annotated[
@@ -170,7 +181,10 @@ def report(
     ] = None,
     normalise: Annotated[
         str | None,
-        typer.Option(metavar="range|baseline", help="Score by each task's range, or the baseline."),
+        typer.Option(
+            metavar="range|baseline",
+            help="Put tasks on one scale, by each task's known range or by the baseline's return.",
+        ),
     ] = None,
     methods: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="Show only these, in this order.")
@@ -180,15 +194,17 @@ def report(
         typer.Option(metavar="METHOD=TEXT", help="What to call a method. May be repeated."),
     ] = None,
     math: Annotated[
-        bool, typer.Option("--math", help="Set what lies between two $ in a label as maths.")
+        bool, typer.Option("--math", help="Typeset the text between two $ in a label as maths.")
     ] = False,
     test: Annotated[
-        str | None, typer.Option(metavar="welch|paired", help="In place of the study's own test.")
+        str | None,
+        typer.Option(metavar="welch|paired", help="The t-test to use in place of the study's own."),
     ] = None,
     band: Annotated[
         str | None,
         typer.Option(
-            metavar="KIND", help="Draw about a mean: interval, standard-error, range or none."
+            metavar="KIND",
+            help="What to draw around a mean: interval, standard-error, range or none.",
         ),
     ] = None,
     width: Annotated[

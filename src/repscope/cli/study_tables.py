@@ -49,7 +49,7 @@ def _with_queue(runs: list[RunStatus]) -> list[RunStatus]:
     try:
         queued = live_jobs(run.folder.ticket_file for run in idle)
     except UserError as error:
-        logger.warning(f"queued runs are not shown as such. {error}")
+        logger.warning(f"Slurm could not be asked which runs are queued. {error}")
         return runs
     return [
         replace(run, state="queued", error="") if run.folder.ticket_file in queued else run

@@ -63,7 +63,9 @@ def print_saliency(result: SaliencyFile, run: Path) -> None:
         untrained = _percent(result.get("untrained_gradient_on_body"))
         print(f"\nThe body covers {_percent(result['body_share'])} of the image.")
         print(f"By chance, {_percent(result.get('on_body_by_chance'))} would lie on the body.")
-        print(f"The share by gradient needs no baseline. Untrained, it is {untrained}.")
+        print(
+            f"The share by gradient needs no baseline. For an untrained encoder it is {untrained}."
+        )
     first = next(iter(result["encoders"].values()))
     if "moves" in first:
         print(f"With colour or shape alone: {(run / first['picture']).with_name('moves.png')}")

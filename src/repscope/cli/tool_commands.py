@@ -30,7 +30,7 @@ def probe(
     seed: Annotated[int, typer.Option(help="The seed of the folds.")] = 0,
     json: Json = False,
 ) -> None:
-    """How much one saved array tells about another on held-out rows, in nats."""
+    """Probe how much one saved array tells about another, in nats."""
     from repscope.analysis.probes import probe as probes
     from repscope.cli.archive import read_arrays
     from repscope.cli.information_tables import print_probe
@@ -50,12 +50,14 @@ def mi(
     given: Annotated[str | None, typer.Option(metavar="NAME", help="Condition on this.")] = None,
     groups: Groups = None,
     discrete: Discrete = None,
-    k: Annotated[int, typer.Option("--k", help="Which neighbour sets the radius.")] = 3,
-    shuffles: Annotated[int, typer.Option(help="Shuffles for the no-information level.")] = 20,
+    k: Annotated[int, typer.Option("--k", help="The number of nearest neighbours.")] = 3,
+    shuffles: Annotated[
+        int, typer.Option(help="How often to repeat it on shuffled data, to find its noise.")
+    ] = 20,
     seed: Annotated[int, typer.Option(help="The seed of the shuffles.")] = 0,
     json: Json = False,
 ) -> None:
-    """The mutual information between saved arrays, in nats. Samples are on the first axis."""
+    """Estimate the mutual information between saved arrays from nearest neighbours, in nats."""
     from repscope.analysis.estimators.mutual_information import mutual_information
     from repscope.cli.archive import read_arrays
     from repscope.cli.information_tables import print_estimate
@@ -83,7 +85,7 @@ def preview(
     out: Annotated[Path, typer.Option(metavar="FILE.png", help="The image to write.")],
     overrides: Overrides = None,
 ) -> None:
-    """Draw a contact sheet of training and test observations."""
+    """Draw some training and test observations as an image."""
     from repscope.runs import environments
 
     print(environments.preview(source, *overrides or (), out=out))
@@ -95,7 +97,7 @@ def list_(
     ] = None,
     overrides: Overrides = None,
 ) -> None:
-    """The presets, studies and objectives; or one's keys or file."""
+    """List the presets, studies and objectives, or show the keys of one."""
     from repscope.cli.listing import print_catalogue, print_entry
 
     if name is None:
@@ -105,7 +107,7 @@ def list_(
 
 
 def doctor() -> None:
-    """What is installed and works, with the line that fixes what does not."""
+    """Check what works on this machine, and say how to install what is missing."""
     from repscope.cli.doctor import print_checks
 
     if not print_checks():

@@ -84,6 +84,7 @@ class ObservationSpace:
     def __str__(self) -> str:
         shapes = {k: " × ".join(map(str, v.shape)) or "1" for k, v in self.entries.items()}
         kinds = {k: type(v).__name__.lower() for k, v in self.entries.items()}
+        kinds |= {k: kinds[k].removesuffix("s") for k in shapes if shapes[k] == "1"}
         parts = {
             k: f"a {shapes[k]} image" if k in self.images else f"{shapes[k]} {kinds[k]}"
             for k in shapes

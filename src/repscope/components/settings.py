@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic.fields import FieldInfo
 
 from repscope.errors import UserError
 
@@ -98,3 +99,8 @@ MOST_ROWS = 100_000
 """For the estimator, whose time grows with their square. Past this, an estimate takes hours."""
 MOST_SHUFFLES = 10_000
 """Each shuffle repeats an estimate."""
+
+
+def help_line(field: FieldInfo) -> str:
+    """A key's docstring, on one line."""
+    return " ".join((field.description or "").split())

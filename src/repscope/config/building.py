@@ -10,6 +10,7 @@ from repscope.components.dotted import Keys, nest
 from repscope.components.settings import (
     Settings,
     explain,
+    help_line,
     show_value,
 )
 from repscope.config.objective_keys import loadable, with_defaults
@@ -34,7 +35,7 @@ def key_help(preset: str, algorithm: str | None = None) -> dict[str, str]:
                 if isinstance(kind, type) and issubclass(kind, Settings):
                     yield from walk(kind, f"{prefix}{name}.")
                 else:
-                    yield prefix + name, " ".join((field.description or "").split())
+                    yield prefix + name, help_line(field)
 
     agents = [FAMILIES[algorithm].settings] if algorithm else AGENT_SETTINGS[::-1]
     sections = {"env": [find_preset(preset).env], "agent": agents}
@@ -87,7 +88,10 @@ def check_config(config: Config) -> None:
     for role, other in product(config.frozen_roles(), config.networks):
         same = config.agent.encoder_of(role) == config.agent.encoder_of(other)
         if same and shaping[other].objectives:
-            raise UserError(f"{other}.objectives cannot shape what {role}.freeze_encoder freezes.")
+            raise UserError(
+                f"{other}.objectives cannot shape an encoder that {role}.freeze_encoder freezes. "
+                "Leave one out."
+            )
     for role, network in config.networks.items():
         if network.encoder_options and not is_reference(config.agent.encoder):
             raise UserError(f"{role}.encoder_options are for an encoder of your own.")

@@ -214,7 +214,8 @@ def _checked(config: Config, given: Keys) -> Config:
         if "agent.class" in keys:
             role = name.partition(".")[0]
             raise UserError(
-                f"{role}.objectives are for built-in algorithms, not for {config.agent.name}."
+                f"{role}.objectives are for built-in algorithms, not for {config.agent.name}. Put "
+                "the loss in your algorithm's own class."
             )
         if config.agent.family not in kind.families:
             families = " and ".join(kind.families)
@@ -228,11 +229,17 @@ def _checked(config: Config, given: Keys) -> Config:
             )
         choices = _choices(config)
         if kind.needs_images and choices["observation"] == "vector":
-            raise UserError(f"{name} augments images, and {config.env.task} gives none.")
+            raise UserError(
+                f"{name} augments images, and {config.env.task} gives none. Leave it out, or train "
+                "on rendered frames with env.pictures=render."
+            )
         for key, value in _required(kind, choices).items():
             if keys.get(key) != value:
                 found = show_value(keys.get(key, "unused"))
-                raise UserError(f"{name} requires {key}={show_value(value)}, but it is {found}.")
+                raise UserError(
+                    f"{name} requires {key}={show_value(value)}, but it is {found}. Leave that key "
+                    "out, and it is set for you."
+                )
     for key, reason in config.unused_keys().items():
         if any(each == key or each.startswith(f"{key}.") for each in given):
             raise UserError(f"{key} does not apply here: {reason}.")

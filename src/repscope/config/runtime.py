@@ -30,19 +30,23 @@ class RuntimeSettings(Settings):
     threads: Annotated[Whole, Field(le=4096)] = 0
     """CPU threads, of PyTorch and of EnvPool. 0 leaves PyTorch's default."""
     chunk_size: Whole = 0
-    """On-policy: images a pass, over which gradients add up. 0 picks it by size and device."""
+    """An on-policy minibatch passes through the network this many images at a time, to save memory.
+    With 0, repscope chooses."""
     bf16: bool = False
     """Run the built-in image encoders in bfloat16, which is faster on a GPU or CPU that has it."""
     compile: bool | Literal["auto"] = "auto"
-    """Compile each update and the acting step: true, false, or auto where that repays its time."""
+    """Whether to compile the updates: true, false or auto. auto compiles only the long runs that
+    gain from it."""
     share_gpu: bool = False
-    """A local study measures a run's GPU memory, and puts as many on each GPU as fit."""
+    """In a local study, put as many runs on each GPU as fit in its memory."""
     checkpoint_seconds: NonNegative = 300.0
-    """Time between checkpoints. 0 writes one after every update."""
+    """Seconds between checkpoints. With 0, one is written after every update."""
     snapshots: Annotated[Whole, Field(le=20)] = 4
-    """Earlier weights to keep: those of step 0, and of ½, ¼, … of the training."""
+    """How many earlier sets of weights to keep. They are from the start, and from a half, a quarter
+    and so on of the training."""
     log_interval: Count = 250
-    """Agent steps between an off-policy run's rows of the log. On-policy runs log each rollout."""
+    """An off-policy run logs once in this many agent steps. An on-policy run logs after each
+    rollout."""
     stop_if_constant: bool = True
     """End a run with an error if its observations stop changing, after they had varied."""
     tensorboard: bool = True

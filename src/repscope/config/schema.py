@@ -59,9 +59,9 @@ class Config(Settings):
     """All that decides a run."""
 
     preset: str
-    """The kind of environment."""
+    """The kind of environment, which also gives the other keys their defaults."""
     seed: Whole = 0
-    """Every random stream derives from it."""
+    """The seed of everything that is random in the run."""
     steps: Count
     """Environment steps to train for, rounded up to whole rollouts."""
     env: SerializeAsAny[EnvSettings]

@@ -26,18 +26,21 @@ class ShiftSettings(Settings):
     """The `shift.*` keys: how the task changes during training. Nothing of the agent is reset."""
 
     step: Whole = 0
-    """The correlation shift: train on the test split from here on. 0 has none."""
+    """At this step, training moves to the test split. That is the correlation shift. With 0 there
+    is none."""
     sequence: list[dict[str, Any]] = []  # noqa: RUF012 (pydantic copies defaults)
-    """Tables of env keys to train under in turn, such as [{kwargs={g=5}},{kwargs={g=15}}]."""
+    """Environment settings to train under, one after another, such as
+    [{kwargs={g=5}},{kwargs={g=15}}]."""
     interval: Whole = 0
-    """Steps under each of those tables. After the last, the sequence begins again."""
+    """Steps under each entry of shift.sequence. After the last entry, the sequence begins again."""
 
 
 class DiagnosticsSettings(Settings):
     """The `diagnostics.*` keys."""
 
     interval: Whole | Literal["auto"] = "auto"
-    """Steps between logs of every layer's ranks, idle units and norms. 0 logs none."""
+    """Log every layer's ranks, dormant units and norms once in this many steps. With 0 they are not
+    logged."""
     capacity: bool = False
     """Also log how well each network can still fit a new target. It takes 200 steps of Adam."""
 
@@ -46,13 +49,14 @@ class EvaluationSettings(Settings):
     """The `evaluation.*` keys."""
 
     episodes: Episodes = 1000
-    """Episodes on each split; or, in an environment with scenarios, of each scenario."""
+    """Episodes to play on each split. Where there are colour scenarios, it is the number for each
+    scenario."""
     num_envs: NumEnvs = 64
-    """Envs that share them out."""
+    """The number of envs that play those episodes together."""
     interval: Whole = 0
-    """Also evaluate every so many steps of training, into the log. 0 never does."""
+    """Also evaluate during training, once in this many steps. With 0, only at the end."""
     interval_episodes: Episodes = 3
-    """Episodes of those evaluations, but for the ones at the shift and the end."""
+    """Episodes in each evaluation during training."""
 
 
 def _are_lags(lags: str | int) -> str:
@@ -67,19 +71,21 @@ class MeasurementSettings(Settings):
     """The `measurement.*` keys."""
 
     steps: Annotated[Count, Field(le=100_000_000)] = 2**16
-    """Agent steps to collect. More are, if these give too few rows."""
+    """Agent steps to play for a measurement. More are played if they give too few rows."""
     num_envs: NumEnvs = 64
-    """Envs that collect them."""
+    """The number of envs that play those steps together."""
     rows: Annotated[Count, Field(le=MOST_ROWS)] = 4096
-    """n, the rows drawn for every metric and encoder."""
+    """How many of those steps to draw and measure on. Each is called a row."""
     neighbours: Count = 3
-    """k, of the estimator."""
+    """The number of neighbours k in the nearest-neighbour estimator."""
     shuffles: Annotated[Whole, Field(le=MOST_SHUFFLES)] = 20
-    """Shuffles behind each estimate's no-information level."""
+    """How often to repeat each neighbour estimate on shuffled data, to find its noise."""
     interval: Whole = 0
-    """Also measure, and keep the weights, every so many steps of training. 0 never does."""
+    """Also measure during training, once in this many steps, and keep those weights. With 0, only
+    at the end."""
     layers: Annotated[bool | str, BeforeValidator(with_commas)] = False
-    """Also probe each stage of a built-in encoder; or these submodules, with commas between."""
+    """Also probe inside the encoder. Give true for a built-in encoder, or the names of submodules
+    with commas between."""
     targets: Listed = ""
     """Entries of a Gymnasium environment's info to probe for, with commas between."""
     lags: Annotated[Listed | int, AfterValidator(_are_lags)] = ""
@@ -101,23 +107,24 @@ class InterventionSettings(Settings):
     """The `intervention.*` keys."""
 
     erase: Listed = ""
-    """Variables to erase from the acting latent as soon as training ends, with commas between."""
+    """Variables to erase from the policy's latent when training ends, with commas between."""
     controls: Few = 3
-    """Erasures of random subspaces that stand beside each."""
+    """How many random subspaces to erase as controls, for each variable."""
 
 
 class SaliencySettings(Settings):
     """The `saliency.*` keys."""
 
     after_training: bool = False
-    """Draw it as soon as training ends, so that a study's report has it."""
+    """Draw the saliency maps when training ends, so that a study's report has them."""
     observations: Few = 4
-    """Observations that the numbers are taken over. The images show the first."""
+    """How many observations to average over. The images show the first."""
     split: Split = "train"
-    """train or test: where those come from."""
+    """The split that those observations come from: train or test."""
     played: Annotated[Whole, Field(le=1_000_000)] = 10
-    """Agent steps played before they are taken."""
+    """Agent steps to play before the observations are taken."""
     steps: Annotated[Count, Field(ge=2, le=10_000)] = 50
-    """Points on the paths from the baselines. More lower the completeness error."""
+    """Integration steps on the way from the baseline. More steps give a smaller error."""
     baseline: Annotated[float, Field(ge=0, le=255)] | Literal["frames"] = "frames"
-    """Where those paths start: at other frames of the environment, or at a grey from 0 to 255."""
+    """What an observation is compared with: other frames of the environment, or a grey level from 0
+    to 255."""

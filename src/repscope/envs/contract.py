@@ -153,7 +153,10 @@ class Environment(ABC):
     def targets(self, info: Sequence[str] = ()) -> dict[str, NDArray[Any]]:
         """Each env's true state, and those entries of its `info`, by name, for probes to read."""
         if info:
-            raise UserError(f"only a Gymnasium environment has an info to take {info[0]} from.")
+            raise UserError(
+                f"{info[0]} must come from the info dictionary of a Gymnasium environment, and "
+                "this is not one."
+            )
         return self._true_state()
 
     def _true_state(self) -> dict[str, NDArray[Any]]:

@@ -17,9 +17,9 @@ class ControlSettings(ReplayedSettings):
     num_envs: NumEnvs = 32
     """Envs that step together in training."""
     size: Annotated[Count, Field(le=LARGEST_SIZE)] = 64
-    """Pixels a side."""
+    """The height and width of an image, in pixels."""
     renderer: Literal["raycast", "opengl"] = "raycast"
-    """raycast, which is fast and needs no OpenGL; or opengl, MuJoCo's own."""
+    """The renderer. raycast is fast and needs no OpenGL, and opengl is MuJoCo's own."""
 
     def has_continuous_actions(self) -> bool:
         """Known without a simulator, which a machine that only plans a study may lack."""

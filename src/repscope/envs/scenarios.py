@@ -44,13 +44,13 @@ class ScenarioSettings(ReplayedSettings):
     """The `env.*` keys of such an environment."""
 
     correlation: Fraction = 0.95
-    """ρ = P(blue | A) = P(green | B), on the training split."""
+    """In training, the chance ρ that body A is blue and that body B is green."""
     test_correlation: Fraction = 0.05
-    """ρ on the test split: 0.05 reverses it, and 0.5 removes it."""
+    """That chance on the test split. 0.05 reverses the correlation, and 0.5 removes it."""
     variant: Literal["either", "A", "B"] = "either"
-    """The body: either, drawn evenly each episode; or always A or B."""
+    """The body: A, B, or either, which draws one at random for each episode."""
     colour: Annotated[str | list[float], BeforeValidator(_rgb)] = "correlated"
-    """correlated; or always blue, green, or any colour, such as 1,0.5,0."""
+    """The body's colour: correlated, blue, green, or red, green and blue values such as 1,0.5,0."""
     greyscale: bool = False
     """Take the colour out of every image."""
     state: bool = False

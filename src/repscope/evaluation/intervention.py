@@ -159,7 +159,8 @@ def _weights(
     tied = [each for each in others if weights is None or each not in labels]
     if tied:
         notes.append(
-            f"{name} could not be made independent of {', '.join(tied)}: that takes labels, and "
-            "every combination of them. What it shares with them is erased too."
+            f"{name} could not be made independent of {', '.join(tied)}, which needs both to be "
+            "labels that occur in every combination. So whatever they have in common is erased "
+            "too."
         )
     return weights

@@ -17,17 +17,20 @@ class Architecture(Settings):
     """The layers of the actor or of the critic."""
 
     activation: Literal["auto", "relu", "tanh", "elu", "gelu", "silu"] = "auto"
-    """relu, tanh, elu, gelu or silu. auto is tanh in an on-policy mlp encoder, and else relu."""
+    """The nonlinearity: relu, tanh, elu, gelu or silu. auto is tanh in an on-policy mlp encoder,
+    and relu elsewhere."""
     layer_norm: bool = False
     """Put a LayerNorm before each nonlinearity."""
     encoder_width: Annotated[Whole, Field(le=2**16)] = 0
-    """Units in each layer of an mlp encoder, or in the latent of another. 0 keeps its own."""
+    """Units in each dense layer of the encoder, and so in the latent. 0 keeps the encoder's
+    default."""
     encoder_depth: Annotated[Whole, Field(le=64)] = 0
-    """Dense layers of the encoder. 0 keeps its own: two in an mlp, and one after convolutions."""
+    """Dense layers in the encoder. 0 keeps the default, which is two in an mlp and one after
+    convolutions."""
     head_width: Annotated[Whole, Field(le=2**16)] = 0
     """Units in each hidden layer of the head. 0 takes agent.head_size or agent.hidden_size."""
     head_depth: Annotated[Whole, Field(le=64)] = 0
-    """Hidden layers of the head. 0 keeps its own: two, or none if the head is linear."""
+    """Hidden layers in the head. 0 keeps the default, which is two, or none for a linear head."""
     encoder_options: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Keyword arguments of your own encoder's class, such as actor.encoder_options.blocks=3."""
 

@@ -20,7 +20,13 @@ def on_images(change: Callable[[Tensor], Tensor], observations: T) -> T:
 
 
 def random_shift(observations: T, padding: int, generator: torch.Generator) -> T:
-    """Pad each image by repeating its edge, and crop it back at a random offset."""
+    """Pad each image by repeating its edge, and crop it back at a random offset.
+
+    Examples:
+        >>> images = torch.zeros(5, 3, 84, 84, dtype=torch.uint8)
+        >>> toolkit.random_shift(images, 4, torch.Generator().manual_seed(0)).shape
+        torch.Size([5, 3, 84, 84])
+    """
     return on_images(lambda images: _shifted(images, padding, generator), observations)
 
 

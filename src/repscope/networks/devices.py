@@ -7,7 +7,12 @@ from torch import Tensor, nn
 
 
 def to_device(tensor: Tensor, device: torch.device) -> Tensor:
-    """A tensor on a device. An ordinary copy from the host would wait for all queued work."""
+    """Move a tensor to a device, without waiting for the work that is queued there.
+
+    Examples:
+        >>> toolkit.to_device(torch.ones(2), torch.device("cpu"))
+        tensor([1., 1.])
+    """
     if tensor.device == device:
         return tensor
     if tensor.device.type != "cpu" or device.type == "cpu":

@@ -13,7 +13,13 @@ Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
 
 def orthogonal(layer: Layer, gain: float) -> Layer:
-    """Orthogonal weights, times `gain`."""
+    """Give a layer orthogonal weights, times `gain`, and a bias of 0.
+
+    Examples:
+        >>> weights = toolkit.orthogonal(nn.Linear(4, 4), gain=1.0).weight
+        >>> torch.allclose(weights @ weights.T, torch.eye(4), atol=1e-5)
+        True
+    """
     nn.init.orthogonal_(layer.weight, gain)
     return _without_bias(layer)
 

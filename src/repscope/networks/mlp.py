@@ -10,7 +10,12 @@ from repscope.networks.linear import Linear
 def mlp(
     inputs: int, hidden: int, outputs: int, gain: float = 1.0, style: Architecture = PLAIN
 ) -> nn.Sequential:
-    """By default two hidden ReLU layers, with orthogonal weights."""
+    """An MLP with orthogonal weights. By default it has two hidden ReLU layers.
+
+    Examples:
+        >>> toolkit.mlp(4, 64, 2)(torch.ones(5, 4)).shape
+        torch.Size([5, 2])
+    """
     width, depth = style.head_shape(hidden)
     layers = style.hidden_layers(inputs, width, depth, gain)
     return nn.Sequential(*layers, orthogonal(Linear(width or inputs, outputs), gain))

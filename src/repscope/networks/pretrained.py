@@ -27,8 +27,9 @@ def read_name(name: str) -> tuple[str, int | None]:
     match = _NAME.fullmatch(name)
     if not match or "/" not in name:
         raise UserError(
-            f"{name} is no pretrained encoder. Write hf:OWNER/MODEL, such as "
-            "hf:facebook/dinov2-small, and for another size from 10 to 999 add one such as @112px."
+            f"{name} is no pretrained encoder's name. Write hf:OWNER/MODEL, such as "
+            "hf:facebook/dinov2-small. To resize images for it, add a size from 10 to 999, such "
+            "as @112px."
         )
     return match[1], int(match[2]) if match[2] else None
 
@@ -139,7 +140,10 @@ class PretrainedEncoder(nn.Module):
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         own = self.get_buffer("sha256").cpu()
         if not torch.equal(state_dict.get(f"{prefix}sha256", own).cpu(), own):
-            raise UserError(f"{self._name} no longer has the weights that this run trained with.")
+            raise UserError(
+                f"{self._name} no longer has the weights that this run trained with. Name a folder "
+                "that holds that version of the model."
+            )
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
 

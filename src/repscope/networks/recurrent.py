@@ -28,7 +28,7 @@ class Recurrent:
         >>> def step(observations, state):
         ...     state = cell(observations, state)
         ...     return state, state
-        >>> encoder = Recurrent(step, initial=torch.zeros(8))
+        >>> encoder = repscope.Recurrent(step, initial=torch.zeros(8))
     """
 
     def __init__(self, step: Callable[[Any, Any], Any], initial: RecurrentState) -> None:

@@ -84,7 +84,14 @@ def _edits(tensor: Tensor) -> int:
 
 
 def activations_of(network: nn.Module, run: Callable[[nn.Module], object]) -> list[Activation]:
-    """Those of the pass `run(network)`, in their order."""
+    """What goes into and comes out of each nonlinearity during `run(network)`, in order.
+
+    Examples:
+        >>> network = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 2))
+        >>> (hidden,) = toolkit.activations_of(network, lambda each: each(torch.ones(5, 4)))
+        >>> hidden.name, hidden.after.shape
+        ('1', torch.Size([5, 8]))
+    """
     seen: list[Activation] = []
     with watching(network, seen.append):
         run(network)
@@ -100,6 +107,12 @@ def readers_of_units(
     An input that is no unit of that layer has −1. Each unit's activation is replaced by a number
     that names it, and layers are watched for those numbers. So the units are followed through any
     flattening, pooling or joining.
+
+    Examples:
+        >>> network = nn.Sequential(nn.Linear(4, 3), nn.ReLU(), nn.Linear(3, 2))
+        >>> readers = toolkit.readers_of_units([network], lambda each: each(torch.ones(5, 4)))
+        >>> readers[network[0]][network[2]].tolist()
+        [0, 1, 2]
     """
     first_codes: dict[Weighted, float] = {}
     inputs: dict[Weighted, Tensor] = {}

@@ -27,5 +27,7 @@ def find_objective(key: str, table: Keys) -> tuple[type[Objective], Objective.Se
         raise UserError(f"{unknown('objective', name, BUILT_IN)} {hint}")
     for need in {kind.needs} if isinstance(kind.needs, str) else kind.needs:
         if need != "target":
-            raise UserError(f'{key} needs {need}, but only "target" is ever prepared.')
+            raise UserError(
+                f'{key} needs {need}, but "target" is the only thing that an objective can ask for.'
+            )
     return kind, from_plain(kind.Settings, values, key)

@@ -74,21 +74,24 @@ class Cmid(Objective):
 
     class Settings(Objective.Settings):
         weight: NonNegative = 0.1
-        """α. Adam all but cancels it, so encoder_learning_rate is the real strength."""
+        """The loss's weight α. It has little effect, as Adam divides it out. To change CMID's
+        strength, set encoder_learning_rate."""
         encoder_learning_rate: Positive = 1e-3
-        """Of the encoder's own Adam for this loss. Too high a rate collapses the features."""
+        """The rate at which this loss trains the encoder. Too high a rate collapses the
+        features."""
         discriminator_learning_rate: Positive = 1e-2
-        """Of the discriminator's Adam."""
+        """The discriminator's learning rate."""
         hidden_size: Count = 1024
         """Units in each of the discriminator's two hidden layers."""
         neighbours: Count = 5
-        """k, the rows among which a feature is permuted, each row itself included."""
+        """Each feature is permuted among this many nearest rows, counting the row itself."""
         sampled: bool = False
-        """Take one neighbour a row, and only some features an update. Unbiased, and much faster."""
+        """Estimate the loss from one neighbour of each row, and from only some features. It is
+        unbiased, and much faster."""
         sampled_features: Count = 8
         """How many features the sampled form takes."""
         conditioned: bool = True
-        """If false, the ablation: plain mutual information between features."""
+        """If false, minimise the plain mutual information between features, as an ablation."""
 
     settings: Settings
 

@@ -22,9 +22,9 @@ class Curl(Objective):
 
     class Settings(Objective.Settings):
         learning_rate: Positive = 1e-3
-        """Of its own Adam, over W and the encoder."""
+        """The learning rate of CURL's own optimiser, which trains the encoder too."""
         interval: Count = 2
-        """It steps on every so many of the agent's updates."""
+        """CURL is trained once in this many of the agent's updates."""
         normalise: bool = False
         """Give the latents a LayerNorm first, as an on-policy encoder has none of its own."""
 

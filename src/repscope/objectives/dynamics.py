@@ -33,11 +33,11 @@ class Dynamics(Objective):
         weight: NonNegative = 1.0
         """The loss's weight."""
         real_weight: NonNegative = 1.0
-        """Of the term for real transitions."""
+        """The weight of the term for real transitions."""
         other_next_weight: NonNegative = 1.0
-        """Of the term with another row's next latent."""
+        """The weight of the term for transitions with a wrong next latent."""
         other_action_weight: NonNegative = 0.5
-        """Of the term with another action."""
+        """The weight of the term for transitions with a wrong action."""
         action_noise: NonNegative = 0.3
         """The std of the noise that makes another continuous action."""
         hidden_size: Count = 256

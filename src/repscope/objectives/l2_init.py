@@ -15,9 +15,10 @@ class L2Init(Treatment):
 
     class Settings(Treatment.Settings):
         weight: NonNegative = 1e-3
-        """λ."""
+        """The loss's weight λ."""
         layers: Listed = "all"
-        """all, heads, or names such as encoder.layers.2, with commas between."""
+        """The layers to hold: all, heads, or names such as encoder.layers.2, with commas
+        between."""
 
     def __init__(self, settings: Settings, host: Host) -> None:
         super().__init__(settings, host)

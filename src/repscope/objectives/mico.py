@@ -29,7 +29,7 @@ class Mico(Objective):
         weight: NonNegative = 0.5
         """The loss's weight."""
         target_rate: Fraction = 0.005
-        """How far the target encoder moves at each optimiser step."""
+        """The Polyak rate τ of MICo's target encoder."""
         angle_weight: NonNegative = 0.1
         """β, the weight of the angle in the distance."""
         huber_threshold: Positive = 1.0

@@ -21,7 +21,7 @@ class Pfo(Treatment):
         weight: NonNegative = 10.0
         """The loss's weight. As published, it is 10 with ReLU and 1 with tanh."""
         all_layers: bool = False
-        """Take every hidden layer's, and not only the last one's."""
+        """Penalise the change in every hidden layer, and not only in the last."""
 
     settings: Settings
 

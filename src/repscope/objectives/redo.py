@@ -22,9 +22,10 @@ class Redo(Treatment):
 
     class Settings(Treatment.Settings):
         interval: Count = 1000
-        """Optimiser steps between recyclings. An on-policy agent waits for the rollout's end."""
+        """Optimiser steps between two recyclings. An on-policy agent waits for the end of the
+        rollout's update."""
         threshold: NonNegative = 0.1
-        """τ, the score at or below which a unit is dormant."""
+        """A unit is recycled if its activity is at most this share of its layer's mean."""
 
     settings: Settings
 

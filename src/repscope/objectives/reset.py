@@ -13,7 +13,8 @@ class Reset(Treatment):
         interval: Count = 200_000
         """Environment steps between resets."""
         layers: Listed = "heads"
-        """heads, all, or names such as encoder.layers.2, with commas between."""
+        """The layers to reset: heads, all, or names such as encoder.layers.2, with commas
+        between."""
 
     settings: Settings
 

@@ -17,11 +17,12 @@ class ShrinkPerturb(Treatment):
 
     class Settings(Treatment.Settings):
         interval: Count = 40_000
-        """Environment steps between two such moves."""
+        """Environment steps between two applications."""
         keep: Fraction = 0.8
         """α, the share of the weights that is kept."""
         layers: Listed = "all"
-        """all, heads, or names such as encoder.layers.2, with commas between."""
+        """The layers to change: all, heads, or names such as encoder.layers.2, with commas
+        between."""
 
     settings: Settings
 

@@ -21,11 +21,11 @@ class Spr(Objective):
         weight: NonNegative = 0.1
         """The loss's weight."""
         steps: Few = 5
-        """K, how far ahead it predicts."""
+        """How many steps ahead it predicts."""
         hidden_size: Count = 256
         """Units in the transition model's two hidden layers, and in the projection."""
         target_rate: Fraction = 0.05
-        """How far the target projection moves at each optimiser step."""
+        """The Polyak rate τ of the target projection."""
 
     settings: Settings
 

@@ -45,6 +45,13 @@ def measure_agent(
         info: Entries of the environment's `info` to probe for. Those of `info["targets"]` are.
         seed: The seed of the play and of the measurement.
         options: Any other arguments of `measure`. `discount` is the model's γ by default.
+
+    Examples:
+        >>> from stable_baselines3 import PPO
+        >>> model = PPO("MlpPolicy", "CartPole-v1", seed=0)
+        >>> result = repscope.measure_agent(model, steps=1024, rows=128, shuffles=0)
+        >>> sorted(result["encoders"])
+        ['actor', 'critic', 'observation', 'untrained']
     """
     if not all(hasattr(model, name) for name in ("policy", "policy_class", "predict")):
         raise UserError(
@@ -78,7 +85,10 @@ class _Inputs:
         space = self._model.observation_space
         own = dict(space.spaces) if hasattr(space, "spaces") else space
         if isinstance(own, dict) != isinstance(observations, dict):
-            raise UserError(f"the model takes {space}, which is not what this environment gives.")
+            raise UserError(
+                f"the model takes {space}, which is not what this environment gives. Pass the "
+                "environment that it was trained in."
+            )
         arrays = for_each_entry(_as_in_space, own, observations)
         return self._normaliser.normalize_obs(arrays) if self._normaliser else arrays
 

@@ -58,6 +58,12 @@ def compare(
         layers: As for `measure`.
         seed: The seed of the play, the draw and the folds.
         out: A PNG file for the picture of the similarities.
+
+    Examples:
+        >>> run = repscope.train("assembly", out="runs/first", scale="smoke")
+        >>> result = repscope.compare(run, encoders={"pixels": torch.nn.Flatten()})
+        >>> 0 < result["cka"]["pixels"]["first/shared"] < 1
+        True
     """
     if not sources:
         raise UserError("name at least one run, or give Transitions.")
@@ -151,7 +157,10 @@ def _first_of_one_environment(configs: dict[str, Config]) -> Config | None:
         values = {name: config.flat().get(key) for name, config in configs.items()}
         if len(set(values.values())) > 1:
             listed = ", ".join(f"{value} in {name}" for name, value in values.items())
-            raise UserError(f"runs compare only in one environment, but {key} is {listed}.")
+            raise UserError(
+                f"runs compare only in one environment, but {key} is {listed}. Train them with the "
+                "same env keys."
+            )
     return next(iter(configs.values()), None)
 
 

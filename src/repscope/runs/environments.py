@@ -22,6 +22,11 @@ def make_env(
         seed: The envs' random streams derive from it.
         settings: The preset's `env.*` keys, such as `task="coinrun"` or `num_envs=8`. For a
             policy that gives actions on the space's own range, pass `rescale_actions=False`.
+
+    Examples:
+        >>> with repscope.make_env("assembly", split="test", num_envs=4) as env:
+        ...     env.reset().shape
+        (4, 3, 6, 16)
     """
     config = layered(
         read_source(preset), "paper", read_overrides([{"seed": seed, "env": settings}])
@@ -36,6 +41,10 @@ def preview(preset: str | Path, *overrides: Override, out: str | Path) -> Path:
         preset: A preset's name, or a TOML file.
         overrides: Settings, each as `"KEY=VALUE"` or as a dictionary.
         out: The file.
+
+    Examples:
+        >>> repscope.preview("sprites", "env.size=32", out="sprites.png").name
+        'sprites.png'
     """
     config, path = layered(read_source(preset), "paper", read_overrides(overrides)), Path(out)
     check_image_path(path)

@@ -130,7 +130,10 @@ class StuckPolicyWatch:
         if updates < _STUCK_UPDATES or (updates > _STUCK_UPDATES and not last):
             return
         if self._continuous:
-            sign = f"Its KL is {metrics['approximate_kl']:.2g}, as when actions stick at the bounds"
+            sign = (
+                f"Its KL per update is {metrics['approximate_kl']:.2g}, as happens when actions "
+                "stick at their bounds"
+            )
             remedy = "a lower actor.learning_rate, and agent.scale_rewards=true"
         else:
             sign = f"Its entropy is {metrics['entropy']:.2g}, so it tries no other action"

@@ -66,6 +66,13 @@ def load_run(
             the shift, if the run has passed one, as later weights have trained on test data.
         device: Where the networks go: `"cpu"`, `"cuda"`, `"cuda:N"` or `"auto"`.
         trust_code: Load the user's encoder or environment that the run names, from its copies.
+
+    Examples:
+        >>> trained = repscope.train("assembly", out="runs/first", scale="smoke")
+        >>> run = repscope.load_run("runs/first")
+        >>> with run.make_env("test") as env:
+        ...     run.encoders["shared"](env.reset()).shape
+        torch.Size([8, 64])
     """
     folder = RunFolder(path)
     check_readable(folder)
@@ -281,9 +288,14 @@ class Run:
         for key in keys:
             if key.partition(".")[0] not in free:
                 listed = ", ".join(f"{each}.*" for each in free)
-                raise UserError(f"{key} is fixed by the run. These are not: {listed}.")
+                raise UserError(
+                    f"{key} is fixed by the run. These keys can still be changed: {listed}."
+                )
         if config.env != self._config.env and config.env.spaces() != self._config.env.spaces():
-            raise UserError("these env.* keys change the observations' shape or the actions.")
+            raise UserError(
+                "these env.* keys change the observations' shape or the actions, so the trained "
+                "agent would not fit. Leave them out."
+            )
         return config
 
     @contextmanager

@@ -54,6 +54,11 @@ def train(
         out: The run folder.
         scale: `"paper"` (the default), `"small"` or `"smoke"`.
         trust_code: Run the user's code that only the run folder names, from its copies.
+
+    Examples:
+        >>> run = repscope.train("assembly", "agent.algorithm=ppg", out="runs/ppg", scale="smoke")
+        >>> run.step, sorted(run.evaluate()["splits"])
+        (256, ['test', 'train'])
     """
     keys, folder = read_overrides(overrides), RunFolder(source)
     if folder.holds_run() and not (out is not None and source in PRESETS):
@@ -221,7 +226,9 @@ def _restored_loop(config: Config, folder: RunFolder, transfer: Transfer | None)
         )
     step = checkpoint["learner"]["step"] if checkpoint else 0
     if step > config.total_steps:
-        raise UserError(f"{folder.path} is already at step {step:,}, past steps.")
+        raise UserError(
+            f"{folder.path} is already at step {step:,}, which is past the steps that you ask for."
+        )
     as_before = config
     if checkpoint and config.runtime.compile == "auto":  # as the other way would round otherwise
         runtime = config.runtime.model_copy(update={"compile": folder.record().compiled})
@@ -247,7 +254,10 @@ def _record_start(experiment: Experiment, folder: RunFolder, loop: TrainingLoop)
     inexact = earlier.inexact_resumes if earlier else []
     restarted = learner.collector.restarted
     if restarted:
-        logger.warning(f"{restarted} envs did not replay exactly, and restart their episodes.")
+        logger.warning(
+            f"{restarted} envs did not replay exactly from the checkpoint, so they restart their "
+            "episodes."
+        )
         inexact = [*inexact, learner.step]
     folder.start(
         config,

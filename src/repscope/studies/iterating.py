@@ -108,7 +108,7 @@ def outdated_in(study: Path) -> dict[RunName, str]:
             [replace(j, named_keys=j.named_keys | before.get(j.name, set())) for j in now.jobs]
         )
     except UserError as error:
-        logger.warning(f"outdated runs are not shown as such. {error}")
+        logger.warning(f"repscope could not check which runs are outdated. {error}")
         return {}
 
 

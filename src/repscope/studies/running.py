@@ -73,9 +73,9 @@ def run_study(
         overrides: Settings for every method to which they apply, as for `train`.
         out: The study's folder. If `source` is one, another `out` repeats it there.
         scale: `"paper"` (the default), `"small"` or `"smoke"`.
-        tasks: In place of the study's own.
-        methods: Likewise.
-        seeds: Likewise.
+        tasks: Tasks to use in place of the study's own.
+        methods: Run only these of the study's methods.
+        seeds: Seeds to use in place of the study's own.
         sweep: Lists of values by key, as in a study file. `"METHOD:KEY"` sweeps one method's.
         best_of: The folder of this sweep on other seeds. Each method runs at its best point there.
         rerun_outdated: Set aside the runs that an edit has outdated, and train them anew.
@@ -84,12 +84,17 @@ def run_study(
         on: `"local"`, `"ray"` or `"slurm"`.
         workers: Runs at a time. By default one a GPU or a core, or all that a cluster takes.
         cpus: Cores for each run, on Ray or Slurm.
-        gpus: GPUs, likewise.
-        memory: Memory in GB, likewise.
+        gpus: GPUs for each run, on Ray or Slurm.
+        memory: Memory in GB for each run, on Ray or Slurm.
         hours: Slurm's time limit. A run that reaches it is requeued.
         partition: Slurm's partition.
         sbatch: More long options of `sbatch`, such as `{"account": "lab"}`.
         address: The Ray cluster to join. By default `RAY_ADDRESS`, or else a new local one.
+
+    Examples:
+        >>> page = repscope.run_study("memory", out="runs/check", scale="smoke", seeds=[0])
+        >>> repscope.load_runs("runs/check")["state"].tolist()
+        ['finished']
     """
     plan = plan_study(
         source,

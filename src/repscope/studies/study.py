@@ -24,13 +24,13 @@ class Study(Settings):
     """The contents of a study file."""
 
     preset: str
-    """The kind of environment."""
+    """The kind of environment, as for a single run."""
     description: str = ""
-    """The question that it asks."""
+    """The question that the study asks. It is the report's title."""
     tasks: Annotated[list[str], Field(min_length=1)] | None = None
-    """By default, the preset's own task."""
+    """The tasks to run each method on. By default, the preset's own task."""
     seeds: Annotated[list[Whole], Field(min_length=1)] = [0, 1, 2, 3, 4]  # noqa: RUF012
-    """Each method is run with each."""
+    """The seeds to run each method with."""
     baseline: str | None = None
     """The method that the others are compared with. By default, the first."""
     normalise: Literal["range", "baseline"] | None = None
@@ -43,19 +43,20 @@ class Study(Settings):
     """The measures that the report leads with, such as `["critic/effective_rank", "test_score"]`.
     `returns` stands for the test score and its gap, and `encoders` for the four metrics."""
     band: Literal["interval", "standard-error", "range", "none"] | None = None
-    """What figures draw about a mean. By default the interval, from five seeds on."""
+    """What figures draw around a mean. By default it is the 95% interval, given five seeds or
+    more."""
     labels: dict[str, str] = {}  # noqa: RUF012
-    """What the report calls some of the methods."""
+    """Other names for some of the methods, for the report."""
     math: bool = False
-    """Set what lies between two $ signs in a label as maths."""
+    """Typeset the text between two $ signs in a label as maths."""
     settings: Keys = {}  # noqa: RUF012 (pydantic copies defaults)
-    """For every method to which a key applies."""
+    """Keys for all the methods. A method that has no use for one of them ignores it."""
     sweep: Keys = {}  # noqa: RUF012
-    """Lists of values by key. Every method to which they apply is run at each point of the grid."""
+    """Lists of values by key. Each method is run with every combination of them."""
     tune_on: Literal["train", "test"] = "train"
-    """The split whose score `--best-of` goes by. It refuses to go by the test split."""
+    """The split whose score `--best-of` chooses by. Only train is accepted."""
     methods: Annotated[dict[str, Keys], Field(min_length=1)]
-    """The keys of each, as `[methods.NAME]`."""
+    """Each method's own keys, in a table called `[methods.NAME]`."""
 
 
 def read_study(source: str | Path) -> tuple[Path, Study]:

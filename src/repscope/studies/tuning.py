@@ -28,12 +28,13 @@ def best_points(
     """Each method's point with the best training score in `tuning`; and that choice in words."""
     if split == "test":
         raise UserError(
-            "the test split cannot choose a setting, as its score would then be too good. "
-            "Remove tune_on from the study file."
+            "the test split cannot choose a setting, as the test score would then be biased "
+            "upwards. Remove tune_on from the study file."
         )
     if not any(each.values for each, _ in methods.values()):
         raise UserError(
-            "--best-of chooses among swept values. Give the tuning study's sweep again."
+            "--best-of chooses among swept values, and this command sweeps none. Give the tuning "
+            "study's sweep again."
         )
     if tuning.resolve() == out.resolve():
         raise UserError("--best-of names the tuning study, so --out must be another folder.")
@@ -42,8 +43,9 @@ def best_points(
     again = sorted(set(used) & set(seeds))
     if again:
         raise UserError(
-            f"seed {again[0]} chose the settings in {tuning}, so its result would be too good. "
-            f"Name other seeds, such as --seeds {used[-1] + 1},{used[-1] + 2},{used[-1] + 3}."
+            f"seed {again[0]} chose the settings in {tuning}, so its result would be biased "
+            "upwards. Name other seeds, such as --seeds "
+            f"{used[-1] + 1},{used[-1] + 2},{used[-1] + 3}."
         )
     other = _other_keys(methods, comparison)
     best = [

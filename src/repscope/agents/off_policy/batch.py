@@ -71,7 +71,8 @@ class ReplayBatch(SampleBatch):
             raise UserError("the actor's latents have no value. Put this objective on the critic.")
         if isinstance(critic.encoder, TwinQEncoder):
             raise UserError(
-                "Q is no function of this critic's latent. Set agent.early_action=false."
+                "this objective needs Q as a function of the latent, but this critic takes the "
+                "action in its first layer. Set agent.early_action=false."
             )
         features = with_newest(self.features, latents)
         return critic.q(features, self.actions, self.sample.states).amin(dim=0)

@@ -38,64 +38,68 @@ class OffPolicySettings(AgentSettings):
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
     algorithm: Literal["sac", "drq", "svea"] = "svea"
-    """sac, drq or svea; or on-policy: ppo, ppg or dcpg."""
+    """The algorithm: sac, drq or svea. For an on-policy agent, name ppo, ppg or dcpg."""
     shared_encoder: bool = True
-    """The actor uses the critic's convolutions, and does not train them; or has its own."""
+    """If true, the actor reads the critic's convolutions and does not train them. If false, it has
+    an encoder of its own."""
     shared_features: bool = False
-    """The actor uses the rest of the critic's encoder too."""
+    """The actor also reads the critic's dense layer, so the two have one latent."""
     per_frame: bool = False
-    """Encode each frame of the stack by itself. Z is then the newest frame's features."""
+    """Encode each frame of the stack by itself. The latent is then that of the newest frame."""
     encoder: str = "convolutions"
-    """convolutions; mlp; or in their place your module, as FILE.py:NAME, or hf:OWNER/MODEL."""
+    """The kind of encoder: convolutions or mlp. It may also be your own module, as FILE.py:NAME, or
+    a pretrained one, as hf:OWNER/MODEL."""
     early_action: bool = True
-    """Q networks with an mlp of their own take the action in its first layer, as is usual."""
+    """On state vectors, each Q network takes the action in its first layer, as is usual. If false,
+    the action joins after the encoder."""
     convolutions: Few = 4
-    """How many there are."""
+    """The number of convolutional layers in the encoder."""
     channels: Width = 32
-    """Of each."""
+    """The number of channels in each of those layers."""
     latent_size: Width = 56
-    """N, the features in Z."""
+    """The number of features in the latent."""
     hidden_size: Width = 1024
     """Units in each of the two hidden layers of the policy and of both Q heads."""
     lowest_log_scale: float = -10.0
-    """The least log σ of the policy."""
+    """The lowest log std that the policy can have."""
     highest_log_scale: float = 2.0
-    """The greatest."""
+    """The highest log std that the policy can have."""
 
     discount: Fraction = 0.99
-    """γ, for targets, objectives and the value metric."""
+    """The discount γ. The objectives and the value metric use it too."""
     batch_size: Count = 128
-    """Transitions an update."""
+    """The number of transitions in each update."""
     buffer_size: Count = 100_000
     """Transitions that the replay buffer holds."""
     random_steps: Whole = 1000
     """Agent steps with random actions before the first update, over all envs."""
     updates_per_step: Annotated[Positive, Field(le=1024)] = 1.0
-    """Updates for each agent step of each env. With 8 envs, 0.125 makes one as they all step."""
+    """Updates for each transition that is collected. With 8 envs, 0.125 gives one update each time
+    that they all step."""
     overlap: bool = False
     """Start the updates before the envs step, so that a GPU and the simulator work at once. An
     update then cannot draw the newest step."""
     actor_interval: Count = 2
-    """The actor and the temperature step on every so many updates."""
+    """The actor and the temperature are trained once in this many updates."""
     target_interval: Count = 2
-    """The targets move on every so many updates."""
+    """The target networks move once in this many updates."""
     head_target_rate: Fraction = 0.01
-    """How far the target Q heads move."""
+    """The Polyak rate τ of the target Q heads."""
     encoder_target_rate: Fraction = 0.05
-    """How far the target encoder moves."""
+    """The Polyak rate τ of the target encoder."""
     initial_temperature: Positive = 0.1
-    """T, the weight of the entropy, at the start."""
+    """The temperature, which weights the entropy, at the start of training."""
     temperature_learning_rate: Positive = 1e-4
-    """Of the Adam on log T."""
+    """The learning rate of the log temperature."""
 
     shifts: bool = False
-    """Give o and o′ the random shift augmentation in plain SAC too."""
+    """Use the random shift augmentation with plain SAC too, as CURL does."""
     padding: Few = 4
     """The most that an image is shifted, in pixels."""
     shifted_weight: NonNegative = 0.5
     """SVEA's weight of the critic's loss on the shifted view."""
     convolved_weight: NonNegative = 0.5
-    """SVEA's weight of it on the randomly convolved view."""
+    """SVEA's weight of the critic's loss on the randomly convolved view."""
 
     @property
     def encoder_names(self) -> tuple[str, ...]:
@@ -145,7 +149,9 @@ class OffPolicySettings(AgentSettings):
         own_mlp = self.encoder == "mlp" and not self.shared_encoder
         add(not own_mlp, "it is for an mlp encoder that is not shared", "early_action")
         add(
-            self.is_plain_mlp, "Z is the last hidden layer. Set critic.encoder_width", "latent_size"
+            self.is_plain_mlp,
+            "the latent is the last hidden layer. Set critic.encoder_width",
+            "latent_size",
         )
         add(not plain, f"{self.algorithm} always shifts its images", "shifts")
         add(self.algorithm != "svea", "only svea has it", "shifted_weight", "convolved_weight")

@@ -53,35 +53,40 @@ class OnPolicySettings(AgentSettings):
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
     algorithm: Literal["ppo", "ppg", "dcpg"] = "ppo"
-    """ppo, ppg or dcpg; or off-policy: sac, drq or svea."""
+    """The algorithm: ppo, ppg or dcpg. For an off-policy agent, name sac, drq or svea."""
     shared_encoder: bool = True
-    """One encoder for actor and critic, or one each."""
+    """If true, the actor and the critic share one encoder. If false, each has its own."""
     encoder: str = "impala"
-    """impala; small, for a few hundred pixels; nature; mlp; FILE.py:NAME; or hf:OWNER/MODEL."""
+    """The kind of encoder: impala, nature, small (for tiny images) or mlp. It may also be your own
+    module, as FILE.py:NAME, or a pretrained one, as hf:OWNER/MODEL."""
     memory: Literal["none", "gru", "lstm"] = "none"
     """A recurrent cell after each encoder: none, gru or lstm. Its state is then the latent."""
     memory_size: Width = 64
-    """Units of that cell."""
+    """The number of units in the recurrent cell."""
     gaussian: Literal["bounded", "plain"] = "bounded"
-    """bounded squashes the mean and learns a std for each state. plain has one std for all."""
+    """The continuous policy. bounded has a tanh mean and a std for each state. plain has a linear
+    mean and one std for all states, as in CleanRL."""
     per_frame: bool = False
-    """Encode each frame of the stack by itself. Z is then the newest frame's features."""
+    """Encode each frame of the stack by itself. The latent is then that of the newest frame."""
     head_size: Annotated[Whole, Field(le=2**16)] = 0
-    """Units in each of two hidden layers of the heads. With 0 they are linear, as published."""
+    """Give the policy and value heads two hidden layers of this many units. With 0 they are linear,
+    as published."""
     width: Literal[1, 2, 4] = 1
     """IMPALA's size: 1, 2 or 4 times the parameters."""
     initialisation: Literal["orthogonal", "fixed_norm"] = "orthogonal"
-    """orthogonal, as published for PPO, or fixed_norm, as for PPG and DCPG on Procgen."""
+    """How weights start: orthogonal, as published for PPO, or fixed_norm, as for PPG and DCPG on
+    Procgen."""
     rollout_length: Count = 256
     """Steps of each env between updates."""
     minibatches: Count = 8
-    """Minibatches an epoch."""
+    """The number of minibatches in each epoch."""
     sequence_length: Whole = 0
-    """Steps kept together in a critic's minibatch, or with memory. 0 keeps whole rollouts."""
+    """A recurrent agent, or a decoupled critic, trains on sequences of this many steps. With 0, a
+    sequence is one env's whole rollout."""
     standardise_advantages: Literal["rollout", "minibatch"] = "rollout"
     """Give advantages mean 0 and std 1 over each rollout, or within each minibatch."""
     discount: Fraction = 0.999
-    """γ, for advantages, reward scaling, objectives and the value metric."""
+    """The discount γ. Reward scaling, the objectives and the value metric use it too."""
     gae_lambda: Fraction = 0.95
     """λ of GAE, the generalised advantage estimate."""
     clip_range: Positive = 0.2
@@ -93,7 +98,7 @@ class OnPolicySettings(AgentSettings):
     scale_rewards: bool = True
     """Divide rewards by the running std of the discounted return."""
     reward_clip: Positive = 10.0
-    """Scaled rewards are held within ± this."""
+    """Scaled rewards are clipped at plus and minus this value."""
     sign_rewards: bool = False
     """Learn from the rewards' signs: the reward clipping of Atari."""
     episodic_life: bool = False
@@ -101,18 +106,19 @@ class OnPolicySettings(AgentSettings):
     anneal_steps: Whole = 0
     """The learning rates fall linearly, to 0 at this step. With 0 they are constant."""
     target_rate: Fraction = 0.05
-    """How far the target encoder moves at each optimiser step, if an objective needs one."""
+    """The Polyak rate τ of the target encoder, which only some objectives need."""
     view_padding: Annotated[Whole, Field(le=1024)] = 0
-    """The most that objectives' views are shifted, in pixels. 0 takes 4 for each 84 of a side."""
+    """The largest random shift, in pixels, of the views that objectives ask for. With 0 it is a
+    twenty-first of the image's side."""
 
     auxiliary_period: Count = 32
     """Rollouts between auxiliary phases."""
     auxiliary_rollouts: Count = 32
     """How many of the newest rollouts a phase trains on."""
     auxiliary_epochs: Epochs = 6
-    """Passes over them."""
+    """Epochs in each auxiliary phase."""
     auxiliary_minibatch_rollouts: Count = 4
-    """Single envs' rollouts in each of its minibatches."""
+    """The size of an auxiliary minibatch, counted in rollouts of a single env."""
     auxiliary_value_weight: NonNegative = 1.0
     """Weight of the value loss in the auxiliary phase."""
     distillation_weight: NonNegative = 1.0
@@ -123,7 +129,7 @@ class OnPolicySettings(AgentSettings):
     delay_weight: NonNegative = 1.0
     """Weight of the term that holds DCPG's value to a frozen copy between phases."""
     delay_refresh: Literal["phase", "rollout"] = "phase"
-    """Take that copy after each auxiliary phase, or before every rollout."""
+    """When DCPG renews that frozen copy: after each auxiliary phase, or before every rollout."""
 
     @property
     def encoder_names(self) -> tuple[str, ...]:
@@ -204,7 +210,10 @@ class OnPolicySettings(AgentSettings):
         """Refuse a rollout or a buffer that cannot be cut into equal minibatches."""
         for role, network in networks.items():
             if is_pretrained(self.encoder) and network.objectives:
-                raise UserError(f"{role}.objectives cannot shape {self.encoder}, which is frozen.")
+                raise UserError(
+                    f"{role}.objectives cannot shape {self.encoder}, as a pretrained encoder is "
+                    "frozen. Leave the objectives out, or choose another agent.encoder."
+                )
         rows = num_envs * self.rollout_length
         if rows % self.minibatches:
             raise UserError(
@@ -212,22 +221,25 @@ class OnPolicySettings(AgentSettings):
                 f"{self.minibatches} minibatches. Change one of them, or agent.minibatches."
             )
         if self.has_memory and self.per_frame:
-            raise UserError("agent.memory and agent.per_frame cannot be used together.")
+            raise UserError(
+                "agent.memory and agent.per_frame cannot be used together. Leave one out."
+            )
         if self.has_memory or not self.shared_encoder:
             self._check_sequences(rows)
         kept = self.auxiliary_rollouts  # the buffer grows to this by a period at a time
         segments = num_envs * math.gcd(kept, min(kept, self.auxiliary_period))
         if self.has_auxiliary_phase and segments % self.auxiliary_minibatch_rollouts:
             raise UserError(
-                "env.num_envs × the rollouts in some auxiliary phase does not divide "
-                f"by agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}."
+                "env.num_envs × the rollouts in some auxiliary phase does not divide by "
+                f"agent.auxiliary_minibatch_rollouts = {self.auxiliary_minibatch_rollouts}. Set "
+                "that key to a number that divides env.num_envs."
             )
 
     def _check_sequences(self, rows: int) -> None:
         if self.rollout_length % self.sequence:
             raise UserError(
                 f"agent.rollout_length = {self.rollout_length} does not divide into sequences of "
-                f"agent.sequence_length = {self.sequence}."
+                f"agent.sequence_length = {self.sequence}. Change one of them."
             )
         count = rows // self.sequence
         if count % self.minibatches:

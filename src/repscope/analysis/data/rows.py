@@ -125,7 +125,8 @@ def pool_rows(parts: Sequence[Rows], count: int) -> Rows:
             return None
         if len({(each.shape[1:], each.dtype.names and each.dtype) for each in columns}) > 1:
             raise UserError(
-                "the agents' observations or actions differ in shape, so cannot be pooled."
+                "these agents' observations or actions differ in shape, so they cannot be "
+                "measured on the same data."
             )
         share = min(count // len(parts), *map(len, columns))
         kept = [each[:share] for each in columns]

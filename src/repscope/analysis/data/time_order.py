@@ -104,9 +104,11 @@ def _episodes_are_regular(ended: NDArray[np.bool_]) -> bool:
     """Whether their lengths are more alike than those between endings that fall at random.
 
     Random endings give geometric lengths, whose sample variance has a quarter of the degrees of
-    freedom that a Gaussian's has.
+    freedom that a Gaussian's has. A filler step counts as an episode of one step, so each episode's
+    first step is left out. What remains of a geometric length is geometric too.
     """
     lengths = np.concatenate([np.diff(np.flatnonzero(env), prepend=-1) for env in ended.T])
+    lengths = lengths[lengths > 1] - 1
     if len(lengths) < 3:
         return bool(ended[-1].all())
     mean, freedom = lengths.mean(), (len(lengths) - 1) / 4

@@ -189,10 +189,10 @@ class Transitions:
         evidence = evidence_of_order(numbers_at, self.actions, self.ended)
         if evidence == "none":
             raise UserError(
-                "these rows are not in time order: no observation depends on the observation or "
-                "the action before it, and episodes end at random. A sampled buffer gives such "
-                "rows. Pass them as they were recorded, as [steps, envs, ...]; or if they are, "
-                "add in_order=True. Rows in any order are fine with next_observations."
+                "these rows are not in time order, as far as repscope can tell: no observation "
+                "depends on the step before it, and episodes end at random. If they were sampled "
+                "from a replay buffer, pass next_observations too. If they are in fact in order, "
+                "add in_order=True."
             )
         self._order_is_known = True
         if evidence == "episodes":

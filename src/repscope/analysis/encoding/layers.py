@@ -61,8 +61,8 @@ def find_layers(encoders: Mapping[str, Model], layers: Layers) -> dict[str, dict
             found[name] = {layer: _submodule(encoders[name], name, layer) for layer in listed}
     if found and not any(found.values()):
         raise UserError(
-            "only built-in encoders have stages that are known. Name the submodules to probe, "
-            'as in layers=["conv1", "conv2"] or measurement.layers=conv1,conv2.'
+            "repscope knows the layers of only its built-in encoders. Name the submodules to "
+            'probe, as in layers=["conv1", "conv2"] or measurement.layers=conv1,conv2.'
         )
     return {name: each for name, each in found.items() if each}
 

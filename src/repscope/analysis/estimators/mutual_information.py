@@ -92,9 +92,16 @@ def mutual_information(
         discrete_given: Whether W does.
         shuffles: How many shuffles of Y give the level of no information.
         seed: The seed of those shuffles.
+
+    Examples:
+        Two normal variables with a correlation of 0.8 share 0.51 nats.
+
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 2000))
+        >>> round(repscope.mutual_information(x, 0.8 * x + 0.6 * noise).nats, 1)
+        0.5
     """
     if given is None and discrete_given:
-        raise UserError("discrete_given is set, but nothing is given.")
+        raise UserError("discrete_given is set, but there is no given= array to condition on.")
     inputs = {"x": x, "y": y} | ({} if given is None else {"given": given})
     arrays = aligned_arrays(**inputs, **({} if groups is None else {"groups": groups}))
     check_settings(k=k, shuffles=shuffles, seed=seed)
@@ -164,7 +171,10 @@ def information(
     numbers = None if groups is None else _number_groups(groups, x.index.device)
     window = numbers if exclude_groups else None
     if window is not None and not window.any():
-        raise TooFewRowsError("all rows lie in one group, so none has a neighbour in another.")
+        raise TooFewRowsError(
+            "all rows lie in one group, so none has a neighbour in another. Give rows from "
+            "several groups, or leave groups out."
+        )
     conditions = [] if w is None else [w]
     rows, ranks = usable_rows([x, y, *conditions], k, window)
     _check_enough(len(rows), k, dropped=len(x) - len(rows), grouped=window is not None)

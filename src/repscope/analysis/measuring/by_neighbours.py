@@ -29,8 +29,8 @@ class Neighbours:
         k = settings["k"]
         if len(rows) <= k:
             raise TooFewRowsError(
-                f"the finished episodes hold {len(rows)} rows, and k = {k} needs more. "
-                "Collect more."
+                f"the finished episodes hold {len(rows)} rows, and k = {k} needs more. Collect "
+                "more steps."
             )
         self._device, self._note = device, note
         self._settings: dict[str, Any] = settings | {

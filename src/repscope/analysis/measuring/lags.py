@@ -25,7 +25,10 @@ def check_lags(lags: Any, transitions: Transitions) -> list[int]:
     if not all(isinstance(each, Integral) and int(each) >= 0 for each in listed):
         raise UserError(f"lags must be whole numbers from 0, such as [0, 1, 2]; not {lags}.")
     if listed and not transitions.targets:
-        raise UserError("lags are of targets, and these steps have none. Record some as targets.")
+        raise UserError(
+            "lags ask what the latent remembers of a target, and these steps have none. Record "
+            "the variables that you want to probe for as targets."
+        )
     if listed and not transitions._in_order:
         raise UserError("lags need the steps in time order.")
     return sorted(set(map(int, listed)))
@@ -64,6 +67,13 @@ def plot_lags(result: Measurement, out: str | Path) -> Path:
     Args:
         result: From `measure(..., lags=...)`, or from a run that was measured with lags.
         out: The file.
+
+    Examples:
+        >>> coin = np.random.default_rng(0).integers(2, size=400)
+        >>> steps = repscope.Transitions(ended=np.arange(400) % 10 == 9, targets={"coin": coin})
+        >>> result = repscope.measure(steps, {"z": coin[:, None]}, lags=[0, 1], shuffles=0)
+        >>> repscope.plot_lags(result, "lags.png").name
+        'lags.png'
     """
     if not result.get("lags"):
         raise UserError("this result has no lags. Measure with them, as in lags=[0, 1, 2].")

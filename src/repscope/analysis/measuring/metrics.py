@@ -59,8 +59,8 @@ def measure(
             as `"hf:facebook/dinov2-small@112px"`.
         discount: The agent's γ, for V.
         rows: How many rows to draw. Estimates compare only at equal `rows` and `k`.
-        k: As for `mutual_information`.
-        shuffles: Likewise.
+        k: The number of neighbours of the nearest-neighbour estimate.
+        shuffles: How often that estimate is repeated on shuffled data, to find its noise.
         seed: The seed of the draw, the folds and the shuffles.
         observation: Also measure the raw observation, which compression is relative to.
         factors: Also measure the environment's factors, such as colour, if it has any.
@@ -70,6 +70,17 @@ def measure(
             of submodules, as a list or as a dictionary of lists by encoder.
         lags: Also probe for each target as it was so many steps earlier in the episode, such as
             `[0, 1, 2]`. `plot_lags` draws the result.
+
+    Examples:
+        These saved latents show which of two actions is taken, which is worth 0.69 nats.
+
+        >>> generator = np.random.default_rng(0)
+        >>> actions = generator.integers(2, size=1000)
+        >>> latents = actions[:, None] + 0.1 * generator.normal(size=(1000, 2))
+        >>> steps = repscope.Transitions(actions=actions, ended=np.arange(1000) % 10 == 9)
+        >>> result = repscope.measure(steps, {"z": latents}, shuffles=0)
+        >>> round(result["encoders"]["z"]["inverse"]["nats"], 1)
+        0.7
     """
     check_request(encoders, discount, rows=rows, k=k, shuffles=shuffles, seed=seed)
     models = named_encoders(encoders, torch.device(device), transitions.frame_channels)

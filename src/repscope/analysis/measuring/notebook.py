@@ -25,7 +25,10 @@ class _Measurement(dict[str, Any]):
             name: {metric: _cell(entry) for metric, entry in entries.items()}
             for name, entries in self["encoders"].items()
         }
-        note = "In nats: the probe [its 95% interval] (the estimate from neighbours)."
+        note = (
+            "Information is in nats. Each cell has the probe's figure, its 95% interval in "
+            "brackets, and the nearest-neighbour estimate in parentheses."
+        )
         if not self.get("lags"):
             return html_table(rows, note)
         return html_table(rows, note) + _image_tag(png_bytes(lag_image(self["lags"])), "Lags")

@@ -42,7 +42,8 @@ def number_groups(groups: NDArray[Any] | None, rows: int) -> Index:
     names, index = np.unique(groups.reshape(rows, -1), axis=0, return_inverse=True)
     if len(names) < FOLDS:
         raise TooFewRowsError(
-            f"a probe needs at least {FOLDS} groups, one for each fold, not {len(names)}."
+            f"a probe needs at least {FOLDS} groups, one for each fold, not {len(names)}. Collect "
+            "more episodes."
         )
     return index.reshape(-1)
 

@@ -77,6 +77,14 @@ def probe(x: Any, y: Any, *, groups: Any = None, discrete_y: bool = False, seed:
         discrete_y: Whether y holds labels. Otherwise only its ranks matter. One-hot rows are
             always labels.
         seed: The seed of the folds and the MLP.
+
+    Examples:
+        The sign of x is a fair coin, which is worth 0.69 nats.
+
+        >>> x = np.random.default_rng(0).normal(size=2000)
+        >>> found = repscope.probe(x, x > 0, discrete_y=True)
+        >>> round(found.nats, 1), found.accuracy > 0.99
+        (0.7, True)
     """
     arrays = aligned_arrays(x=x, y=y, **({} if groups is None else {"groups": groups}))
     check_settings(seed=seed)

@@ -108,6 +108,13 @@ def saliency(
             and a lone vector zeros. Or give a number or an observation, such as 0 for black, on
             which nothing black can matter.
         steps: Points at which the gradient is taken, over all of an image's paths.
+
+    Examples:
+        This encoder's one feature is twice the first number, so only that number matters.
+
+        >>> found = repscope.saliency(lambda x: 2 * x[:, :1], torch.ones(1, 3), baseline=0)
+        >>> found.attributions.round(3).tolist()
+        [[[2.0, 0.0, 0.0]]]
     """
     if isinstance(encoder, Recurrent):
         raise UserError(

@@ -43,7 +43,7 @@ class AssemblySettings(EnvSettings):
     """The `env.*` keys of the assembly line."""
 
     task: Literal["assembly"] = "assembly"
-    """There is only one."""
+    """This preset has only one task."""
     num_levels: Count = 200
     """Training levels, with ids from 0. All later ids are test levels."""
 

@@ -22,7 +22,7 @@ class MemorySettings(ReplayedSettings):
     """The `env.*` keys of the memory task."""
 
     task: Literal["memory"] = "memory"
-    """There is only one."""
+    """This preset has only one task."""
     num_levels: Count = 200
     """Training levels, with ids from 0. A level fixes the delay."""
     longest_delay: Few = 8

@@ -31,7 +31,7 @@ class MiniGridSettings(ReplayedSettings):
     """The `env.*` keys of MiniGrid."""
 
     task: str = "DoorKey-5x5-v0"
-    """An id, with or without MiniGrid- before it."""
+    """A MiniGrid id, such as DoorKey-5x5-v0. The prefix MiniGrid- may be left out."""
     num_envs: NumEnvs = 16
     """Envs that step together in training."""
     num_levels: Count = 200

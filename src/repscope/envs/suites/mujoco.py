@@ -18,7 +18,8 @@ class MujocoSettings(BuildableSettings):
     num_envs: NumEnvs = 1
     """Envs that step together in training."""
     num_levels: Whole = 0
-    """With 0, every episode has a new seed. Otherwise training repeats so many seeds."""
+    """Training repeats this many reset seeds, which are called levels. With 0, every episode has a
+    new seed."""
     frame_stack: Few = 1
     """Steps in an observation, oldest first."""
 

@@ -31,7 +31,7 @@ class ShortcutSettings(ScenarioSettings):
     """The `env.*` keys of the colour shortcut."""
 
     task: Literal["shortcut"] = "shortcut"
-    """There is only one."""
+    """This preset has only one task."""
     time_limit: TimeLimit = 20
     """Environment steps in an episode."""
 

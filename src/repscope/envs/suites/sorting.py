@@ -25,7 +25,7 @@ class SortingSettings(EnvSettings):
     """The `env.*` keys of the sorting task."""
 
     task: Literal["sorting"] = "sorting"
-    """There is only one."""
+    """This preset has only one task."""
     rule: Whole = 0
     """The number of the hidden rule."""
 

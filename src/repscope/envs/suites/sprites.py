@@ -32,9 +32,9 @@ class SpritesSettings(ScenarioSettings):
     """The `env.*` keys of the sprites."""
 
     task: Literal["sprites"] = "sprites"
-    """There is only one."""
+    """This preset has only one task."""
     size: Annotated[int, Field(ge=12, le=LARGEST_SIZE)] = 20
-    """Pixels a side."""
+    """The height and width of an image, in pixels."""
     time_limit: TimeLimit = 20
     """Environment steps in an episode."""
 

@@ -29,6 +29,11 @@ def load_runs(path: str | Path, *, tidy: bool = False) -> pd.DataFrame:
     are zero-shot, and `final_test_return` is at the end. An erasure adds
     `erased_NAME_SPLIT_return`. A result that a run does not have is NaN. Last come the keys that
     differ between runs, such as `critic.learning_rate`.
+
+    Examples:
+        >>> run = repscope.train("assembly", out="runs/first", scale="smoke")
+        >>> repscope.load_runs("runs")[["method", "task", "seed"]].values.tolist()
+        [['ppo-shared', 'assembly', 0]]
     """
     runs = own_and_outside_runs(Path(path))
     if tidy:
@@ -61,6 +66,12 @@ def load_curves(path: str | Path) -> pd.DataFrame:
 
     Its columns are `method`, `task`, `seed`, `step`, `metric` and `value`. What `--over-training`
     found of earlier weights is there too, as metrics that begin with `snapshots/`.
+
+    Examples:
+        >>> run = repscope.train("assembly", out="runs/first", scale="smoke")
+        >>> curves = repscope.load_curves("runs")
+        >>> curves.query("metric == 'entropy'")["step"].tolist()
+        [128, 256]
     """
     rows = [
         (*run.name, row["step"], metric, value)

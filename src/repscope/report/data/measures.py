@@ -20,16 +20,22 @@ SUBJECTS = {
 """What each of the four metrics is information about."""
 MEANINGS = {
     "effective_rank": "The effective rank counts the directions in which a latent varies.",
-    "dormant_share": "A dormant unit is all but silent, at 2.5% of the mean activation or less.",
+    "dormant_share": "A unit is dormant if its activation is at most 2.5% of its layer's mean.",
     "mig": "MIG is high if one feature holds much more of a factor than any other does.",
 }
 FLAGS = {
     "no_information": ("~", "no information was found: the estimate is within its noise of 0"),
     "saturated": ("^", "the estimate is saturated: it is at the most that its sample can show"),
-    "mostly_repeats": ("=", "most rows are exact repeats, so all one-to-one encoders score alike"),
+    "mostly_repeats": (
+        "=",
+        "most rows are exact repeats, so any encoder that tells them apart gets this same figure",
+    ),
     "heavy_tails": ("!", "a variable has heavy tails, whose outliers can hide information"),
     "repeated_rows": ("r", "rows are repeated, and each set of copies counts as one"),
-    "serial_rows": ("t", "rows follow on in time, which passes for information without groups"),
+    "serial_rows": (
+        "t",
+        "the rows are consecutive steps and have no groups, so the estimate may read high",
+    ),
 }
 """What an estimate can be flagged for, each with its mark in a terminal and its meaning."""
 _TITLES = {

@@ -39,6 +39,11 @@ def save_result(
         values: Numbers of your own, such as `{"test_return": 480, "critic/loss": 0.1}`. A name
             that ends in `return` or `reward` is compared task by task. `test_score` and
             `train_score` are for returns that you have put on a scale where 1 is the best.
+
+    Examples:
+        >>> repscope.save_result("runs/mine", method="dqn", seed=0, values={"test_return": 480})
+        >>> repscope.load_runs("runs/mine")["test_return"].tolist()
+        [480.0]
     """
     if result is not None and not (isinstance(result, Mapping) and "derived" in result):
         raise UserError("result must be what measure, measure_agent or compare gave.")

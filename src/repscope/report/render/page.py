@@ -64,6 +64,12 @@ def write_report(
         band: What to draw about a mean: `"interval"`, `"standard-error"`, `"range"` or `"none"`.
             By default it is the interval, from five seeds on. Fewer seeds are drawn themselves.
         width: Of the figures and the LaTeX tables, in inches.
+
+    Examples:
+        >>> for seed, value in enumerate([480, 455, 500]):
+        ...     repscope.save_result("runs", method="dqn", seed=seed, values={"test_return": value})
+        >>> repscope.write_report("runs", labels={"dqn": "DQN"}).as_posix()
+        'runs/report.html'
     """
     comparison = compare(
         folders,

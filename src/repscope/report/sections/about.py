@@ -50,7 +50,10 @@ def notes(comparison: Comparison) -> Iterator[str]:
         yield f"The study file no longer has {joined(manifest.removed)}, whose runs are left out."
     hidden = len(manifest.labels) - len({run.name.method for run in runs})
     if hidden:
-        yield f"{hidden} of {len(manifest.labels)} methods are left out, also of the correction."
+        yield (
+            f"{hidden} of {len(manifest.labels)} methods are left out. The correction for multiple "
+            "tests counts only those shown."
+        )
     if comparison.methods and manifest.normalise not in (None, comparison.normalisation):
         yield f"These returns cannot be normalised by {manifest.normalise}."
     finals = (comparison.samples.finals(m, Measure("rows/drawn")) for m in comparison.methods)

@@ -55,7 +55,10 @@ def _about_sample(comparison: Comparison, method: str, measure: Measure) -> Iter
         for name, curve in comparison.samples.by_run(each, measure, "result").items():
             steps.setdefault(name.task, set()).add(int(curve.steps[0]))
     for own in (own for own in steps.values() if len(own) > 1):
-        yield f"These runs, with the baseline's, are of steps from {min(own):,} to {max(own):,}."
+        yield (
+            f"These runs and the baseline's were measured at different steps from {min(own):,} to "
+            f"{max(own):,}."
+        )
 
 
 def _measured_with(comparison: Comparison, method: str) -> set[tuple[float, object]]:

@@ -36,7 +36,10 @@ def diagnostics(comparison: Comparison, number: int) -> Chart:
                 steps, values = (_in_stretches(each) for each in curve)
                 panel.traces.append(Trace("line", lines[name], steps, values))
                 drawing.record({"seed": name.seed, "metric": panel.title}, step=steps, value=values)
-    caption = f"What each seed of {method} logged on {task}, as means over {_POINTS} stretches."
+    caption = (
+        f"What each seed of {method} logged on {task}. Each curve is averaged down to {_POINTS} "
+        "points."
+    )
     chart = drawing.finish(caption, x_label=STEPS)
     chart.is_exported = len(comparison.runs) <= _MOST_RUNS_EXPORTED
     return chart

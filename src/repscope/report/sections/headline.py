@@ -17,7 +17,10 @@ from repscope.report.sections.measure_tables import Row, encoder_rows, measure_c
 from repscope.report.sections.tables import describe_score, describe_test
 
 _ARROWS = {1: " ↑", -1: " ↓"}
-_DISAGREES = "By the neighbour estimate of Garcin et al., the test against {} comes out otherwise."
+_DISAGREES = (
+    "With the nearest-neighbour estimate of Garcin et al. in place of the probe, the test against "
+    "{} comes out otherwise."
+)
 Column = tuple[Measure, str | None]
 """A measure, on one task or on all."""
 
@@ -116,22 +119,30 @@ def _notes(comparison: Comparison, measures: list[Measure]) -> list[str]:
         notes.append(f"↑ and ↓ mark a difference from {comparison.against}, by {test}.")
     if any(measure.name in SUBJECTS for measure in measures):
         notes.append(
-            "Nats are what a held-out probe reads from an encoder: 0 is nothing, and 0.69 settles "
-            "one yes-or-no question. More is not always better."
+            "Information is in nats, as read from an encoder by a small model (a probe). 0 is "
+            "nothing, and 0.69 is the answer to one yes-or-no question. More is not always "
+            "better."
         )
     notes += [MEANINGS[name] for name in MEANINGS if any(each.name == name for each in measures)]
     if len(comparison.tasks) > 1 and not all(each.is_raw_return for each in measures):
         notes.append(f"Each seed counts by its mean over the {len(comparison.tasks)} tasks.")
     if len({each.network == EACH for each in measures}) > 1:
-        notes.append("A measure of the whole agent stands in its method's first row.")
+        notes.append(
+            "A measure of the whole agent, such as its score, is in the method's first row."
+        )
     if any(measure in map(comparison.score, ("train", "test", "gap")) for measure in measures):
         notes.append(describe_score(comparison))
     if comparison.score("gap") in measures:
-        notes.append("The gap is how much better they do on what they trained on.")
+        notes.append(
+            "The generalisation gap is how much better an agent does on its training split than "
+            "on its test split."
+        )
     if comparison.shifted:
         notes.append("Every number is as of the correlation shift, and no later training counts.")
     if any(measure.from_log for measure in measures):
-        notes.append("What is only logged is given as its mean over the last tenth of training.")
+        notes.append(
+            "A value from the training log is given as its mean over the last tenth of training."
+        )
     return notes
 
 

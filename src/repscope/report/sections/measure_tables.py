@@ -132,8 +132,8 @@ def task_information(comparison: Comparison) -> Table:
 
 def same_data(comparison: Comparison) -> Table:
     note = (
-        "These are nats, by probes. For each task and seed, the rows are an equal share of every "
-        "method's play, so only the encoders differ."
+        "These are nats, by probes. All the encoders of a task and seed are measured on the same "
+        "steps, drawn equally from every method's episodes."
     )
     columns = {metric: f"{metric}_same_data" for metric in METRICS}
     return _table(comparison, "On the same observations", encoder_rows(comparison), columns, note)
@@ -180,9 +180,9 @@ def targets(comparison: Comparison) -> Table:
 
 def factors(comparison: Comparison) -> Table:
     note = (
-        "These are nats, where 0.69 settles a choice of two. All but the probe are from "
-        "neighbours. Gathered is the share of all single features' information that the best "
-        "three hold: disentangling should raise it, and need not lower the whole."
+        "These are nats, where 0.69 is the answer to one yes-or-no question. Every column but the "
+        "probe is a nearest-neighbour estimate. Gathered is the share of the information that "
+        "the best three features hold, which disentangling should raise."
     )
     columns = {"probe": "factor_{}", "neighbours": "factor_{}" + NEIGHBOURS}
     columns |= {"best feature": "factor_{}/best", "gathered": "factor_{}/gathered"}
@@ -222,9 +222,9 @@ def saliency(comparison: Comparison) -> Table:
 
 def erasures(comparison: Comparison) -> Table:
     note = (
-        "LEACE erases what is linear of the variable from the latent that the policy acts on, and "
-        "a probe then reads the nats left. The other columns are returns. Random erases other "
-        "subspaces of the same rank."
+        "LEACE erases the variable from the policy's latent, as far as a linear map can. A probe "
+        "then reads how many nats are left. The other columns are returns. The random control "
+        "erases as many directions, chosen at random."
     )
     columns = {"rank": "erased_{}/rank", "nats left": "erased_{}/left"}
     for split in ("train", "test"):
@@ -252,9 +252,9 @@ def tasks(comparison: Comparison) -> Table:
 
 def zero_shot(comparison: Comparison) -> Table:
     note = (
-        "These are raw returns. Each scenario is played by itself, and weighted by how often it "
-        "comes when colour and body are correlated as in training, the other way round, or not at "
-        "all. The last column is the test split's at the end, after training on it."
+        "These are raw returns. Each pairing of body and colour is played by itself. The columns "
+        "weight those returns for a correlation that is as in training, reversed, or absent. The "
+        "last column is the test return at the end, after training on the test split."
     )
     columns = {"training": "train_return", "reversed": "reversed_return"}
     columns |= {"uncorrelated": "uncorrelated_return", "after training on": "final_test_return"}

@@ -45,8 +45,8 @@ def observation(comparison: Comparison) -> Chart:
         measures = dict.fromkeys(rows, Measure(metric, "observation"))
         drawing.dots(Measure(metric).heading, rows, measures)
     return drawing.finish(
-        "What the raw observation holds on each method's own steps, by probes. These differ only "
-        "by where each policy goes."
+        "What a probe reads from the raw observation. Methods differ here only because their "
+        "policies visit different states."
     )
 
 
@@ -77,7 +77,8 @@ def over_training(comparison: Comparison, source: str) -> Chart:
                     panel.traces.append(Trace("horizontal", _LEVELS[name], [], [mean(level)]))
     how = {
         "snapshot": "Earlier weights are measured after training.",
-        "log": "Each point is measured on the play of that moment, so it reflects that policy too.",
+        "log": "Each point is measured on the episodes of that moment, so it depends on the policy "
+        "as well as the encoder.",
     }
     caption = f"What the encoders held over training, by probes. {how[source]}"
     return drawing.finish(caption, x_label=STEPS)

@@ -37,7 +37,9 @@ def learning(comparison: Comparison) -> Chart:
     drawing, score = Drawing(comparison), comparison.score("mean")
     if _can_pool(comparison):
         drawing.curves(score.title, score)
-    return drawing.finish("This is of each run's latest training episodes.", x_label=STEPS)
+    return drawing.finish(
+        "This is the mean over each run's latest training episodes.", x_label=STEPS
+    )
 
 
 def learning_by_task(comparison: Comparison) -> Chart:

@@ -52,7 +52,7 @@ def _against_swept(comparison: Comparison, measures: list[Measure], caption: str
                             means.append((places[shown], mean(sample)))
                     if means:
                         panel.traces.insert(0, Trace("line", line, *np.transpose(sorted(means))))
-    level = " A level line is a method that was not swept." if has_level else ""
+    level = " A horizontal line is a method that was not swept." if has_level else ""
     return drawing.finish(caption + level, most_columns=min(4, len(measures)))
 
 

@@ -95,8 +95,8 @@ def roles(comparison: Comparison, measures: list[Measure]) -> Table:
 
 def _about_bold(comparison: Comparison) -> str:
     return (
-        f"Bold is significant by {describe_test(comparison)}. Brackets hold that test's own "
-        "interval, which then leaves out 0."
+        f"Bold is significant by {describe_test(comparison)}. Brackets hold that test's interval, "
+        "which leaves out 0 when a difference is significant."
     )
 
 
@@ -208,7 +208,7 @@ def unfinished(comparison: Comparison) -> Table:
         if run.state != "finished"
     ]
     header = ["method", "task", "seed", "state", "steps", "error"]
-    note = "No number on this page stands in for their missing results."
+    note = "They are left out of every number on this page."
     return Table("Runs that are not finished", header, rows, note, keys=3)
 
 

@@ -36,17 +36,17 @@ class AtariSettings(EnvSettings):
     time_limit: TimeLimit = 108_000
     """A game that has not ended by this many frames is truncated."""
     noop_starts: Few = 30
-    """A game begins with up to so many frames without an action."""
+    """A game begins with a random number of no-op frames, up to this many."""
     sticky_actions: Fraction = 0.0
     """The chance that a frame repeats the last action. Machado et al. (2018) advise 0.25."""
     mode: Mode = -1
-    """The game's variation. -1 is its default."""
+    """The game's mode in ALE. -1 is its default."""
     difficulty: Mode = -1
-    """Its difficulty switches, likewise."""
+    """The game's difficulty in ALE. -1 is its default."""
     test_mode: Mode = -1
-    """The variation on the test split. -1 keeps that of training."""
+    """The mode on the test split. -1 keeps that of training."""
     test_difficulty: Mode = -1
-    """The difficulty on the test split, likewise."""
+    """The difficulty on the test split. -1 keeps that of training."""
 
     @field_validator("task")
     @classmethod

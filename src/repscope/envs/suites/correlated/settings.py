@@ -20,4 +20,4 @@ class CorrelatedSettings(ControlSettings, ScenarioSettings):
     )
     """cartpole_swingup, walker_walk, finger_spin or hopper_stand."""
     size: Annotated[Count, Field(le=LARGEST_SIZE)] = 84
-    """Pixels a side."""
+    """The height and width of an image, in pixels."""

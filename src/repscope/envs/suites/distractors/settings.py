@@ -24,14 +24,14 @@ class DistractorSettings(ControlSettings):
     num_levels: Count = 32
     """Training levels. Each fixes the first physical state and the clip."""
     physics: Literal["mujoco", "brax"] = "mujoco"
-    """mujoco, with Gymnasium's tasks; or brax, the actor-critic paper's engine."""
+    """The physics engine: mujoco, with Gymnasium's tasks, or brax, which Garcin et al. use."""
     video_mode: Literal["overlay", "background", "none"] = "overlay"
     """overlay (half video everywhere), background (video wherever the body is not) or none."""
     videos: Annotated[str, AfterValidator(_absolute)] = ""
     """A folder of video files, or of folders of frames. Without one, clips are generated."""
     train_clips: Few = 2
-    """The first so many clips are for training."""
+    """How many clips are for training. They are the first by name."""
     test_clips: Few = 6
-    """The next so many are for testing."""
+    """How many clips are for testing. They follow the training clips."""
     clip_frames: Count = 1000
     """Only this many frames of a longer clip are read."""

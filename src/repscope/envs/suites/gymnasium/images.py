@@ -1,6 +1,7 @@
 """How an image from Gymnasium is read: in which layout, and on which range.
 
-`docs/environments.md` states the rule. What it cannot settle is refused, with the key that does.
+`docs/reference/observations.md` has the rule. A case that it cannot settle is refused, with the key
+that settles it.
 """
 
 from dataclasses import dataclass
@@ -41,7 +42,10 @@ class ImageReading:
         """One frame."""
         values = np.asarray(given)
         if values.shape != self.shape:
-            raise UserError(f"an image has shape {values.shape}, and the first had {self.shape}.")
+            raise UserError(
+                f"an image has shape {values.shape}, and the first had {self.shape}. Every image "
+                "must have the same shape."
+            )
         frame = values
         if values.dtype != np.uint8 or self.range != _BYTES:
             frame = self._as_bytes(values)

@@ -18,13 +18,16 @@ class GymnasiumSettings(ReplayedSettings):
     task: str = "CartPole-v1"
     """A Gymnasium id; or a class or factory, as FILE.py:NAME or MODULE:NAME."""
     num_levels: Whole = 200
-    """Training levels, with ids from 0. With 0 there are none, and every episode has a new seed."""
+    """Training repeats this many reset seeds, which are called levels. With 0, every episode has a
+    new seed."""
     pictures: Literal["auto", "observation", "render"] = "auto"
-    """auto keeps the whole observation. observation keeps its image alone, and render draws one."""
+    """What the agent sees. auto is the whole observation, observation is only its image, and render
+    is a frame from render()."""
     observation_key: Listed | int = ""
-    """Keep only these entries of a Dict or Tuple, with commas between. Dots lead further in."""
+    """Keep only these entries of a Dict or Tuple, with commas between. Name a nested entry with
+    dots, as in arm.angles."""
     state: bool = False
-    """Observe a dictionary of one image, and a state vector made of the entries that are none."""
+    """Observe a dictionary of one image and one state vector, which joins all the other entries."""
     state_keys: Listed | int = ""
     """The entries that make the state vector, with commas between. By default all but images."""
     layout: Literal["auto", "channels_first", "channels_last"] = "auto"
@@ -32,15 +35,17 @@ class GymnasiumSettings(ReplayedSettings):
     pixel_range: list[float] = []  # noqa: RUF012 (pydantic copies defaults)
     """Turn images into bytes, with these values for black and white, such as [-1,1]."""
     size: Annotated[Whole, Field(le=LARGEST_SIZE)] = 64
-    """Images are resized to this many pixels a side. 0 keeps their size."""
+    """Images are resized to this height and width, in pixels. 0 keeps their size."""
     rescale_actions: bool = True
-    """Bounded actions run from -1 to 1, like a policy's mean. If false, over their own range."""
+    """If true, bounded actions run from -1 to 1, and are mapped onto the environment's own
+    range."""
     time_limit: TimeLimit = 10_000
     """An episode that has not ended by this many environment steps is truncated."""
     kwargs: dict[str, Any] = {}  # noqa: RUF012
     """Arguments of the environment, such as env.kwargs.gravity=9.8."""
     test_kwargs: dict[str, Any] = {}  # noqa: RUF012
-    """Arguments that replace those on the test split. A table keeps its other entries."""
+    """Arguments that differ on the test split. Those that it does not name stay as in
+    env.kwargs."""
 
     @field_validator("pixel_range")
     @classmethod
