@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 DOCS, EXAMPLES = ROOT / "docs", ROOT / "examples"
 SOURCE, SITE = ROOT / "build/docs", ROOT / "site"
 GENERATED = "<!-- generated -->"
+WIDE = ("results.md", "speed.md")  # their tables need the room of the contents list
 LINK = re.compile(r"(?<=\]\()([^()#:]+)(#[^)]*)?(?=\))")
 
 
@@ -65,7 +66,8 @@ def write_pages() -> None:
         written, mark, _ = file.read_text("utf-8").partition(GENERATED)
         generated = "\n\n".join(PAGES[file.stem]()) if mark else ""
         markdown = relinked(with_results(written, file), file, page) + generated
-        (SOURCE / page).write_text(markdown, "utf-8")
+        options = "---\nhide: [toc]\n---\n\n" if page in WIDE else ""
+        (SOURCE / page).write_text(options + markdown, "utf-8")
 
 
 def write_tutorials() -> None:

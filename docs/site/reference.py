@@ -74,7 +74,8 @@ def commands():
     for name, command in typer.main.get_command(app).commands.items():
         rows = []
         for each in command.params:
-            flag = each.opts[-1] if each.opts[-1].startswith("-") else ""
+            flags = [each.opts[-1], *each.secondary_opts]
+            flag = " / ".join(flags) if flags[0].startswith("-") else ""
             value = "" if getattr(each, "is_flag", False) else each.metavar or each.name.upper()
             rows.append([f"`{f'{flag} {value}'.strip()}`", text(each.help)])
         yield f"## repscope {name}\n\n{text(command.help)}"

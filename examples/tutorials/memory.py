@@ -31,8 +31,8 @@ print("test score:", run.evaluate()["splits"]["test"]["score"])
 # left. Such known variables are called *targets*. For each, a probe tries to read it from the GRU's
 # state.
 #
-# `measurement.lags` asks about the past too. At a lag of 2, the probe reads from today's state what
-# the target was two steps ago.
+# `measurement.lags` asks about the past too. At a lag of 2, the probe reads from the current state
+# what the target was two steps earlier.
 
 # %%
 result = run.measure("measurement.lags=0,1,2,4")
@@ -47,7 +47,7 @@ repscope.plot_lags(result, "lags.png")
 # GRU with untrained weights, since a random recurrent network also carries its inputs for a few
 # steps. The cue never changes within an episode, so its lines are flat.
 #
-# Training shows in the other panel. There the critic has learned to keep track of the time that is
+# The right-hand panel does show an effect of training. The critic has learned to track the time
 # left, which it needs in order to discount the final reward. The actor has no use for that, and
 # holds no more of it than the untrained GRU does.
 #

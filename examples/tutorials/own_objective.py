@@ -42,7 +42,8 @@ Path("reward.py").write_text(LOSS)
 #
 # A study file names the methods to compare, and the seeds to run each with. This one has plain PPO,
 # and PPO with our objective on its actor. It allows only 20 training levels, so that the agents can
-# overfit and the objective has something to improve.
+# overfit and the objective has something to improve. The lines `evaluation` and `measurement` ask
+# for a test every 8,192 steps, and for a smaller measurement than usual, to save time.
 #
 # Both methods get the same levels and the same first weights for a given seed. So we can ask for a
 # paired t-test. Choose the test now, before you have seen any results.
@@ -73,8 +74,8 @@ print(repscope.run_study("reward.toml", out="runs/reward", scale=SCALE, rerun_ou
 # ## Read the result
 #
 # Open the page whose path was printed. Its first sentence says whether the test scores differ
-# significantly. The section after it says how many seeds you would need to show a difference of
-# that size. Each seed's score is also in a pandas table:
+# significantly. Under *The same measures, in detail*, it says how many seeds a difference of that
+# size needs. Each seed's score is also in a pandas table:
 
 # %%
 runs = repscope.load_runs("runs/reward")

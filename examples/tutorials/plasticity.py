@@ -37,7 +37,7 @@ print(page)
 #
 # ## Find the layer
 #
-# Every run logs such figures for each of its layers, without being asked. They are in the *tidy
+# Every run logs such numbers for each of its layers, without being asked. They are in the *tidy
 # table*, which has one row for each number. Here are the actor's at the end of training:
 
 # %%

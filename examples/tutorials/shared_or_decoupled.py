@@ -45,8 +45,9 @@ print(page)
 # ![What a shared encoder, an actor and a critic hold](../../docs/images/specialisation.png)
 #
 # Each panel is one question about the latent, and further to the right means more information. The
-# decoupled actor holds the action and little about the return. Its critic holds the return and
-# almost nothing about the action. The shared encoder has to hold both.
+# decoupled actor holds nearly all that there is to know about the action, and its critic almost
+# nothing. About the return, the critic holds more than twice as much as the actor. The shared
+# encoder has to hold both. The grey row is an encoder with random weights, for comparison.
 #
 # The same numbers are in a pandas table, with one row for each run:
 
@@ -57,7 +58,7 @@ print(runs[["seed", "actor_inverse", "critic_inverse", "actor_value", "critic_va
 # %% [markdown]
 # ## Look closer at one run
 #
-# The assembly line knows its own true state, so repscope has also probed for that. Each figure
+# The assembly line knows its own true state, so repscope has also probed for that. Each number
 # below is the accuracy with which a variable can be read from a latent.
 
 # %%

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from torch import nn
 
@@ -189,3 +190,20 @@ def test_only_an_agent_with_memory_solves_the_task_and_its_actor_holds_the_cue(t
     targets = run.measure("measurement.rows=1024", "measurement.shuffles=0")["targets"]
     assert targets["cue"]["actor"]["nats"] == pytest.approx(LN2, abs=0.05)
     assert targets["time_left"]["critic"]["low"] > targets["time_left"]["actor"]["high"]
+
+
+def test_without_an_encoder_the_network_is_an_lstm_and_a_head_as_pytorch_starts_them(tmp_path):
+    keys = "agent.encoder=none", "agent.initialisation=pytorch", "actor.learning_rate=1e-12"
+    run = repscope.train("memory", *keys, "agent.memory=lstm", out=tmp_path, scale="smoke")
+    weights = safetensors.torch.load_file(tmp_path / "weights.safetensors")
+    peer = torch.nn.LSTMCell(4, 64)
+    for name, theirs in peer.named_parameters():
+        ours = weights.pop(f"shared.encoder.cell.{name}")
+        assert ours.shape == theirs.shape
+        assert float(ours.std()) == pytest.approx(64**-0.5 / 3**0.5, rel=0.15)  # uniform in ±1/8
+    assert {name.split(".")[1] for name in weights} == {"policy_head", "value_head"}
+    assert run.measure("measurement.layers=true")["layers"]["shared"]
+    with pytest.raises(repscope.UserError, match=r"Set agent\.memory"):
+        repscope.train("memory", *keys, out=tmp_path / "other", scale="smoke")
+    with pytest.raises(repscope.UserError, match="reads no images"):
+        repscope.train("assembly", *keys, "agent.memory=gru", out=tmp_path / "other")

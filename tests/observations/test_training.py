@@ -127,6 +127,17 @@ def test_normalisation_leaves_the_first_ratio_at_1_and_is_saved_and_frozen(tmp_p
     assert (int(normaliser.count), float(normaliser.mean[1])) == (512, pytest.approx(50, abs=0.2))
 
 
+def test_a_users_encoder_is_given_normalised_numbers_too(tmp_path):
+    (tmp_path / "same.py").write_text("from torch import nn\nclass Same(nn.Identity): ...\n")
+    keys = f"env.task={REACH} env.observation_key=arm.angles agent.encoder={tmp_path}/same.py:Same"
+    run = train(tmp_path / "run", f"{keys} steps=512")
+    with run.make_env() as env:
+        angles = repscope.collect(env, run.policy, steps=1024).observations[:, :].reshape(-1, 2)
+    given = run.encoders["actor"](angles)
+    assert angles.mean() == pytest.approx(50, abs=1)
+    assert (float(given.mean()), float(given.std())) == pytest.approx((0, 1), abs=0.15)
+
+
 def test_the_mujoco_preset_has_cleanrls_ppo(tmp_path):
     run = train(tmp_path, "steps=2048 evaluation.episodes=2", "mujoco", "paper")
     actor = run.policy.agent.acting

@@ -46,10 +46,23 @@ def test_a_users_runs_are_tested_against_a_table_but_never_pooled_with_it(study,
     table.write_text(HEADER + "".join(rows))
     page = repscope.write_report(table, folder, headline="test_return", baseline="theirs")
     assert page.parent == folder
-    assert "is higher for mine: +7.30" in page.read_text("utf-8")
+    assert "is higher for mine. The difference is +7.30" in page.read_text("utf-8")
+    assert "but for theirs from a saved table" in page.read_text("utf-8")
+    assert "at different steps" not in page.read_text("utf-8")
+    table.write_text(table.read_text().replace(",256,", ",9000,"))
+    page = repscope.write_report(table, folder, headline="test_return", baseline="theirs")
+    assert "at different steps from 256 to 9,000" in page.read_text("utf-8")
     table.write_text(table.read_text().replace("theirs", "mine"))
     with pytest.raises(repscope.UserError, match="both have a method called mine"):
         repscope.write_report(table, folder)
+
+
+def test_a_curve_that_stands_in_for_the_test_return_is_drawn_once_and_named(tmp_path):
+    (tmp_path / "t.csv").write_text(TABLE + "NA,é,0,50,,,mean_return,9,log\n", "utf-8")
+    comparison = compare([tmp_path / "t.csv"], headline="test_return,mean_return")
+    chart = first_screen.curves(comparison, headline(comparison))
+    assert [panel.title for panel in chart.panels] == ["return while training"]
+    assert "stands in for the test split" in chart.caption
 
 
 def test_a_thinned_curve_keeps_its_mean_over_the_last_tenth():

@@ -85,7 +85,7 @@ def test_measurements_of_outside_agents_get_the_same_report(cli, tmp_path):
     comparison = compare([tmp_path], headline="inverse,returns")
     first, second = sentences(comparison, headline(comparison))
     assert "information about the action is higher for tells" in first
-    assert "the test return is higher for tells: +78.0" in second
+    assert "the test return is higher for tells. The difference is +78.0" in second
     status, printed, _ = cli("report", tmp_path)
     assert (status, "agents trained outside repscope" in printed) == (0, True)
     assert (tmp_path / "report_files/information.csv").is_file()

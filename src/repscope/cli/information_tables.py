@@ -34,7 +34,7 @@ def print_information(result: InformationFile) -> None:
     gap, bound = result["generalisation"]["gap"], result["generalisation"]["empirical_bound"]
     print(
         "\nThe generalisation gap, which is the training return less the test return, is "
-        f"{_number(gap)}. The bound on it of Garcin et al. is {_number(bound)}."
+        f"{_number(gap)}. Garcin et al. bound it by {_number(bound)}."
     )
     for note in result["notes"]:
         print(note)
@@ -121,7 +121,7 @@ def print_probe(name: str, probe: Probe) -> None:
 
 
 def _print_measurement(result: Measurement, encoders: Metrics) -> None:
-    print(f"{result['rows']:,} rows, {result['rows_per_episode']:.1f} an episode")
+    print(f"{result['rows']:,} rows, which is {result['rows_per_episode']:.1f} from each episode")
     title = (
         "Probes: what a small model can read from each latent in episodes that it never saw, ± "
         "its 95% interval. This is a lower bound."

@@ -84,7 +84,7 @@ def study(
         bool,
         typer.Option(
             "--keep-checkpoints/--drop-checkpoints",
-            help="By default a finished run keeps its last one, so that it can be extended.",
+            help="Dropping deletes a finished run's checkpoint. It can then not be extended.",
         ),
     ] = True,
     rerun_outdated: Annotated[

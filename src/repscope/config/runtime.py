@@ -45,7 +45,7 @@ class RuntimeSettings(Settings):
     """How many earlier sets of weights to keep. They are from the start, and from a half, a quarter
     and so on of the training."""
     log_interval: Count = 250
-    """An off-policy run logs once in this many agent steps. An on-policy run logs after each
+    """Agent steps between the lines of an off-policy run's log. An on-policy run logs after each
     rollout."""
     stop_if_constant: bool = True
     """End a run with an error if its observations stop changing, after they had varied."""

@@ -39,7 +39,7 @@ class DiagnosticsSettings(Settings):
     """The `diagnostics.*` keys."""
 
     interval: Whole | Literal["auto"] = "auto"
-    """Log every layer's ranks, dormant units and norms once in this many steps. With 0 they are not
+    """Steps between logs of every layer's ranks, dormant units and norms. With 0 they are not
     logged."""
     capacity: bool = False
     """Also log how well each network can still fit a new target. It takes 200 steps of Adam."""
@@ -54,7 +54,7 @@ class EvaluationSettings(Settings):
     num_envs: NumEnvs = 64
     """The number of envs that play those episodes together."""
     interval: Whole = 0
-    """Also evaluate during training, once in this many steps. With 0, only at the end."""
+    """Steps between evaluations during training. With 0, the run is evaluated only at the end."""
     interval_episodes: Episodes = 3
     """Episodes in each evaluation during training."""
 
@@ -81,8 +81,8 @@ class MeasurementSettings(Settings):
     shuffles: Annotated[Whole, Field(le=MOST_SHUFFLES)] = 20
     """How often to repeat each neighbour estimate on shuffled data, to find its noise."""
     interval: Whole = 0
-    """Also measure during training, once in this many steps, and keep those weights. With 0, only
-    at the end."""
+    """Steps between measurements during training, whose weights are also kept. With 0 there are
+    none."""
     layers: Annotated[bool | str, BeforeValidator(with_commas)] = False
     """Also probe inside the encoder. Give true for a built-in encoder, or the names of submodules
     with commas between."""

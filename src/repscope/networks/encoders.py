@@ -16,7 +16,7 @@ from repscope.networks.initialisation import Initialisation, orthogonal
 from repscope.networks.inputs import Shape, scaled_pixels
 from repscope.networks.pretrained import PretrainedEncoder
 from repscope.networks.user_encoders import UserEncoder
-from repscope.networks.vectors import MlpEncoder
+from repscope.networks.vectors import Flattened, MlpEncoder
 
 _IMPALA_SIZES = {1: ((16, 32, 32), 256), 2: ((24, 44, 44), 360), 4: ((32, 64, 64), 512)}
 """Each stage's channels and the size of Z, by width. Width multiplies the parameters."""
@@ -95,7 +95,7 @@ class PerFrameEncoder(nn.Module):
         return self.inner.probed_layers() if isinstance(self.inner, ConvolutionalEncoder) else {}
 
 
-Encoder = ConvolutionalEncoder | MlpEncoder | UserEncoder | PretrainedEncoder
+Encoder = ConvolutionalEncoder | MlpEncoder | Flattened | UserEncoder | PretrainedEncoder
 BUILT_IN = ("impala", "small", "nature", "mlp")
 _MLP_WIDTH, _FUSED_WIDTH = 64, 256
 
@@ -111,7 +111,11 @@ def make_encoder(
 ) -> Encoder:
     """An on-policy agent's encoder. In a dictionary, `name` is that of each image's encoder."""
     if user_code.is_reference(name):
-        return UserEncoder(name, space, style.encoder_options)
+        return UserEncoder(name, space, style.encoder_options, normalise=normalise)
+    if name == "none":
+        if space.images:
+            raise UserError(f"agent.encoder=none reads no images, and the observation is {space}.")
+        return Flattened(space, normalise=normalise)
     check_suits(name, space)
 
     def image_encoder(image: Image, style: Architecture) -> Encoder:
@@ -131,6 +135,15 @@ def make_encoder(
         width=_FUSED_WIDTH if space.images else _MLP_WIDTH,
         normalise=normalise,
     )
+
+
+def start_as_in_pytorch(module: nn.Module) -> None:
+    """Give every layer PyTorch's own initialisation, except in a user's or a pretrained encoder."""
+    if isinstance(module, nn.Linear | nn.Conv2d | nn.RNNCellBase):
+        module.reset_parameters()
+    if not isinstance(module, UserEncoder | PretrainedEncoder):
+        for child in module.children():
+            start_as_in_pytorch(child)
 
 
 def check_suits(name: str, space: ObservationSpace) -> None:

@@ -69,6 +69,7 @@ INITIALISATIONS = {
         policy=partial(orthogonal, gain=0.01),
         value=partial(orthogonal, gain=1.0),
     ),
+    "pytorch": Initialisation(*[lambda layer: layer] * 5),
     "fixed_norm": Initialisation(
         stage=partial(fixed_norm, norm=1.0),
         residual=partial(fixed_norm, norm=6**-0.25),

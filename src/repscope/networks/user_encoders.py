@@ -16,20 +16,26 @@ from repscope.components.observations import (
 )
 from repscope.errors import UserError
 from repscope.networks.inputs import as_input
-from repscope.networks.vectors import entry_of
+from repscope.networks.vectors import entry_of, normalisers_for
 
 
 @final
 class UserEncoder(nn.Module):
     """It is made from the observation's shape, and is given floats in the environment's units.
 
+    With `normalise`, the entries that hold numbers are standardised first.
+
     Batch normalisation takes a batch's statistics in a loss, and its running ones wherever there
     is no gradient: in acting, and in targets. Only the pass after `track_next_pass` moves them,
     so that no augmented view does.
     """
 
-    def __init__(self, reference: str, space: ObservationSpace, options: dict[str, Any]) -> None:
+    def __init__(
+        self, reference: str, space: ObservationSpace, options: dict[str, Any], *, normalise: bool
+    ) -> None:
         super().__init__()
+        self._normalisers = normalisers_for(space) if normalise else {}
+        self.normalisers = nn.ModuleList(self._normalisers.values())
         kind, self._space = user_code.load(reference), space
         shape = unnamed({name: entry.shape for name, entry in space.entries.items()})
         try:
@@ -74,6 +80,8 @@ class UserEncoder(nn.Module):
             values = as_input(entry_of(given, name), self.get_buffer("_model"))
             if name in self._space.images:
                 values = self._space.images[name].in_own_units(values)
+            if name in self._normalisers:
+                values = self._normalisers[name](values.flatten(1)).view_as(values)
             inputs[name] = values.clone() if values is given[name] else values
         return unnamed(inputs)
 

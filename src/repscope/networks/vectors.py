@@ -60,11 +60,7 @@ class Flattened(nn.Module):
         self._space = space.without(space.images)
         self.latent_size = vector_size(self._space)
         self.register_buffer("_model", torch.empty(0), persistent=False)
-        self._normalisers = {
-            name: Normaliser(name, _width(entry))
-            for name, entry in self._space.entries.items()
-            if normalise and isinstance(entry, Numbers)
-        }
+        self._normalisers = normalisers_for(space) if normalise else {}
         self.normalisers = nn.ModuleList(self._normalisers.values())
 
     def forward(self, observations: Tensors) -> Tensor:
@@ -102,6 +98,15 @@ class Normaliser(nn.Module):
         old_part = (1 - new) * (self.variance + new * shift.square())
         self.variance.copy_(old_part + new * values.var(dim=0, correction=0))
         self.mean += (new * shift).to(self.mean.dtype)
+
+
+def normalisers_for(space: ObservationSpace) -> dict[str, Normaliser]:
+    """One for each entry that holds numbers, by the entry's name."""
+    return {
+        name: Normaliser(name, _width(entry))
+        for name, entry in space.entries.items()
+        if isinstance(entry, Numbers)
+    }
 
 
 @final

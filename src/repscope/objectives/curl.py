@@ -24,7 +24,7 @@ class Curl(Objective):
         learning_rate: Positive = 1e-3
         """The learning rate of CURL's own optimiser, which trains the encoder too."""
         interval: Count = 2
-        """CURL is trained once in this many of the agent's updates."""
+        """Updates of the agent for each update of CURL."""
         normalise: bool = False
         """Give the latents a LayerNorm first, as an on-policy encoder has none of its own."""
 

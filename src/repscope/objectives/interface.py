@@ -81,7 +81,7 @@ class Batch(ABC):
     @property
     @abstractmethod
     def next_observations(self) -> Any:
-        """o′, in the same form."""
+        """o′, in the same form as `observations`."""
 
     @property
     @abstractmethod
@@ -106,7 +106,7 @@ class Batch(ABC):
     @property
     @abstractmethod
     def next_latents(self) -> Tensor:
-        """z′, likewise."""
+        """z′, [batch, latent size], from the live encoder and with gradient."""
 
     @abstractmethod
     def encode(self, observations: Any) -> Tensor:
@@ -127,7 +127,7 @@ class Batch(ABC):
         raise NotImplementedError
 
     def every(self, interval: int) -> bool:
-        """Whether `number` is a multiple of this. A graph can follow it, but not `number`."""
+        """True on every `interval`-th update. Unlike `number`, it works in a compiled update."""
         return self.number % interval == 0
 
     @property
@@ -153,12 +153,12 @@ class Batch(ABC):
 
     @property
     def shifted_observations(self) -> Any:
-        """o, randomly shifted. Like the next two, it is the agent's own view if it has one."""
+        """o, randomly shifted. If the agent trains on such images, these are the same ones."""
         raise NotImplementedError
 
     @property
     def shifted_next_observations(self) -> Any:
-        """o′, likewise."""
+        """o′, randomly shifted."""
         raise NotImplementedError
 
     @property
@@ -181,11 +181,11 @@ class Batch(ABC):
         raise NotImplementedError
 
     def encode_target(self, observations: Any) -> Tensor:
-        """Any observations' latents, likewise."""
+        """Any observations' latents from the target encoder, without gradient."""
         raise NotImplementedError
 
     def target_future_latents(self, steps: int) -> Tensor:
-        """Those of `sequence(steps).next_observations`, likewise: [steps, batch, latent size]."""
+        """The target encoder's latents of the next so many steps, [steps, batch, latent size]."""
         future = self.sequence(steps).next_observations
         return torch.stack([self.encode_target(rows_at(future, step)) for step in range(steps)])
 
@@ -204,7 +204,7 @@ class Batch(ABC):
         raise NotImplementedError
 
     def policy(self, latents: Tensor) -> Distribution | SquashedGaussian:
-        """π(· | z), for an objective on the actor. Older frames and any state are the rows' own."""
+        """π(· | z), for an objective on the actor. The head's other inputs are this batch's."""
         raise NotImplementedError
 
     def value(self, latents: Tensor) -> Tensor:

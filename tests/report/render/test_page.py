@@ -82,7 +82,7 @@ def test_in_a_browser(page, tmp_path, no_figures):
 
         assert tab.locator("#headline tbody tr").count() == 1 + len(HOSTILE)
         assert tab.locator("#headline td:first-child").all_inner_texts() == ["base", *HOSTILE]
-        assert tab.locator("h1").inner_text().startswith("Against base, the test score")
+        assert tab.locator("h1").inner_text().startswith("Compared with base, the test score")
         assert tab.locator("#headline").bounding_box()["y"] < 720
         first = tab.locator("#figure-headline")
         points = first.locator(".subplot.xy .scatterlayer .point")

@@ -47,9 +47,21 @@ def texts(table):
 @pytest.mark.parametrize(
     ("base", "new", "lead"),
     [
-        (LOW, HIGH, "Against base, the test score is higher for new: +0.803, with a 95% in"),
-        (HIGH, LOW, "Against base, the test score is lower for new: −0.803, with a 95% in"),
-        ([0.1, 0.9, 0.5], [0.2, 0.9, 0.7], "Against base, the test score does not differ signif"),
+        (
+            LOW,
+            HIGH,
+            "Compared with base, the test score is higher for new. The difference is +0.803, ",
+        ),
+        (
+            HIGH,
+            LOW,
+            "Compared with base, the test score is lower for new. The difference is −0.803, ",
+        ),
+        (
+            [0.1, 0.9, 0.5],
+            [0.2, 0.9, 0.7],
+            "Compared with base, the test score does not differ signif",
+        ),
         ([0.1], [0.9], "The test score is 0.900 for new and 0.100 for base."),
     ],
 )
@@ -73,7 +85,9 @@ def test_any_measure_can_lead_and_a_shared_encoder_stands_for_the_critic(study):
     study("base", LOW, nats={("shared", "value"): HIGH})
     folder = study("new", LOW, shared=False, nats={("critic", "value"): LOW})
     lines, table = answer(folder, headline=["critic/value", "critic_effective_rank", "entropy"])
-    assert lines[0].startswith("Against base, the critic's information about the return is lower")
+    assert lines[0].startswith(
+        "Compared with base, the critic's information about the return is lower"
+    )
     assert table.header[2:] == ["critic's effective rank", "entropy"]
     assert [row[1] for row in texts(table)] == ["0.913 ± 0.009", "0.110 ± 0.006 ↓"]
     last = repscope.load_run(folder / "new/assembly/seed-0").metrics[-1]
@@ -94,7 +108,7 @@ def test_the_first_screen_has_three_sentences_at_most_and_no_caveat_that_does_no
         folder = study(method, LOW if method == "a" else HIGH)
     lines, table = answer(folder, headline="returns,train_score,entropy,value_loss")
     assert (len(lines), table.footnotes) == (3, {})
-    assert lines[0] == "Against a, the test score is higher for all 7 methods."
+    assert lines[0] == "Compared with a, the test score is higher for all 7 methods."
     assert repscope.write_report(folder).read_text("utf-8").count("smoke scale") == 1
 
 
@@ -359,7 +373,7 @@ def test_raw_returns_are_compared_task_by_task_and_never_averaged(study):
     comparison = compare([folder])
     assert comparison.sample("new", Measure("test_return")) is None
     assert tables.returns(comparison).rows == []
-    assert answer(folder)[0] == ["Against base, the test return is higher for new on small."]
+    assert answer(folder)[0] == ["Compared with base, the test return is higher for new on small."]
     rows = {row[0]: row[2] for row in texts(tables.differences(comparison, []))}
     assert rows["test return on large"].startswith("110 ± 6")
     assert "test return on large" in repscope.write_report(folder).read_text()

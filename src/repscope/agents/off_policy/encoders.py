@@ -67,7 +67,8 @@ def _trunk(settings: OffPolicySettings, space: ObservationSpace, style: Architec
         raise UserError(f"agent.per_frame needs an observation that is one image, not {space}.")
     space = space.newest_frame if settings.per_frame else space
     if user_code.is_reference(name):
-        return UserEncoder(name, space, style.encoder_options)
+        normalise = settings.normalise_observations
+        return UserEncoder(name, space, style.encoder_options, normalise=normalise)
     check_suits(name, space)
 
     def image_trunk(image: Image) -> nn.Module:

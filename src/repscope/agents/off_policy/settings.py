@@ -80,9 +80,9 @@ class OffPolicySettings(AgentSettings):
     """Start the updates before the envs step, so that a GPU and the simulator work at once. An
     update then cannot draw the newest step."""
     actor_interval: Count = 2
-    """The actor and the temperature are trained once in this many updates."""
+    """Updates of the critic for each update of the actor and the temperature."""
     target_interval: Count = 2
-    """The target networks move once in this many updates."""
+    """Updates between two moves of the target networks."""
     head_target_rate: Fraction = 0.01
     """The Polyak rate τ of the target Q heads."""
     encoder_target_rate: Fraction = 0.05

@@ -20,7 +20,7 @@ from repscope.envs.actions import Actions, Box, MultiDiscrete
 from repscope.envs.contract import Spaces
 from repscope.errors import UserError
 from repscope.networks.architecture import Architecture
-from repscope.networks.encoders import Encoder, PerFrameEncoder, make_encoder
+from repscope.networks.encoders import Encoder, PerFrameEncoder, make_encoder, start_as_in_pytorch
 from repscope.networks.initialisation import INITIALISATIONS
 from repscope.networks.mlp import mlp
 from repscope.networks.policies import Categorical, Distribution, Gaussian, MultiCategorical
@@ -73,6 +73,8 @@ class Network(nn.Module):
             self.policy_head = head("actor", outputs, start.policy)
         if name != "actor" or settings.has_auxiliary_phase:
             self.value_head = head("critic", 1, start.value)
+        if settings.initialisation == "pytorch":
+            start_as_in_pytorch(self)
 
     @property
     def device(self) -> torch.device:

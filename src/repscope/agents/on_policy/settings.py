@@ -48,7 +48,7 @@ class OnPolicySettings(AgentSettings):
     """The algorithm and its architecture. If shared, it has the actor's optimiser alone."""
 
     family = "on-policy"
-    built_in_encoders = BUILT_IN
+    built_in_encoders = (*BUILT_IN, "none")
     long_updates = True
     scale_caps = (Rule(_SMOKE, {"scale": "smoke"}),)
 
@@ -57,8 +57,9 @@ class OnPolicySettings(AgentSettings):
     shared_encoder: bool = True
     """If true, the actor and the critic share one encoder. If false, each has its own."""
     encoder: str = "impala"
-    """The kind of encoder: impala, nature, small (for tiny images) or mlp. It may also be your own
-    module, as FILE.py:NAME, or a pretrained one, as hf:OWNER/MODEL."""
+    """The kind of encoder: impala, nature, small (for tiny images), mlp, or none (a vector goes
+    straight to the memory). It may also be your own module, as FILE.py:NAME, or a pretrained one,
+    as hf:OWNER/MODEL."""
     memory: Literal["none", "gru", "lstm"] = "none"
     """A recurrent cell after each encoder: none, gru or lstm. Its state is then the latent."""
     memory_size: Width = 64
@@ -69,20 +70,20 @@ class OnPolicySettings(AgentSettings):
     per_frame: bool = False
     """Encode each frame of the stack by itself. The latent is then that of the newest frame."""
     head_size: Annotated[Whole, Field(le=2**16)] = 0
-    """Give the policy and value heads two hidden layers of this many units. With 0 they are linear,
-    as published."""
+    """Give both heads two hidden layers of this many units. With 0 they are linear, as published.
+    To size one head alone, use its head_width."""
     width: Literal[1, 2, 4] = 1
     """IMPALA's size: 1, 2 or 4 times the parameters."""
-    initialisation: Literal["orthogonal", "fixed_norm"] = "orthogonal"
-    """How weights start: orthogonal, as published for PPO, or fixed_norm, as for PPG and DCPG on
-    Procgen."""
+    initialisation: Literal["orthogonal", "fixed_norm", "pytorch"] = "orthogonal"
+    """How weights start: orthogonal, as published for PPO; fixed_norm, as for PPG and DCPG on
+    Procgen; or pytorch, with each layer's own default."""
     rollout_length: Count = 256
     """Steps of each env between updates."""
     minibatches: Count = 8
     """The number of minibatches in each epoch."""
     sequence_length: Whole = 0
-    """A recurrent agent, or a decoupled critic, trains on sequences of this many steps. With 0, a
-    sequence is one env's whole rollout."""
+    """A recurrent agent trains on sequences of this many steps. A decoupled critic's minibatches
+    keep as many steps together, as in Garcin et al. With 0, it is one env's whole rollout."""
     standardise_advantages: Literal["rollout", "minibatch"] = "rollout"
     """Give advantages mean 0 and std 1 over each rollout, or within each minibatch."""
     discount: Fraction = 0.999
@@ -108,8 +109,8 @@ class OnPolicySettings(AgentSettings):
     target_rate: Fraction = 0.05
     """The Polyak rate τ of the target encoder, which only some objectives need."""
     view_padding: Annotated[Whole, Field(le=1024)] = 0
-    """The largest random shift, in pixels, of the views that objectives ask for. With 0 it is a
-    twenty-first of the image's side."""
+    """The largest random shift, in pixels, of the augmented images that objectives ask for. With 0
+    it is 4 pixels for an image of 84, and in proportion for others."""
 
     auxiliary_period: Count = 32
     """Rollouts between auxiliary phases."""
@@ -198,6 +199,9 @@ class OnPolicySettings(AgentSettings):
             "distillation_weight",
             "clone_weight",
         )
+        for role in ("actor", "critic") if self.encoder == "none" else ():
+            keys = f"{role}.encoder_width", f"{role}.encoder_depth"
+            unused |= dict.fromkeys(keys, "agent.encoder is none")
         for name in NetworkSettings.model_fields:
             if shared and name not in ("objectives", "head_width", "head_depth"):
                 unused[f"critic.{name}"] = (
@@ -219,6 +223,11 @@ class OnPolicySettings(AgentSettings):
             raise UserError(
                 f"env.num_envs × agent.rollout_length = {rows} does not divide into "
                 f"{self.minibatches} minibatches. Change one of them, or agent.minibatches."
+            )
+        if self.encoder == "none" and not self.has_memory:
+            raise UserError(
+                "agent.encoder=none passes the observation straight to a recurrent cell, and this "
+                "agent has none. Set agent.memory=gru or lstm, or choose another encoder."
             )
         if self.has_memory and self.per_frame:
             raise UserError(

@@ -37,7 +37,7 @@ from repscope.system.progress import progress
 QUANTITIES = {"level": "I(Z;L)", "value": "I(Z;V)", "inverse": "I((Z,Z′);A)", "forward": "I(Z;Z′)"}
 METRICS = tuple(QUANTITIES)
 OBSERVATION = "observation"
-_FEW_EPISODES = 8
+_FEW_EPISODES = 20
 _MAP_ROWS = 512
 
 

@@ -198,10 +198,17 @@ class Comparison:
     def scale(self) -> str:
         """The scale, and the modifications that all methods have. The others define the methods."""
         runs = [run for run in self.scored.values() or self.runs if run.record]
-        if not runs and any(isinstance(run, TabledRun) for run in self.runs):
+        tabled = dict.fromkeys(run.name.method for run in self.runs if isinstance(run, TabledRun))
+        if runs and tabled:
+            return f"{self._scale_of(runs)}, but for {', '.join(tabled)} from a saved table"
+        if runs:
+            return self._scale_of(runs)
+        if tabled:
             return "from a saved table of results"
-        if not runs:
-            return "agents trained outside repscope" if self.scored else "no run has started"
+        return "agents trained outside repscope" if self.scored else "no run has started"
+
+    @staticmethod
+    def _scale_of(runs: list[RunStatus]) -> str:
         common = [key for key in runs[0].modified if all(key in run.modified for run in runs)]
         scale = " and ".join(sorted({str(run.scale) for run in runs}))
         if not common and any(run.modified for run in runs):
@@ -212,7 +219,7 @@ class Comparison:
     def test_split(self) -> str:
         """What the test split has that training has not, in the suite's own words."""
         names = {run.config.env.test_split for run in self.scored.values() if run.config}
-        return names.pop() if len(names) == 1 else "what each task holds out"
+        return names.pop() if len(names) == 1 else "the test split of each task"
 
     @cached_property
     def collapses(self) -> dict[tuple[str, str], str]:

@@ -28,7 +28,8 @@ FLAGS = {
     "saturated": ("^", "the estimate is saturated: it is at the most that its sample can show"),
     "mostly_repeats": (
         "=",
-        "most rows are exact repeats, so any encoder that tells them apart gets this same figure",
+        "the rows take only a few distinct values, so any encoder that keeps those apart scores "
+        "alike",
     ),
     "heavy_tails": ("!", "a variable has heavy tails, whose outliers can hide information"),
     "repeated_rows": ("r", "rows are repeated, and each set of copies counts as one"),

@@ -31,7 +31,7 @@ def provenance(comparison: Comparison) -> str:
     each = " for each method" if len(comparison.methods) > 1 else ""
     line = f"{seeds}{trained}{each}, on {where}; {comparison.scale}."
     if any(run.scale == "smoke" for run in scored.values()):
-        line += " That only checks that a study runs: these agents are barely trained."
+        line += " Smoke scale only checks that a study runs: its agents are barely trained."
     return line
 
 

@@ -10,6 +10,9 @@ from repscope.report.data.measures import FLAGS, SUBJECTS, Measure
 from repscope.report.sections.cells import Cell, joined
 from repscope.store.saved_results import why_outdated
 
+_ROUNDING = 1.02
+"""Steps that differ by less are the same length of training, rounded up to whole rollouts."""
+
 
 @lru_cache(maxsize=256)
 def method_cell(comparison: Comparison, method: str) -> Cell:
@@ -48,13 +51,15 @@ def _about_sample(comparison: Comparison, method: str, measure: Measure) -> Iter
     runs, have = comparison.runs_of(method), comparison.samples.finals(method, measure)
     if 0 < len(have) < len(runs):
         yield f"Only {len(have)} of the method's {len(runs)} runs have this measure."
-    if runs[0].config:
-        return
+    both = method, comparison.baselines.get(method, method)
+    if all(run.config for each in both for run in comparison.runs_of(each)):
+        return  # their settings are compared instead
     steps: dict[str, set[int]] = {}
-    for each in (method, comparison.baselines.get(method, method)):
-        for name, curve in comparison.samples.by_run(each, measure, "result").items():
-            steps.setdefault(name.task, set()).add(int(curve.steps[0]))
-    for own in (own for own in steps.values() if len(own) > 1):
+    for each in both:
+        source = "log" if measure.from_log else "result"
+        for name, curve in comparison.samples.by_run(each, measure, source).items():
+            steps.setdefault(name.task, set()).add(int(curve.steps[-1]))
+    for own in (own for own in steps.values() if max(own) > _ROUNDING * min(own)):
         yield (
             f"These runs and the baseline's were measured at different steps from {min(own):,} to "
             f"{max(own):,}."

@@ -21,6 +21,7 @@ _DISAGREES = (
     "With the nearest-neighbour estimate of Garcin et al. in place of the probe, the test against "
     "{} comes out otherwise."
 )
+_STAND_IN = "The chosen measures over training. The {} stands in for the test split's."
 Column = tuple[Measure, str | None]
 """A measure, on one task or on all."""
 
@@ -158,15 +159,18 @@ def dots(comparison: Comparison, measures: list[Measure]) -> Chart:
 
 def curves(comparison: Comparison, measures: list[Measure]) -> Chart:
     """If the test score was not taken during training, the score of training stands for it."""
-    drawing = Drawing(comparison)
+    drawing, caption = Drawing(comparison), "The chosen measures over training."
+    stand_in, panels = comparison.score("mean"), {}
     for measure, task in _columns(comparison, measures):
         for own in by_role(comparison, measure):
             has_curve = any(comparison.curve(method, own, task) for method in comparison.methods)
             if not has_curve and own == comparison.score("test"):
-                own = comparison.score("mean")
-            drawing.curves(_heading((own, task)), own, task, group=f"{measure} {task}")
+                own, caption = stand_in, _STAND_IN.format(stand_in.title)
+            panels[own._replace(from_log=False), task] = f"{measure} {task}"
+    for (own, task), group in panels.items():
+        drawing.curves(_heading((own, task)), own, task, group=group)
     columns = 1 if comparison.short_task_steps else 4
-    return drawing.finish("The chosen measures over training.", x_label=STEPS, most_columns=columns)
+    return drawing.finish(caption, x_label=STEPS, most_columns=columns)
 
 
 def against_score(comparison: Comparison, measures: list[Measure]) -> Chart:

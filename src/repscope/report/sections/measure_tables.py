@@ -25,8 +25,10 @@ class Row(NamedTuple):
 
     @property
     def label(self) -> str:
-        parts = self.reference or self.method, self.network.replace("_", " ")
-        return ": ".join(filter(None, parts)).removeprefix("(reference): ")
+        network = self.network.replace("_", " ")
+        if self.reference:
+            return f"{network} {self.reference}".removesuffix(" (reference)")
+        return ": ".join(filter(None, (self.method, network)))
 
 
 def encoder_rows(comparison: Comparison, references: Sequence[str] = ()) -> list[Row]:
@@ -169,7 +171,10 @@ def geometry(comparison: Comparison) -> Table:
 
 
 def targets(comparison: Comparison) -> Table:
-    note = "Labels have an accuracy, and continuous targets the R² of their normal scores."
+    note = (
+        "A label is scored by accuracy. A continuous target is scored by R², after its values are "
+        "ranked and made normal."
+    )
     columns = {"nats": "target_{}", "accuracy": "target_{}/accuracy"}
     columns |= {"chance": "target_{}/chance", "R²": "target_{}/r2"}
     names = variables(comparison, "target_", "/ceiling")
@@ -237,8 +242,9 @@ def erasures(comparison: Comparison) -> Table:
 def tasks(comparison: Comparison) -> Table:
     note = (
         "These are raw returns. The gap is the training return less the test return, so it also "
-        "reflects how rewarding the training levels happen to be. Its bound grows with the actor's "
-        "information about the level, and rests on the largest return seen."
+        "reflects how rewarding the training levels happen to be. The empirical bound is the "
+        "limit on that gap of Garcin et al., from the actor's information about the level and the "
+        "largest return that was seen."
     )
     columns = {"train return": "train_return", "test return": "test_return", "gap": "gap_return"}
     columns["empirical bound"] = "empirical_bound"

@@ -36,7 +36,8 @@ def information(comparison: Comparison, suffix: str = "", *, both: bool = False)
                     {"row": row.label, "quantity": metric + NEIGHBOURS}, mean=mean(paper)
                 )
     how = "the estimate of Garcin et al., from nearest neighbours" if suffix else "held-out probes"
-    return drawing.finish(f"What each encoder holds, by {how}.")
+    diamonds = " Diamonds are the nearest-neighbour estimate of Garcin et al." if both else ""
+    return drawing.finish(f"What each encoder holds, by {how}.{diamonds}")
 
 
 def observation(comparison: Comparison) -> Chart:

@@ -120,7 +120,7 @@ def sections(comparison: Comparison, measures: list[Measure]) -> list[Section]:
             "published", "Beside the published figures", [*published_tables(comparison).items()]
         ),
         Section("information", "What the encoders hold", made(_INFORMATION)),
-        Section("neighbours", "The papers' estimate", made(_NEIGHBOURS)),
+        Section("neighbours", "The nearest-neighbour estimate", made(_NEIGHBOURS)),
         Section("geometry", "Layers and geometry", made(_GEOMETRY)),
         Section("factors", "Factors", made(_FACTORS)),
         Section("use", "What the agent uses", made(_USE)),

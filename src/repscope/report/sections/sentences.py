@@ -74,13 +74,13 @@ def _against_baseline(comparison: Comparison, measure: Measure) -> list[str]:
     tested = {case: contrast for case, contrast in contrasts.items() if contrast.test}
     if not tested:
         return []
-    start = f"Against {comparison.against}, the {measure.title}"
+    start = f"Compared with {comparison.against}, the {measure.title}"
     if len(contrasts) == 1:
         ((case, contrast),) = tested.items()
         verdict = ("does not differ significantly", "is higher", "is lower")[contrast.verdict]
         change, low, high = re.findall(r"[^][, ]+", difference(contrast).typeset)
         size = f"{change}{measure.unit}, with a 95% interval from {low} to {high}"
-        return [f"{start} {verdict} for {case}: {size}."]
+        return [f"{start} {verdict} for {case}. The difference is {size}."]
     parts, untested = [], [case for case in contrasts if case not in tested]
     for word, sign in (("higher", 1), ("lower", -1)):
         cases = [case for case, contrast in tested.items() if contrast.verdict == sign]

@@ -165,8 +165,10 @@ def returns(comparison: Comparison) -> Table:
     header = ["method", "seeds", *splits, "test IQM", "P(better)", "p"]
     note = (
         f"{describe_score(comparison)} {ERRORS} IQM is the mean of the middle half of the runs, "
-        f"with its 95% t interval. P(better) is how often a run beats one of {comparison.against}."
+        f"with its 95% t interval. From few seeds, that interval can be too narrow."
     )
+    if comparison.baselines:
+        note += f" P(better) is how often a run beats a run of {comparison.against}."
     return Table("Returns", header, rows, note)
 
 

@@ -35,8 +35,8 @@ class Local(Launcher):
     def describe(self, groups: list[Group]) -> str:
         needs = [self.memory_of(group) for group in groups]
         largest = sorted(needs, reverse=True)[: len(self._slots)]
-        memory = f"about {show_size(sum(largest))} of {show_size(machine_memory())} of memory"
-        return f"{len(largest)} at a time, in {memory}"
+        memory = f"about {show_size(sum(largest))} of the {show_size(machine_memory())} of memory"
+        return f"{len(largest)} at a time, using {memory}"
 
     @cached_property
     def _slots(self) -> list[Slot]:
