@@ -6,9 +6,10 @@
 #
 # ## The task
 #
-# In the `memory` task, the agent sees a *cue*, which is 0 or 1, on the first step of an episode.
-# Then it sees only noise for four to eight steps. On the last step it earns 1 if it names the cue.
-# An agent without memory can only guess, and scores 0.5.
+# In the `memory` task, the agent sees a *cue*, which is 0 or 1, on the first step of an episode. It
+# is also shown how long it will have to wait, which is four to eight steps. Then it sees only
+# noise. On the last step it earns 1 if it names the cue. An agent without memory can only guess,
+# and scores 0.5.
 #
 # ## Train an agent with memory
 #
@@ -27,9 +28,9 @@ print("test score:", run.evaluate()["splits"]["test"]["score"])
 # %% [markdown]
 # ## Probe its memory
 #
-# The environment tells repscope two things that the agent cannot see: the cue, and the time that is
-# left. Such known variables are called *targets*. For each, a probe tries to read it from the GRU's
-# state.
+# The environment tells repscope the cue and the time that is left, at every step, while the agent
+# must remember both. Such known variables are called *targets*. For each, a probe tries to read it
+# from the GRU's state.
 #
 # `measurement.lags` asks about the past too. At a lag of 2, the probe reads from the current state
 # what the target was two steps earlier.

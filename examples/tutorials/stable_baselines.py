@@ -67,7 +67,7 @@ plt.savefig("cartpole.png", dpi=150, bbox_inches="tight")
 # Always look at these two before you draw a conclusion. Here the trained networks hold no more than
 # the untrained one does. A layer of 64 units has room for all four numbers, so even a random
 # network passes them on. A high number alone is therefore no sign that an agent has learned to
-# represent something. The critic can even hold less than that, as it does here about the return.
+# represent something. Here the trained critic even holds less about the return than the others do.
 #
 # The picture is different when the observation holds much that the agent does not need, as images
 # do. [The next tutorial](shared_or_decoupled.py) shows such a case.

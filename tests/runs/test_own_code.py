@@ -250,3 +250,9 @@ def test_a_worker_runs_the_imports_as_they_were_when_its_study_began(project, he
     (here / "late.py").write_text("second = 20")
     carry_out(make_launcher("local", replace(plan, jobs=plan.jobs[:1]), keep_checkpoints=False))
     assert repscope.load_run(plan.jobs[0].folder.path).metrics[-1]["critic/mine/value"] == 11
+
+
+def test_the_command_that_training_suggests_next_is_not_refused(cli, here):
+    *_, advice = train(cli, f"agent.encoder={EXAMPLES}/flat.py:Flat")
+    as_a_new_process()
+    assert cli(*advice.rpartition("run: repscope ")[2].split())[0] == 0

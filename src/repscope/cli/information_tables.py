@@ -32,10 +32,11 @@ def print_information(result: InformationFile) -> None:
     _print_measurement(result, result["encoders"] | optimal)
     _print_derived(result)
     gap, bound = result["generalisation"]["gap"], result["generalisation"]["empirical_bound"]
-    print(
-        "\nThe generalisation gap, which is the training return less the test return, is "
-        f"{_number(gap)}. Garcin et al. bound it by {_number(bound)}."
-    )
+    print(f"\nThe generalisation gap, or training return less test return, is {_number(gap)}.")
+    if bound is not None:
+        print(
+            f"From the actor's information about the level, Garcin et al. bound it by {bound:.2f}."
+        )
     for note in result["notes"]:
         print(note)
 
@@ -121,7 +122,7 @@ def print_probe(name: str, probe: Probe) -> None:
 
 
 def _print_measurement(result: Measurement, encoders: Metrics) -> None:
-    print(f"{result['rows']:,} rows, which is {result['rows_per_episode']:.1f} from each episode")
+    print(f"{result['rows']:,} steps were measured, {result['rows_per_episode']:.1f} per episode.")
     title = (
         "Probes: what a small model can read from each latent in episodes that it never saw, ± "
         "its 95% interval. This is a lower bound."
@@ -190,8 +191,8 @@ def _print_derived(result: Measurement) -> None:
         rows.append([name, *map(_number, numbers)])
     title = (
         "Derived figures. C is the share of the observation's information that the latent keeps, "
-        "and Markov is inverse + forward. The last two columns are what remains once the level L "
-        "is known, by neighbours."
+        "and Markov is inverse + forward. The last two columns are nearest-neighbour estimates of "
+        "what remains once the level L is known."
     )
     _table(
         title, ["encoder", *(f"C {m}" for m in METRICS), "Markov", "I(Z;V|L)", "I(Z;Z′|L)"], rows

@@ -33,8 +33,8 @@ At = Annotated[
     str | None,
     typer.Option(
         metavar="final|shift|STEP",
-        help="Which weights to use. By default the final ones, or those at the shift if the run "
-        "had one.",
+        help="Which weights to use. By default the final ones. If training moved to the test "
+        "split, it is those from just before.",
     ),
 ]
 TrustCode = Annotated[
@@ -70,6 +70,7 @@ def train(
     larger steps.
     """
     from repscope.cli.tables import print_evaluation
+    from repscope.config import code
     from repscope.runs import training
     from repscope.runs.run import load_run
 
@@ -84,9 +85,9 @@ def train(
     if result["step"] < final.step:
         print()
         print_evaluation(final.evaluate())
-    logger.info(
-        f"To see what its encoders hold, run: repscope measure {shlex.quote(str(run.path))}"
-    )
+    needs_code = any(".objectives." not in key for key in code.references(dict(run.config)))
+    command = f"repscope measure {shlex.quote(str(run.path))}" + " --trust-code" * needs_code
+    logger.info(f"To see what its encoders hold, run: {command}")
 
 
 def evaluate(
@@ -142,6 +143,7 @@ def measure(
 
     A .npz file holds latents, with actions, rewards and ended. It may also hold observations,
     next_observations, returns, levels, and named arrays such as latents.critic or targets.angle.
+    For a file, set the discount with agent.discount, which is otherwise 0.99.
     """
     from repscope.cli.information_tables import print_information
 

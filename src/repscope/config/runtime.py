@@ -42,8 +42,8 @@ class RuntimeSettings(Settings):
     checkpoint_seconds: NonNegative = 300.0
     """Seconds between checkpoints. With 0, one is written after every update."""
     snapshots: Annotated[Whole, Field(le=20)] = 4
-    """How many earlier sets of weights to keep. They are from the start, and from a half, a quarter
-    and so on of the training."""
+    """How many earlier sets of weights to keep. With 4, they are from the start, and after an
+    eighth, a quarter and a half of the training."""
     log_interval: Count = 250
     """Agent steps between the lines of an off-policy run's log. An on-policy run logs after each
     rollout."""

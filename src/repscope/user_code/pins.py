@@ -123,8 +123,9 @@ def source_of(pinned: str) -> Source:
     """The trusted source of a reference."""
     if pinned not in _sources:
         raise UserError(
-            f"this run names the code {pinned}, and keeps a copy in its folder code. "
-            "To run it, read it and add --trust-code (in Python, trust_code=True)."
+            f'this run names the code {pinned}, and has a copy in the subfolder "code". repscope '
+            "runs such a copy only if you allow it. If it is yours, or you have read it, add "
+            "--trust-code (in Python, trust_code=True)."
         )
     return _sources[pinned]
 

@@ -116,3 +116,15 @@ def test_a_masked_array_is_refused_by_name():
     arrays["rewards"] = np.ma.masked_where(arrays["ended"], arrays["rewards"])
     with pytest.raises(repscope.UserError, match="rewards has masked entries"):
         repscope.Transitions(**arrays)
+
+
+def test_any_of_several_saved_latents_may_show_the_order():
+    generator = np.random.default_rng(0)
+    ended = generator.random(600) < 0.1
+    latents = {"noise": generator.normal(size=(600, 2)), "clock": np.sin(np.arange(600) / 5)}
+    steps = repscope.Transitions(ended=ended, autoreset="same_step")
+    notes = repscope.measure(steps, latents, probes=False, shuffles=0)["notes"]
+    assert not any("order" in note and "shuffled" in note for note in notes)
+    steps = repscope.Transitions(ended=ended, autoreset="same_step")
+    with pytest.raises(repscope.UserError, match="not in time order"):
+        repscope.measure(steps, {"noise": latents["noise"]})

@@ -110,7 +110,8 @@ def test_each_distinct_image_is_encoded_once():
     result = run(transitions, {"encoder": encoder})
     assert sorted(seen[2 * 60 :]) == [0, 1, 2, 3, 4, 5]  # after two trials, to see if it samples
     assert list(result["encoders"]["encoder"]) == ["value", "inverse", "forward"]
-    assert result["notes"] == ["Only 30 of the 400 rows asked for lie in finished episodes."]
+    (note,) = result["notes"]
+    assert note.startswith("There are only 30 rows to measure, and not 400.")
 
 
 def test_float_actions_are_continuous(walk):

@@ -82,8 +82,8 @@ class OnPolicySettings(AgentSettings):
     minibatches: Count = 8
     """The number of minibatches in each epoch."""
     sequence_length: Whole = 0
-    """A recurrent agent trains on sequences of this many steps. A decoupled critic's minibatches
-    keep as many steps together, as in Garcin et al. With 0, it is one env's whole rollout."""
+    """Minibatches are made of sequences of this many steps, for a recurrent agent and for any
+    decoupled critic. With 0, a sequence is one env's whole rollout."""
     standardise_advantages: Literal["rollout", "minibatch"] = "rollout"
     """Give advantages mean 0 and std 1 over each rollout, or within each minibatch."""
     discount: Fraction = 0.999

@@ -197,8 +197,9 @@ class Transitions:
         self._order_is_known = True
         if evidence == "episodes":
             self._notes.append(
-                "No observation depends on the observation or the action before it. If the rows "
-                "were shuffled, then value, inverse and forward mean nothing."
+                "No step seems to depend on the one before it. That is fine if your data is like "
+                "that. But if the rows were shuffled, then value, inverse and forward mean "
+                "nothing."
             )
 
     def __len__(self) -> int:

@@ -33,6 +33,10 @@ def saved_latents(
                 f"the encoder {name} needs observations, and these Transitions have none. "
                 "Add them, or pass its latents as an array."
             )
+    if saved:
+        transitions.check_order(
+            lambda at: np.hstack([each[at].reshape(len(at[0]), -1) for each in saved.values()])
+        )
     for name, encoder in encoders.items():
         if isinstance(encoder, Recurrent):
             saved[name] = through_episodes(encoder, name, transitions)
@@ -52,6 +56,4 @@ def _checked(values: Any, name: str, transitions: Transitions) -> NDArray[Any]:
     latents = transitions._layout.checked(values, f"the array of latents {name}")
     if latents.dtype.kind in "US":
         raise UserError(f"the array of latents {name} holds text.")
-    latents = as_floats(latents)
-    transitions.check_order(lambda at: np.reshape(latents[at], (len(at[0]), -1)))
-    return latents
+    return as_floats(latents)

@@ -57,7 +57,8 @@ class Measurer:
         self._neighbours = Neighbours(rows, device, self.note, **settings._asdict())
         if len(rows) < asked:
             self.note(
-                f"Only {len(rows):,} of the {asked:,} rows asked for lie in finished episodes."
+                f"There are only {len(rows):,} rows to measure, and not {asked:,}. A row is every "
+                "second step of a finished episode, so collect more steps to get more."
                 if rows.held_out_by == "episodes"
                 else f"The data holds only {len(rows):,} of the {asked:,} rows asked for."
             )

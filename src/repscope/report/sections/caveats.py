@@ -75,9 +75,11 @@ def _measured_with(comparison: Comparison, method: str) -> set[tuple[float, obje
 def _about_runs(comparison: Comparison, method: str) -> Iterator[str]:
     runs = [run for run in comparison.runs if run.name.method == method]
     states = Counter(run.state for run in runs if run.state != "finished")
+    if states.pop("unmeasured", 0):
+        yield "It is trained, but not every run is measured. For more, run `repscope measure`."
     if states:
         listed = joined(f"{number} {state}" for state, number in states.items())
-        yield f"Of its {len(runs)} runs, some are not finished ({listed}), and lack results."
+        yield f"It has runs that are not finished ({listed}), which are left out."
     for name, reason in comparison.outdated.items():
         if comparison.manifest.labels.get(name.method, name.method) == method:
             yield f"Its runs are outdated: {reason}."

@@ -242,9 +242,10 @@ def erasures(comparison: Comparison) -> Table:
 def tasks(comparison: Comparison) -> Table:
     note = (
         "These are raw returns. The gap is the training return less the test return, so it also "
-        "reflects how rewarding the training levels happen to be. The empirical bound is the "
-        "limit on that gap of Garcin et al., from the actor's information about the level and the "
-        "largest return that was seen."
+        "reflects how rewarding the training levels happen to be. Garcin et al. prove that the "
+        "gap is below a bound, which grows with the actor's information about the level. It is "
+        "called empirical here, as it takes the largest return that was seen for the largest "
+        "possible."
     )
     columns = {"train return": "train_return", "test return": "test_return", "gap": "gap_return"}
     columns["empirical bound"] = "empirical_bound"

@@ -123,5 +123,5 @@ def _values(comparison: Comparison, measure: Measure) -> list[str]:
         for case in sorted(samples, key=lambda case: -mean(samples[case]))
     ]
     if len(shown) > _MOST_NAMED:
-        return [f"The {measure.title} runs from {shown[-1]} to {shown[0]}."]
+        return [f"The {measure.title} is lowest at {shown[-1]}, and highest at {shown[0]}."]
     return [f"The {measure.title} is {joined(shown)}."] if shown else []

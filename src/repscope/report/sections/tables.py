@@ -195,8 +195,9 @@ def worst_levels(comparison: Comparison) -> Table:
             about = Cell(name.method), Cell(name.task), count(name.seed), Cell(split)
             rows.append([*about, average, Cell("; ".join(listed).replace("-", "−"))])
     note = (
-        "These are the lowest mean returns by level in the evaluation, or single returns where "
-        "there is one level. Each run's evaluation.json has every episode."
+        "These are the levels with the lowest mean returns in the evaluation. A list without "
+        "levels has the returns of the worst episodes. Each run's evaluation.json has every "
+        "episode."
     )
     header = ["method", "task", "seed", "played on", "mean return", "worst"]
     return Table("The worst levels of each run", header, rows, note, keys=4)
@@ -210,7 +211,10 @@ def unfinished(comparison: Comparison) -> Table:
         if run.state != "finished"
     ]
     header = ["method", "task", "seed", "state", "steps", "error"]
-    note = "They are left out of every number on this page."
+    note = (
+        "An unmeasured run is trained, and counts in the returns and the logs. It still needs "
+        "`repscope measure`. The others are left out of the results."
+    )
     return Table("Runs that are not finished", header, rows, note, keys=3)
 
 

@@ -21,8 +21,8 @@ class GymnasiumSettings(ReplayedSettings):
     """Training repeats this many reset seeds, which are called levels. With 0, every episode has a
     new seed."""
     pictures: Literal["auto", "observation", "render"] = "auto"
-    """What the agent sees. auto is the whole observation, observation is only its image, and render
-    is a frame from render()."""
+    """What the agent sees. With "auto" it sees the whole observation, with "observation" only the
+    image in it, and with "render" a frame from render()."""
     observation_key: Listed | int = ""
     """Keep only these entries of a Dict or Tuple, with commas between. Name a nested entry with
     dots, as in arm.angles."""
