@@ -179,7 +179,7 @@ def hides(objective, batch):
         (selects, "reads a tensor's values"),
         (counts, "it changes calls"),
         (drops, "a random draw"),
-        (lambda objective, batch: batch.number, "use batch.every"),
+        (lambda objective, batch: batch.number, "Use batch.every"),
         (hides, "its replay gave another"),
     ],
 )

@@ -71,7 +71,7 @@ def test_mi_gives_what_python_gives(cli, here):
 def test_list_shows_presets_and_keys(cli):
     assert all(name in cli("list")[1] for name in ("assembly", "procgen"))
     lines = cli("list", "procgen", "agent.shared_encoder=false")[1].splitlines()
-    assert ["critic.epochs", "9", "Passes"] in [line.split()[:3] for line in lines]
+    assert ["critic.epochs", "9", "The"] in [line.split()[:3] for line in lines]
 
 
 def test_doctor_tries_procgen(cli):

@@ -42,9 +42,17 @@ def test_procgen_has_the_published_settings():
     assert (published | decoupled).items() <= keys("procgen", "agent.shared_encoder=false").items()
 
 
-def test_distractors_scales_its_rewards_and_has_a_low_rate():
-    stable = {"agent.scale_rewards": True, "agent.discount": 0.99, "actor.learning_rate": 1e-4}
-    assert stable.items() <= keys("distractors").items()
+def test_distractors_has_the_settings_with_which_the_cheetah_was_seen_to_run():
+    learns = {
+        "agent.encoder": "nature",
+        "agent.scale_rewards": True,
+        "agent.discount": 0.9,
+        "actor.learning_rate": 3e-4,
+        "actor.epochs": 2,
+    }
+    assert learns.items() <= keys("distractors").items()
+    assert keys("distractors", "env.task=walker2d")["agent.discount"] == 0.99
+    assert keys("distractors", "env.size=35")["agent.encoder"] == "impala"
 
 
 @pytest.mark.parametrize("text", ["25e6", "25_000_000", "25M", "25m", "0.025G", "25000k", "2.5e7"])

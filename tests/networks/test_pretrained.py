@@ -103,9 +103,9 @@ def test_it_is_a_reference_in_measure_compare_and_the_report(cli, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        (f"agent.encoder={DINO}@big", "add one such as @112px"),
+        (f"agent.encoder={DINO}@big", "such as @112px"),
         ("measurement.references=dinov2", "Write hf:OWNER/MODEL"),
-        (f"agent.encoder={DINO} critic.objectives=mico", "which is frozen"),
+        (f"agent.encoder={DINO} critic.objectives=mico", "encoder is frozen"),
     ],
 )
 def test_a_bad_name_or_use_is_refused(cli, tmp_path, keys, message):

@@ -82,7 +82,7 @@ def test_a_network_of_dead_units_has_no_capacity():
 
 
 def test_a_module_without_nonlinearities_is_named():
-    with pytest.raises(repscope.UserError, match="no nonlinearity that is a module"):
+    with pytest.raises(repscope.UserError, match="no nonlinearity that repscope can watch"):
         repscope.diagnose(nn.Linear(2, 2), np.zeros((4, 2)))
 
 

@@ -30,7 +30,8 @@ def test_the_table_gives_the_same_answer_as_its_runs(study, tmp_path, cli, monke
     assert set(repscope.load_runs(table, tidy=True)["layer"]) == {""}
     monkeypatch.chdir(tmp_path)
     status, printed, _ = cli("report", table)
-    assert (status, "from a saved table" in printed) == (0, True)
+    printed = " ".join(printed.split())
+    assert (status, "from a saved table" in printed, "smoke scale" in printed) == (0, True, True)
     assert (tmp_path / "report.html").is_file()
 
 

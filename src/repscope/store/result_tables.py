@@ -24,10 +24,12 @@ class TableRow(BaseModel):
     measure: str
     value: FiniteFloat
     source: Literal["result", "snapshot", "log"]
+    scale: str = ""
+    """The scale of all the table's runs, which any row may state."""
 
 
 def read_table(file: Path) -> dict[RunName, list[TableRow]]:
-    """Each run's rows. Columns that the tidy table does not have are ignored."""
+    """Each run's rows. Any other columns are ignored."""
     try:
         table = pd.read_csv(file, dtype=str, keep_default_na=False)
     except (OSError, ValueError) as error:
@@ -38,7 +40,7 @@ def read_table(file: Path) -> dict[RunName, list[TableRow]]:
             f"{file} is not a tidy table, as it has no column {missing[0]}. Its first line must "
             f"name these, with commas between: {','.join(COLUMNS)}"
         )
-    table = table.loc[(table[COLUMNS] != "").any(axis=1), COLUMNS]  # spreadsheets add empty rows
+    table = table.loc[(table[COLUMNS] != "").any(axis=1)]  # spreadsheets add empty rows
     try:
         rows = TypeAdapter(list[TableRow]).validate_python(table.to_dict("records"))
     except ValidationError as invalid:

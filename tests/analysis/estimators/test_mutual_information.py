@@ -214,7 +214,7 @@ def test_labels_may_be_text_or_several_columns():
         (np.ones(5) * 1j, range(5), {}, "real numbers"),
         (range(5), range(5), {"k": 0}, "k must be"),
         (range(5), range(5), {"shuffles": -1}, "shuffles must be"),
-        (range(5), range(5), {"discrete_given": True}, "nothing is given"),
+        (range(5), range(5), {"discrete_given": True}, "no given= array"),
     ],
 )
 def test_bad_input_is_named(x, y, options, message):

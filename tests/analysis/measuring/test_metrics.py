@@ -110,8 +110,9 @@ def test_each_distinct_image_is_encoded_once():
     result = run(transitions, {"encoder": encoder})
     assert sorted(seen[2 * 60 :]) == [0, 1, 2, 3, 4, 5]  # after two trials, to see if it samples
     assert list(result["encoders"]["encoder"]) == ["value", "inverse", "forward"]
-    (note,) = result["notes"]
-    assert note.startswith("There are only 30 rows to measure, and not 400.")
+    few_rows, few_episodes = result["notes"]
+    assert few_rows.startswith("There are only 30 rows to measure, and not 400.")
+    assert few_episodes.startswith("The rows come from few episodes")
 
 
 def test_float_actions_are_continuous(walk):

@@ -178,7 +178,7 @@ def test_a_missing_baseline_or_measurement_is_said(study):
         file.unlink()
     page = repscope.write_report(folder).read_text()
     assert "not finished (1 pending)" in page
-    assert "3 unmeasured" in page
+    assert "not every run is measured" in page
     assert ('id="information"' in page, 'id="geometry"' in page) == (False, False)
 
 
@@ -250,7 +250,7 @@ def test_a_return_that_is_not_a_number_is_left_out(study):
     study("base", LOW)
     folder = study("new", [*LOW, float("nan")])
     assert "does not differ significantly" in said(folder)
-    assert "Of its 4 runs, some are not finished" in said(folder)
+    assert "It has runs that are not finished (1 " in said(folder)
 
 
 def append(run, text):

@@ -198,13 +198,15 @@ class Comparison:
     def scale(self) -> str:
         """The scale, and the modifications that all methods have. The others define the methods."""
         runs = [run for run in self.scored.values() or self.runs if run.record]
-        tabled = dict.fromkeys(run.name.method for run in self.runs if isinstance(run, TabledRun))
+        tabled = [run for run in self.runs if isinstance(run, TabledRun)]
         if runs and tabled:
-            return f"{self._scale_of(runs)}, but for {', '.join(tabled)} from a saved table"
+            methods = ", ".join(dict.fromkeys(run.name.method for run in tabled))
+            return f"{self._scale_of(runs)}, but for {methods} from a saved table"
         if runs:
             return self._scale_of(runs)
         if tabled:
-            return "from a saved table of results"
+            stated = {row.scale for run in tabled for row in run.rows} - {""}
+            return "; ".join([*sorted(stated, reverse=True), "from a saved table of results"])
         return "agents trained outside repscope" if self.scored else "no run has started"
 
     @staticmethod

@@ -43,8 +43,12 @@ def write_exports(folder: Path, parts: list[Part], scale: str, width: float) -> 
             _replace(folder / f"{name}{suffix}", data)
 
 
-def write_tidy_table(folder: Path, table: pd.DataFrame) -> None:
-    """The file that `repscope report` takes in the place of the runs."""
+def write_tidy_table(folder: Path, table: pd.DataFrame, scale: str) -> None:
+    """The file that `repscope report` takes in the place of the runs.
+
+    Only its first row states the scale, which would otherwise be most of the file.
+    """
+    table = table.assign(scale=["" if row else scale for row in range(len(table))])
     names = table.select_dtypes(exclude="number").astype(str).map(_plain)
     text = table.assign(**names).to_csv(index=False, float_format="%.6g", lineterminator="\n")
     _replace(folder / "tidy.csv", text)

@@ -117,7 +117,7 @@ def write_page(comparison: Comparison, out: str | Path | None, width: float) -> 
         version=VERSION,
     )
     write_exports(files, parts, comparison.scale, width)
-    write_tidy_table(files, digest(comparison.table, measures))
+    write_tidy_table(files, digest(comparison.table, measures), comparison.scale)
     write_text(page, html)
     return page
 

@@ -27,6 +27,7 @@ class _Settings(DistractorSettings):
             return env.spaces
 
 
+_TOO_SMALL_FOR_NATURE = tuple(range(36))
 _LEARNER = Rule(
     {
         "agent.encoder": "nature",
@@ -59,6 +60,7 @@ PRESET = Preset(
         _LEARNER,
         Rule({"actor.epochs": 2, "critic.epochs": 2}, {"agent.algorithm": "ppo"}),
         _SHORT_CREDIT,
+        Rule({"agent.encoder": "impala"}, ON_POLICY | {"env.size": _TOO_SMALL_FOR_NATURE}),
         control.REDUCED_PER_FRAME,
         Rule({"steps": 250_000}, OFF_POLICY),
     ),
