@@ -136,3 +136,9 @@ def test_the_blind_cartpole_shows_only_the_positions_of_gymnasiums():
         seen = env.reset()[0]
     whole, _ = gymnasium.make("CartPole-v1").reset(seed=0)
     np.testing.assert_array_equal(seen, whole[[0, 2]])
+
+
+def test_a_stock_mujoco_task_prints_no_notice_and_leaves_no_log(capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    repscope.make_env("mujoco", task="HalfCheetah-v5").close()
+    assert ("deprecated" in "".join(capfd.readouterr()), list(tmp_path.iterdir())) == (False, [])

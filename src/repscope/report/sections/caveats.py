@@ -74,12 +74,14 @@ def _measured_with(comparison: Comparison, method: str) -> set[tuple[float, obje
 
 def _about_runs(comparison: Comparison, method: str) -> Iterator[str]:
     runs = [run for run in comparison.runs if run.name.method == method]
-    states = Counter(run.state for run in runs if run.state != "finished")
-    if states.pop("unmeasured", 0):
+    unfinished = [run for run in runs if run.state != "finished"]
+    counted = [run for run in unfinished if run.state == "unmeasured" and run.has_results]
+    states = Counter(run.state for run in unfinished if run not in counted)
+    if counted:
         yield "It is trained, but not every run is measured. For more, run `repscope measure`."
     if states:
         listed = joined(f"{number} {state}" for state, number in states.items())
-        yield f"It has runs that are not finished ({listed}), which are left out."
+        yield f"It has runs that are not finished ({listed}), and that lack results."
     for name, reason in comparison.outdated.items():
         if comparison.manifest.labels.get(name.method, name.method) == method:
             yield f"Its runs are outdated: {reason}."

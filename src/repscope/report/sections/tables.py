@@ -212,8 +212,8 @@ def unfinished(comparison: Comparison) -> Table:
     ]
     header = ["method", "task", "seed", "state", "steps", "error"]
     note = (
-        "An unmeasured run is trained, and counts in the returns and the logs. It still needs "
-        "`repscope measure`. The others are left out of the results."
+        "A run is left out of any number that it has no result for. An unmeasured run is trained, "
+        "and `repscope measure` finishes it."
     )
     return Table("Runs that are not finished", header, rows, note, keys=3)
 

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from repscope.envs.actions import Box
+from repscope.envs.mujoco_notices import without_deprecation_notices
 from repscope.envs.replayed import Outcome
 from repscope.envs.suites.distractors.stage import place_links, pose
 from repscope.errors import UserError
@@ -112,14 +113,8 @@ def _compiled(task: str) -> tuple[Callable[..., Any], Callable[..., Any], int]:
 def _quietly() -> Iterator[None]:
     """Load a stock task without the notices that a user can do nothing about.
 
-    MuJoCo would log a deprecated attribute to MUJOCO_LOG.TXT in the working folder. Brax warns
-    that it is not maintained, and prints to the standard output, which `--json` needs.
+    Brax warns that it is not maintained, and prints to the standard output, which `--json` needs.
     """
-    handler = mujoco.get_mju_user_warning()
-    mujoco.set_mju_user_warning(lambda message: None)
-    try:
-        with warnings.catch_warnings(), redirect_stdout(io.StringIO()):
-            warnings.filterwarnings("ignore", "(JAXopt|Brax System).* maintained")
-            yield
-    finally:
-        mujoco.set_mju_user_warning(handler)
+    with without_deprecation_notices(), warnings.catch_warnings(), redirect_stdout(io.StringIO()):
+        warnings.filterwarnings("ignore", "(JAXopt|Brax System).* maintained")
+        yield

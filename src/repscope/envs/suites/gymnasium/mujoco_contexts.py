@@ -35,13 +35,15 @@ def with_context(env: Any, call: Callable[[], T]) -> T:
 def choosing_backend() -> Iterator[None]:
     """Give any viewer made in the block, even by a wrapper's constructor, an OpenGL that works.
 
-    Gymnasium would try GLFW first. Without a screen that fails too late to fall back.
+    Gymnasium would try GLFW first. Without a screen that fails too late to fall back. MuJoCo's
+    notices about the stock models are kept quiet meanwhile.
     """
     if not all(map(find_spec, ("mujoco", "imageio"))):
         yield
         return
     from gymnasium.envs.mujoco.mujoco_rendering import OffScreenViewer
 
+    from repscope.envs.mujoco_notices import without_deprecation_notices
     from repscope.rendering.opengl_backend import open_context
 
     def start(*arguments: Any, **options: Any) -> None:
@@ -51,7 +53,7 @@ def choosing_backend() -> Iterator[None]:
             original(*arguments, **options)
 
     original = OffScreenViewer.__init__
-    with patch.object(OffScreenViewer, "__init__", start):
+    with patch.object(OffScreenViewer, "__init__", start), without_deprecation_notices():
         yield
 
 
