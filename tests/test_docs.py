@@ -141,7 +141,8 @@ def test_the_tutorials_objective_is_trained_and_tabulated(here, no_figures):
 @pytest.mark.slow
 def test_the_memory_tutorial_probes_each_lag(here):
     assert set(run_as_a_script("memory.py")["result"]["lags"]) == {"cue", "time_left"}
-    assert Image.open("lags.png").width > 100
+    with Image.open("lags.png") as picture:
+        assert picture.width > 100
 
 
 @pytest.mark.slow

@@ -46,8 +46,8 @@ print(page)
 #
 # Each panel is one question about the latent, and further to the right means more information. The
 # decoupled actor holds nearly all that there is to know about the action, and its critic almost
-# nothing. About the return, the critic holds more than twice as much as the actor. The shared
-# encoder has to hold both. The grey row is an encoder with random weights, for comparison.
+# nothing. About the return, the critic holds about twice as much as the actor. The shared
+# encoder has to hold both. The grey rows are encoders with random weights, for comparison.
 #
 # The same numbers are in a pandas table, with one row for each run:
 
