@@ -103,7 +103,7 @@ def test_it_is_a_reference_in_measure_compare_and_the_report(cli, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        (f"agent.encoder={DINO}@big", "such as @112px"),
+        (f"agent.encoder={DINO}@big", "from 10 to 999, such as @112px"),
         ("measurement.references=dinov2", "Write hf:OWNER/MODEL"),
         (f"agent.encoder={DINO} critic.objectives=mico", "encoder is frozen"),
     ],

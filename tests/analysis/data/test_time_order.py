@@ -124,7 +124,7 @@ def test_any_of_several_saved_latents_may_show_the_order():
     latents = {"noise": generator.normal(size=(600, 2)), "clock": np.sin(np.arange(600) / 5)}
     steps = repscope.Transitions(ended=ended, autoreset="same_step")
     notes = repscope.measure(steps, latents, probes=False, shuffles=0)["notes"]
-    assert not any("order" in note and "shuffled" in note for note in notes)
+    assert not any("shuffled" in note for note in notes)
     steps = repscope.Transitions(ended=ended, autoreset="same_step")
     with pytest.raises(repscope.UserError, match="not in time order"):
         repscope.measure(steps, {"noise": latents["noise"]})

@@ -50,12 +50,14 @@ def texts(table):
         (
             LOW,
             HIGH,
-            "Compared with base, the test score is higher for new. The difference is +0.803, ",
+            "Compared with base, the test score is higher for new. The difference is +0.803, "
+            "with a 95% in",
         ),
         (
             HIGH,
             LOW,
-            "Compared with base, the test score is lower for new. The difference is −0.803, ",
+            "Compared with base, the test score is lower for new. The difference is −0.803, "
+            "with a 95% in",
         ),
         (
             [0.1, 0.9, 0.5],
