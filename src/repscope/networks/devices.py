@@ -35,7 +35,8 @@ class ConvolutionStack(nn.Sequential):
 
     def forward(self, x: Tensor) -> Tensor:
         with self.precision(x.device):
-            return _call(self, x).to(x.dtype)
+            maps: Tensor = super().forward(x)  # type: ignore[no-untyped-call]
+        return maps.to(x.dtype)
 
     def precision(self, device: torch.device) -> AbstractContextManager[object]:
         """A block whose products are in bfloat16, if that is set."""
@@ -53,9 +54,3 @@ def accelerate(model: nn.Module, *, bf16: bool) -> None:
     for stack in model.modules():
         if isinstance(stack, ConvolutionStack):
             stack.bf16 = bf16
-
-
-def _call(layers: nn.Sequential, x: Tensor) -> Tensor:
-    for layer in layers:
-        x = layer(x)
-    return x

@@ -55,8 +55,8 @@ def _about_sample(comparison: Comparison, method: str, measure: Measure) -> Iter
     if all(run.config for each in both for run in comparison.runs_of(each)):
         return  # their settings are compared instead
     steps: dict[str, set[int]] = {}
+    source = "log" if measure.from_log else "result"
     for each in both:
-        source = "log" if measure.from_log else "result"
         for name, curve in comparison.samples.by_run(each, measure, source).items():
             steps.setdefault(name.task, set()).add(int(curve.steps[-1]))
     for own in (own for own in steps.values() if max(own) > _ROUNDING * min(own)):
@@ -74,10 +74,10 @@ def _measured_with(comparison: Comparison, method: str) -> set[tuple[float, obje
 
 def _about_runs(comparison: Comparison, method: str) -> Iterator[str]:
     runs = [run for run in comparison.runs if run.name.method == method]
-    unfinished = [run for run in runs if run.state != "finished"]
-    counted = [run for run in unfinished if run.state == "unmeasured" and run.has_results]
-    states = Counter(run.state for run in unfinished if run not in counted)
-    if counted:
+    states = Counter(run.state for run in runs if run.state != "finished")
+    evaluated = Counter(run.state for run in runs if run.state == "unmeasured" and run.has_results)
+    states -= evaluated
+    if evaluated:
         yield "It is trained, but not every run is measured. For more, run `repscope measure`."
     if states:
         listed = joined(f"{number} {state}" for state, number in states.items())
