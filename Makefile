@@ -50,7 +50,7 @@ gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/dev-installed)
 	exit $$status'
 
 test-kills: .venv/dev-installed
-	$(BIN)/pytest -m kills tests/runs tests/studies
+	$(BIN)/pytest -m kills tests/runs tests/store tests/studies
 
 test-release: .venv/dev-installed
 	$(BIN)/pytest -m release

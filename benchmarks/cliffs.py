@@ -11,11 +11,11 @@ import numpy as np
 from timing import alone, peak_memory, print_header, print_row, seconds
 
 import repscope
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 
 def probe(width: int) -> tuple[float, int]:
-    keep_freed_memory()
+    tune_process()
     generator = np.random.default_rng(0)
     factors = generator.standard_normal((4096, 16), np.float32)
     latents = (factors @ generator.standard_normal((16, width), np.float32)).clip(0)
@@ -25,7 +25,7 @@ def probe(width: int) -> tuple[float, int]:
 
 
 def estimate(rows: int, width: int) -> tuple[float, int]:
-    keep_freed_memory()
+    tune_process()
     x = np.random.default_rng(0).normal(size=(2, rows, 32))
     y = (x[0] + x[1])[:, :width]
     repscope.mutual_information(x[0, :64], y[:64])  # loads the compiled scan

@@ -15,7 +15,7 @@ import torch
 from timing import configured, print_header, print_row
 from torch.nn.functional import cosine_similarity
 
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 COLUMNS = {
     "critic/cmid/discriminator_loss": "discriminator's loss",
@@ -59,7 +59,7 @@ class LiveUnits:
 
 def main(preset: str, updates: int, overrides: list[str]) -> None:
     config = configured(preset, "critic.objectives=cmid", *overrides)
-    keep_freed_memory()
+    tune_process()
     with config.runtime.applied(), config.env.make("train", config.seed) as env:
         learner = config.make_learner(env)
         trainer, encoder = learner.agent.trainer, learner.agent.critic.encoder

@@ -33,7 +33,7 @@ from repscope.envs.suites import sprites
 from repscope.networks.features import Convolutions, FeatureEncoder
 from repscope.networks.targets import frozen_copy, polyak_update
 from repscope.objectives.cmid import Cmid
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 SEEDS, RATES = range(10), (1e-4, 3e-4, 1e-3)
 FORMS = ("cmid", "unconditioned", "no random convolution")
@@ -106,7 +106,7 @@ def trained(form: str, rate: float, seed: int) -> FeatureEncoder:
 
 def measured(case: tuple[str, float, int]) -> dict:
     torch.set_num_threads(1)
-    keep_freed_memory()
+    tune_process()
     (*_, images, factors), encoder = transitions(), trained(*case)
     with torch.no_grad():
         latents = encoder(images).numpy()

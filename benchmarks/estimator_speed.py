@@ -14,7 +14,7 @@ from timing import alone, print_header, print_row, seconds, settled
 
 import repscope
 from repscope.analysis.data.rows import draw_rows
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 ROWS, WIDTH, K = 4096, 256, 3
 
@@ -34,7 +34,7 @@ def transitions() -> repscope.Transitions:
 
 
 def ours(device: str) -> float:
-    keep_freed_memory()
+    tune_process()
     steps, encoders = transitions(), {"z": lambda images: images.flatten(1)}
     options = {"rows": ROWS, "shuffles": 0, "observation": False, "probes": False, "device": device}
     repscope.measure(steps, encoders, **options | {"rows": 64})  # loads the compiled scan
@@ -44,7 +44,7 @@ def ours(device: str) -> float:
 def trees(tuned: bool) -> float:
     """Searches as in scikit-learn's own estimators, shared out over as many threads as ours."""
     if tuned:
-        keep_freed_memory()
+        tune_process()
     rows, threads = draw_rows(transitions(), ROWS, 0.99, 0), torch.get_num_threads()
     z, z_next = (each.reshape(ROWS, -1) for each in (rows.observations, rows.next_observations))
 

@@ -9,7 +9,7 @@ import torch
 from timing import alone, configured, print_header, print_row, seconds
 
 from repscope.networks.pretrained import PretrainedEncoder
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 RANDOM_STEPS = 200
 
@@ -18,7 +18,7 @@ def rates(preset: str, num_envs: int) -> tuple[float, float]:
     """Agent steps and updates a second, with one update each time that the envs step."""
     keys = f"env.num_envs={num_envs}", f"agent.updates_per_step={1 / num_envs}"
     config = configured(preset, *keys, f"agent.random_steps={RANDOM_STEPS}")
-    keep_freed_memory()
+    tune_process()
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner, times = config.make_learner(env), []
         for _ in range(RANDOM_STEPS // num_envs + 2):

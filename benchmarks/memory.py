@@ -9,7 +9,7 @@ import numpy as np
 from timing import alone, peak_memory, print_header, print_row
 
 import repscope
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 RUNS = {
     "assembly, decoupled PPG with two objectives": (
@@ -36,7 +36,7 @@ def estimator(rows: int) -> int:
 
 
 def run(steps: int, arguments: list[str]) -> int:
-    keep_freed_memory()
+    tune_process()
     with tempfile.TemporaryDirectory() as out:
         repscope.train(*arguments, f"steps={steps}", "runtime.checkpoint_seconds=5", out=out)
     return peak_memory()

@@ -21,7 +21,7 @@ from timing import (
 from torch.utils.flop_counter import FlopCounterMode
 
 from repscope.agents.replay_buffer import ReplayBuffer
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 METHODS = {
     "DrQ": ["agent.algorithm=drq"],
@@ -41,7 +41,7 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
     config = configured(
         "correlated", *overrides, "agent.random_steps=200", f"runtime.device={device}"
     )
-    keep_freed_memory()
+    tune_process()
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = config.make_learner(env)
         for _ in range(200):

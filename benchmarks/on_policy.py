@@ -32,7 +32,7 @@ from repscope.components.observations import Image, ObservationSpace
 from repscope.networks.devices import accelerate
 from repscope.networks.encoders import make_encoder
 from repscope.networks.initialisation import INITIALISATIONS
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 STEPS = 64 * 32
 PPO_KEYS = "env.task=starpilot", "agent.rollout_length=32", "agent.minibatches=1"
@@ -83,7 +83,7 @@ class Starpilot(VecEnv):
 
 def peer(device: str, tuned: bool) -> float:
     if tuned:
-        keep_freed_memory()
+        tune_process()
     network = {"features_extractor_class": Impala, "net_arch": []}
     agent = PPO(
         "CnnPolicy",
@@ -98,7 +98,7 @@ def peer(device: str, tuned: bool) -> float:
 
 
 def ours(device: str, *keys: str) -> tuple[float, int]:
-    keep_freed_memory()
+    tune_process()
     config = configured("procgen", *PPO_KEYS, f"runtime.device={device}", *keys)
     with config.runtime.applied(), config.env.make("train", 0) as env:
         learner = config.make_learner(env)
@@ -119,7 +119,7 @@ def auxiliary_minibatches(device: str) -> list[float]:
 
     The two take turns, so that a busy moment of the machine falls on both. Each gives its median.
     """
-    keep_freed_memory()
+    tune_process()
     steps = []
     for objectives in ((), ("actor.objectives=dynamics", "critic.objectives=mico")):
         config = configured("procgen", *PPG_KEYS, f"runtime.device={device}", *objectives)

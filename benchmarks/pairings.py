@@ -14,7 +14,7 @@ from pathlib import Path
 from timing import print_header, print_row
 
 import repscope
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 
 SHARED = ("none", "curl", "ted", "cmid", "spr")
 STEPS = {"assembly": 65_536, "shortcut": 4000}
@@ -25,7 +25,7 @@ FAMILIES = {
 
 
 def score(preset: str, algorithm: str, objective: str, split: str) -> float:
-    keep_freed_memory()
+    tune_process()
     seed = int(sys.argv[2]) if len(sys.argv) > 2 else 0
     keys = {"agent.algorithm": algorithm, "agent.shared_encoder": False, "seed": seed}
     keys |= {"actor.objectives": objective, "critic.objectives": objective, "runtime.threads": 1}

@@ -7,11 +7,13 @@ from hypothesis import settings
 import repscope
 from repscope.cli.main import main
 from repscope.envs.actions import Box
+from repscope.system.machine import tune_process
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # for the processes that tests start
 torch.set_num_threads(1)  # most tests' tensors are too small to share out
+tune_process()
 os.environ |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
 
 

@@ -64,16 +64,20 @@ def with_other_changes(data):
         yield bytes(changed)
 
 
-@pytest.mark.slow
-def test_no_change_to_any_file_stops_the_other_run(cli, study, no_figures):
+@pytest.mark.parametrize(
+    "stride", [pytest.param(5, marks=pytest.mark.slow), pytest.param(1, marks=pytest.mark.kills)]
+)
+def test_no_change_to_any_file_stops_the_other_run(cli, study, no_figures, stride):
+    """With a stride, each file gets only some of the changes, and the next file gets others."""
     (study / RUN / "failure.txt").write_text("an earlier failure")
     files = [each for each in study.rglob("*") if each.is_file() and each.stat().st_size]
     files = [each for each in files if "seed-1" not in str(each) and "report" not in each.name]
     expected = repscope.load_runs(study).iloc[1]["test_return"]
     assert len(files) > 15
-    for file in files:
+    for number, file in enumerate(sorted(files)):
         data = file.read_bytes()
-        for changed in [*list(with_a_key_changed(data))[:3], *with_other_changes(data)]:
+        changes = [*list(with_a_key_changed(data))[:3], *with_other_changes(data)]
+        for changed in changes[number % stride :: stride]:
             file.write_bytes(changed)
             assert [cli(command, study)[0] for command in ("status", "report")] == [0, 0], file
             assert expected in repscope.load_runs(study)["test_return"].tolist(), file

@@ -12,7 +12,7 @@ import typer
 
 from repscope.cli import run_commands, study_commands, tool_commands
 from repscope.errors import DivergedError, UserError
-from repscope.system.machine import explain_out_of_memory, keep_freed_memory
+from repscope.system.machine import explain_out_of_memory, tune_process
 from repscope.system.messages import logger, show_warning
 from repscope.version import VERSION
 
@@ -64,7 +64,7 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command. A user's mistake exits with status 2, and work that fails with 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # an ASCII terminal must not crash on a name
         sys.stdout.reconfigure(errors="backslashreplace")
-    keep_freed_memory()
+    tune_process()
     try:
         with explain_out_of_memory(), warnings.catch_warnings():
             warnings.showwarning = show_warning

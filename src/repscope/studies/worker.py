@@ -27,7 +27,7 @@ from repscope.store.folder import RunFolder
 from repscope.studies.launchers.process import FAILED, POLL_SECONDS, STOPPED
 from repscope.studies.request import Request
 from repscope.system.files import write_text
-from repscope.system.machine import keep_freed_memory
+from repscope.system.machine import tune_process
 from repscope.user_code import pins
 
 _HANDOVER_SECONDS = 150
@@ -122,7 +122,7 @@ def _stop_with_launcher() -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # in case the launcher ignores it
-    keep_freed_memory()
+    tune_process()
     received = Request(**json.loads(sys.stdin.readline()))
     threading.Thread(target=_stop_with_launcher, daemon=True).start()
     try:

@@ -1,5 +1,6 @@
 """The memory and the cores that this process may have."""
 
+import atexit
 import ctypes
 import gc
 import platform
@@ -50,11 +51,16 @@ def cgroup_memory_limits(root: Path = Path("/")) -> Iterator[int]:
                     yield int((root / "sys/fs/cgroup" / controllers / group / file).read_text())
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse freed blocks. By default each large tensor faults in fresh pages.
+def tune_process() -> None:
+    """Spend less time on managing memory. This is only for processes that repscope starts itself.
 
-    This cannot be undone, so it is only for the processes that repscope starts itself.
+    PyTorch makes a million lasting objects as it loads, and each full garbage collection searches
+    them all. So those collections become rarer, and the ones at exit are left out. Also, glibc
+    reuses freed blocks, where by default each large tensor faults in fresh pages.
     """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 100)
+    atexit.register(gc.freeze)
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
