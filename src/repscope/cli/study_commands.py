@@ -228,8 +228,7 @@ def report(
         math=math,
         test=test,
     )
-    studies = filter(Path.is_dir, folders)
-    comparison.outdated = {k: why for each in studies for k, why in outdated_in(each).items()}
+    comparison.outdated = {k: why for each in folders for k, why in outdated_in(each).items()}
     page = write_page(comparison, out, width)
     print_summary(comparison)
     print(f"\nReport: {page}")

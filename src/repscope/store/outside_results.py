@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -35,24 +36,18 @@ class OutsideFile(TypedDict):
 
 @dataclass(frozen=True)
 class OutsideRun(RunStatus):
-    """It has no configuration and no log, but only these numbers."""
-
-    rows: list[OutsideRow] = field(default_factory=list)
-
-    @property
-    def has_results(self) -> bool:
-        return bool(self.rows)
-
-
-@dataclass(frozen=True)
-class TabledRun(RunStatus):
-    """All that is left of it is its rows in a CSV file of the tidy table."""
+    """It has no configuration and no log, but only its rows of the tidy table."""
 
     rows: list[TableRow] = field(default_factory=list)
 
     @property
     def has_results(self) -> bool:
-        return self.state == "finished"
+        return any(row.source == "result" for row in self.rows)
+
+    @property
+    def is_from_table(self) -> bool:
+        """Whether it was read from a CSV file, and not from a folder."""
+        return self.folder.path.is_file()
 
 
 def add_rows(folder: Path, name: RunName, rows: list[OutsideRow]) -> None:
@@ -89,8 +84,8 @@ def _tabled_run(name: RunName, file: Path, rows: list[TableRow]) -> RunStatus:
     """A run that has only a log did not finish. One with a shift has its results at the shift."""
     steps = [row.step for row in rows if row.source == "result"]
     if not steps:
-        return TabledRun(name, RunFolder(file), "stopped", rows[-1].step, rows=rows)
-    return TabledRun(name, RunFolder(file), "finished", min(steps), rows=rows)
+        return OutsideRun(name, RunFolder(file), "stopped", rows[-1].step, rows=rows)
+    return OutsideRun(name, RunFolder(file), "finished", min(steps), rows=rows)
 
 
 def _outside_run(name: RunName, file: Path) -> RunStatus:
@@ -99,7 +94,20 @@ def _outside_run(name: RunName, file: Path) -> RunStatus:
     except DamagedError as error:
         return OutsideRun(name, RunFolder(file.parent), "damaged", error=str(error))
     step = max((row["step"] for row in rows), default=0)
-    return OutsideRun(name, RunFolder(file.parent), "finished", step, rows=rows)
+    return OutsideRun(name, RunFolder(file.parent), "finished", step, rows=_tidy(name, rows))
+
+
+def _tidy(name: RunName, rows: list[OutsideRow]) -> list[TableRow]:
+    """A measure's last step is its result, and all its steps together are its curve."""
+    curves: dict[tuple[str, ...], list[OutsideRow]] = {}
+    for row in sorted(rows, key=lambda row: row["step"]):
+        curves.setdefault((row["network"], row["layer"], row["measure"]), []).append(row)
+    tidy, table_row = [], partial(TableRow.model_construct, **name._asdict())
+    for curve in curves.values():
+        tidy.append(table_row(**curve[-1], source="result"))
+        if len(curve) > 1:
+            tidy += [table_row(**row, source="snapshot") for row in curve]
+    return tidy
 
 
 def _read(file: Path) -> list[OutsideRow]:

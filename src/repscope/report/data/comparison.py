@@ -20,7 +20,7 @@ from repscope.report.data.measures import REFERENCES, Measure
 from repscope.report.data.samples import Curve, Samples
 from repscope.report.data.tidy import tidy_table
 from repscope.store.manifest import Manifest, RunName
-from repscope.store.outside_results import TabledRun
+from repscope.store.outside_results import OutsideRun
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus
 
@@ -198,7 +198,7 @@ class Comparison:
     def scale(self) -> str:
         """The scale, and the modifications that all methods have. The others define the methods."""
         runs = [run for run in self.scored.values() or self.runs if run.record]
-        tabled = [run for run in self.runs if isinstance(run, TabledRun)]
+        tabled = [run for run in self.runs if isinstance(run, OutsideRun) and run.is_from_table]
         if runs and tabled:
             methods = ", ".join(dict.fromkeys(run.name.method for run in tabled))
             return f"{self._scale_of(runs)}, but for {methods} from a saved table"

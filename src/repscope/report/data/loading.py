@@ -6,7 +6,7 @@ import pandas as pd
 
 from repscope.report.data.tidy import results_of, series_of, tidy_table
 from repscope.runs.health import CollapseWatch
-from repscope.store.outside_results import OutsideRun, TabledRun, own_and_outside_runs
+from repscope.store.outside_results import OutsideRun, own_and_outside_runs
 from repscope.store.status import RunStatus
 
 _COLUMNS = ["method", "task", "seed", "state", "step", "scale", "modified", "error", "path"]
@@ -54,7 +54,7 @@ def _row_of(run: RunStatus) -> dict[str, object]:
     about = (*run.name, run.state, run.step, run.scale, ", ".join(run.modified), run.error)
     row: dict[str, object] = dict(zip(_COLUMNS, (*about, str(run.folder.path)), strict=True))
     row["collapsed"] = ", ".join(collapsed_encoders(run))
-    found = series_of(run) if isinstance(run, OutsideRun | TabledRun) else results_of(run)
+    found = series_of(run) if isinstance(run, OutsideRun) else results_of(run)
     for source, measure, _, values in found:
         if source == "result" and not measure.layer and "/" not in measure.name:
             row[str(measure).replace("/", "_")] = values[0]

@@ -14,7 +14,7 @@ from repscope.report.data.pooling import pool
 from repscope.report.data.question import measures_called
 from repscope.store.comparisons import read_comparison
 from repscope.store.manifest import Manifest, readable_manifest
-from repscope.store.outside_results import OutsideRun, TabledRun, own_and_outside_runs
+from repscope.store.outside_results import OutsideRun, own_and_outside_runs
 from repscope.store.results import ComparisonResult
 from repscope.store.status import RunStatus
 from repscope.system.machine import without_garbage_collection
@@ -70,7 +70,7 @@ def compare(
     for label, count in Counter(as_text(names[method]) for method in shown).items():
         if count > 1:
             raise UserError(f"{count} methods would be called {label}. Give each its own label.")
-    own = [run for run in every if not isinstance(run, OutsideRun | TabledRun)]
+    own = [run for run in every if not isinstance(run, OutsideRun)]
     scored = [run for run in own if run.evaluation]
     same_data = {
         group: _renamed(found, {method: names[method] for method in shown})
@@ -106,16 +106,11 @@ def compare(
 def _read(paths: list[Path]) -> tuple[Manifest, list[RunStatus]]:
     runs, removed = [], []
     for path in paths:
-        found, gone = own_and_outside_runs(path), (_manifest(path) or Manifest("")).removed
+        found, gone = own_and_outside_runs(path), (readable_manifest(path) or Manifest("")).removed
         runs += [run for run in found if run.name.method not in gone]
         removed += [run.name.method for run in found if run.name.method in gone]
-    study = next(filter(None, map(_manifest, paths)), Manifest(paths[0].resolve().name))
+    study = next(filter(None, map(readable_manifest, paths)), Manifest(paths[0].resolve().name))
     return replace(study, removed=list(dict.fromkeys(removed))), runs
-
-
-def _manifest(path: Path) -> Manifest | None:
-    """A table of results has none."""
-    return readable_manifest(path) if path.is_dir() else None
 
 
 def _select(methods: Iterable[str], known: list[str], study: Manifest) -> list[str]:

@@ -17,7 +17,7 @@ from repscope.analysis.results import Measurement
 from repscope.evaluation.measurement import generalisation
 from repscope.report.data.measures import Measure
 from repscope.store.manifest import RunName
-from repscope.store.outside_results import OutsideRun, TabledRun
+from repscope.store.outside_results import OutsideRun
 from repscope.store.result_tables import COLUMNS
 from repscope.store.results import InterventionFile, RunSaliency, means
 from repscope.store.status import RunStatus
@@ -64,8 +64,6 @@ def tidy_table(
 def series_of(run: RunStatus, same_data: Measurement | None = None) -> list[Series]:
     """All that one run has, with each generalisation gap."""
     if isinstance(run, OutsideRun):
-        found = list(_saved(run))
-    elif isinstance(run, TabledRun):
         found = list(_tabled(run))
     else:
         found = [*results_of(run, same_data), *_logged(run)]
@@ -197,20 +195,7 @@ def _logged_measure(name: str) -> Measure:
     return Measure(parts["name"], parts["network"] or "")
 
 
-def _saved(run: OutsideRun) -> Iterator[Series]:
-    """A measure's last step is its result, and all its steps together are its curve."""
-    by_measure: dict[Measure, dict[int, float]] = {}
-    for row in sorted(run.rows, key=lambda row: row["step"]):
-        measure = Measure(row["measure"], row["network"], row["layer"])
-        by_measure.setdefault(measure, {})[row["step"]] = row["value"]
-    for measure, by_step in by_measure.items():
-        steps, values = list(by_step), list(by_step.values())
-        yield Series("result", measure, steps[-1:], values[-1:])
-        if len(steps) > 1:
-            yield Series("snapshot", measure, steps, values)
-
-
-def _tabled(run: TabledRun) -> Iterator[Series]:
+def _tabled(run: OutsideRun) -> Iterator[Series]:
     found: dict[tuple[str, Measure], dict[int, float]] = {}
     for row in run.rows:
         measure = Measure(row.measure, row.network, row.layer)
