@@ -63,7 +63,7 @@ def test_a_curve_that_stands_in_for_the_test_return_is_drawn_once_and_named(tmp_
     comparison = compare([tmp_path / "t.csv"], headline="test_return,mean_return")
     chart = first_screen.curves(comparison, headline(comparison))
     assert [panel.title for panel in chart.panels] == ["return while training"]
-    assert "stands in for the test split" in chart.caption
+    assert "No test curve was recorded, so the return while training is drawn" in chart.caption
 
 
 def test_a_thinned_curve_keeps_its_mean_over_the_last_tenth():

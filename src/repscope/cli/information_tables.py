@@ -122,15 +122,16 @@ def print_probe(name: str, probe: Probe) -> None:
 
 
 def _print_measurement(result: Measurement, encoders: Metrics) -> None:
-    print(f"{result['rows']:,} steps were measured, {result['rows_per_episode']:.1f} per episode.")
+    rows, of_each = result["rows"], result["rows_per_episode"]
+    print(f"A sample of {rows:,} steps was measured, with {of_each:.1f} from each of its episodes.")
     title = (
         "Probes: what a small model can read from each latent in episodes that it never saw, ± "
         "its 95% interval. This is a lower bound."
     )
     _by_metric(title, encoders, lambda entry: _probe(entry["probe"]))
     title = (
-        "Neighbours: the estimate of Garcin et al. After the slash is the same estimate with no "
-        "neighbours taken from a row's own episode."
+        "Neighbours: the estimate of Garcin et al., for comparing with their paper. It also "
+        "credits a latent for merely recognising an episode. The number after the slash does not."
     )
     _by_metric(title, encoders, lambda entry: _neighbours(entry["neighbours"]))
     factors = [(k, *each) for k, by in result.get("factors", {}).items() for each in by.items()]
@@ -215,6 +216,8 @@ def _probe(entry: ProbeFields | None) -> str:
     if not entry:
         return "n/a"
     mark = f" (by {entry['held_out_by']})" if "held_out_by" in entry else ""
+    if entry["saturated"]:
+        mark += " (saturated)"
     return f"{entry['nats']:z.2f} ± {entry['nats'] - entry['low']:.2f}{mark}"
 
 

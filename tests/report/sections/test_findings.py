@@ -296,6 +296,14 @@ def test_each_architecture_has_its_own_untrained_reference(study):
     assert found == {"(for base)": "1.00", "(for other)": "2.00"}
 
 
+def test_a_reference_says_whose_episodes_it_was_measured_on(study):
+    for method, nats in (("base", 1.0), ("new", 2.0)):
+        folder = study(method, [0.5], nats={("untrained", "level"): [nats]})
+    table = measure_tables.neighbours(compare([folder], baseline="new"))
+    assert [row[2].split()[0] for row in texts(table) if row[1] == "untrained"] == ["2.00"]
+    assert "measured on the episodes of new." in table.note
+
+
 def test_another_sequence_of_tasks_is_pointed_out(study):
     study("base", [0.5])
     folder = study("new", [0.5])

@@ -13,7 +13,13 @@ from repscope.report.sections.cells import ERRORS, Cell, Table
 from repscope.report.sections.chart import STEPS, Chart, Trace
 from repscope.report.sections.colours import method_line
 from repscope.report.sections.drawing import Drawing
-from repscope.report.sections.measure_tables import Row, encoder_rows, measure_cells, row_names
+from repscope.report.sections.measure_tables import (
+    Row,
+    describe_references,
+    encoder_rows,
+    measure_cells,
+    row_names,
+)
 from repscope.report.sections.tables import describe_score, describe_test
 
 _ARROWS = {1: " ↑", -1: " ↓"}
@@ -21,7 +27,8 @@ _DISAGREES = (
     "With the nearest-neighbour estimate of Garcin et al. in place of the probe, the test against "
     "{} comes out otherwise."
 )
-_STAND_IN = "The chosen measures over training. The {} stands in for the test split's."
+_STAND_IN = "No test curve was recorded, so the {} is drawn in its place."
+_MOST_TASKS_NAMED = 4
 Column = tuple[Measure, str | None]
 """A measure, on one task or on all."""
 
@@ -40,7 +47,18 @@ def table(comparison: Comparison, measures: list[Measure]) -> Table:
             blanks = [Cell("") for _ in encoder] + [Cell("", {}) for _ in columns]
             body.append([method_cell(comparison, method), *blanks])
     header = ["method", *encoder, *map(_heading, columns)]
-    return Table("The answer", header, body, " ".join(_notes(comparison, measures)))
+    notes = *_notes(comparison, measures), describe_references(comparison, rows)
+    return Table(f"Results {_setting(comparison)}", header, body, " ".join(filter(None, notes)))
+
+
+def _setting(comparison: Comparison) -> str:
+    """The tasks and the number of seeds, which a caption in a paper needs."""
+    tasks = comparison.tasks
+    where = ", ".join(tasks) if len(tasks) <= _MOST_TASKS_NAMED else f"{len(tasks)} tasks"
+    seeds = ({run.name.seed for run in comparison.runs_of(each)} for each in comparison.methods)
+    counts = sorted({len(each) for each in seeds}) or [0]
+    number = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
+    return f"on {where}, with {number} {'seed' if number == 1 else 'seeds'}"
 
 
 def _rows(comparison: Comparison, measures: list[Measure]) -> list[Row]:
@@ -154,12 +172,13 @@ def dots(comparison: Comparison, measures: list[Measure]) -> Chart:
         wanted = _wanted(rows, measure)
         if len(wanted) > 1 or len(comparison.scored) > 1:  # one dot would be compared with nothing
             drawing.dots(_heading((measure, task)), rows, wanted, task=task)
-    return drawing.finish("", most_columns=5)
+    caption = f"Results {_setting(comparison)}. {describe_references(comparison, rows)}"
+    return drawing.finish(caption.strip(), most_columns=5)
 
 
 def curves(comparison: Comparison, measures: list[Measure]) -> Chart:
     """If the test score was not taken during training, the score of training stands for it."""
-    drawing, caption = Drawing(comparison), "The chosen measures over training."
+    drawing, caption = Drawing(comparison), ""
     stand_in, panels = comparison.score("mean"), {}
     for measure, task in _columns(comparison, measures):
         for own in by_role(comparison, measure):
@@ -170,7 +189,8 @@ def curves(comparison: Comparison, measures: list[Measure]) -> Chart:
     for (own, task), group in panels.items():
         drawing.curves(_heading((own, task)), own, task, group=group)
     columns = 1 if comparison.short_task_steps else 4
-    return drawing.finish(caption, x_label=STEPS, most_columns=columns)
+    caption = f"Curves of training {_setting(comparison)}. {caption}"
+    return drawing.finish(caption.strip(), x_label=STEPS, most_columns=columns)
 
 
 def against_score(comparison: Comparison, measures: list[Measure]) -> Chart:

@@ -11,6 +11,8 @@ from repscope.report.sections.cells import ERRORS, Cell, Table, count, digits_fo
 
 METRICS = {metric: metric for metric in SUBJECTS}
 
+_UNNAMED = "(reference)"
+
 
 class Row(NamedTuple):
     """What one row of a table or of a dot plot is about."""
@@ -27,7 +29,7 @@ class Row(NamedTuple):
     def label(self) -> str:
         network = self.network.replace("_", " ")
         if self.reference:
-            return f"{network} {self.reference}".removesuffix(" (reference)")
+            return f"{network} {self.reference}".removesuffix(f" {_UNNAMED}")
         return ": ".join(filter(None, (self.method, network)))
 
 
@@ -37,9 +39,20 @@ def encoder_rows(comparison: Comparison, references: Sequence[str] = ()) -> list
     found = comparison.references(references)
     copies = Counter(name for _, name in found)
     for method, name in found:
-        reference = f"(for {method})" if copies[name] > 1 else "(reference)"
+        reference = f"(for {method})" if copies[name] > 1 else _UNNAMED
         rows.append(Row(method, name, reference=reference))
     return rows
+
+
+def describe_references(comparison: Comparison, rows: Sequence[Row]) -> str:
+    """Whose episodes the references were measured on, where their own names do not say so."""
+    methods = dict.fromkeys(row.method for row in rows if row.reference == _UNNAMED)
+    if not methods or len(comparison.methods) == 1:
+        return ""
+    return (
+        f"A reference that names no method was measured on the episodes of {' or '.join(methods)}. "
+        "Each method's own references are in tidy.csv."
+    )
 
 
 def task_rows(comparison: Comparison) -> list[Row]:
@@ -99,7 +112,9 @@ def _table(
     ]
     names = [row_names(comparison, row, variable) for row, _ in kept]
     body = [[*named.values(), *own] for named, (_, own) in zip(names, kept, strict=True)]
-    return Table(title, [*(names[0] if names else ()), *columns], body, f"{note} {ERRORS}".strip())
+    notes = note, ERRORS, describe_references(comparison, [row for row, _ in kept])
+    header = [*(names[0] if names else ()), *columns]
+    return Table(title, header, body, " ".join(filter(None, notes)))
 
 
 def _for_each(names: Sequence[str], rows: Sequence[Row]) -> list[Row]:
@@ -144,8 +159,9 @@ def same_data(comparison: Comparison) -> Table:
 def compression(comparison: Comparison) -> Table:
     note = (
         "This is the share of the observation's information that an encoder keeps, by probes. It "
-        "is n/a where the observation shows none in some run. A probe sees less in raw pixels "
-        "than is there, so a compact latent can reach 1."
+        "is n/a where the observation shows none in some run. It is capped at 1. A probe reads raw "
+        "pixels poorly, so for images this share is too high, and 1 does not mean that nothing "
+        "was lost."
     )
     columns = {metric: f"{metric}/compression" for metric in METRICS}
     rows = encoder_rows(comparison, ["untrained"])
@@ -243,9 +259,10 @@ def tasks(comparison: Comparison) -> Table:
     note = (
         "These are raw returns. The gap is the training return less the test return, so it also "
         "reflects how rewarding the training levels happen to be. Garcin et al. prove that the "
-        "gap is below a bound, which grows with the actor's information about the level. It is "
-        "called empirical here, as it takes the largest return that was seen for the largest "
-        "possible."
+        "gap is below a bound, which grows with the actor's information about the level. The "
+        "empirical bound here can fall below the gap. It uses an estimate of that information, "
+        "which may be too low, and the largest return that was seen. Also, a gap from few "
+        "episodes is noisy."
     )
     columns = {"train return": "train_return", "test return": "test_return", "gap": "gap_return"}
     columns["empirical bound"] = "empirical_bound"

@@ -11,7 +11,12 @@ from repscope.report.data.question import by_role
 from repscope.report.sections.chart import STEPS, Chart, Line, Trace
 from repscope.report.sections.colours import GREY, encoder_line, method_line
 from repscope.report.sections.drawing import Drawing
-from repscope.report.sections.measure_tables import Row, encoder_rows, variables
+from repscope.report.sections.measure_tables import (
+    Row,
+    describe_references,
+    encoder_rows,
+    variables,
+)
 
 _PAPER = Line("by neighbours", "#000000", marker="diamond-open")
 _LEVELS = {
@@ -37,7 +42,8 @@ def information(comparison: Comparison, suffix: str = "", *, both: bool = False)
                 )
     how = "the estimate of Garcin et al., from nearest neighbours" if suffix else "held-out probes"
     diamonds = " Diamonds are the nearest-neighbour estimate of Garcin et al." if both else ""
-    return drawing.finish(f"What each encoder holds, by {how}.{diamonds}")
+    references = describe_references(comparison, rows)
+    return drawing.finish(f"What each encoder holds, by {how}.{diamonds} {references}".strip())
 
 
 def observation(comparison: Comparison) -> Chart:
