@@ -59,6 +59,10 @@ STUDIES = {
         ["Hopper-v4", "Walker2d-v4", "HalfCheetah-v4"],
         [method("ppo", shared) for shared in (True, False)],
     ),
+    "decoupling-memory": (
+        ["memory"],
+        [method("ppo", shared, agent__memory="gru") for shared in (True, False)],
+    ),
     "model-size": (
         GAMES,
         [method("ppo", s, agent__width=w) for s in (True, False) for w in (1, 2, 4)],
