@@ -81,15 +81,21 @@ class Measure(NamedTuple):
         return in_rewards and not self.name.startswith("relative_")
 
     @property
+    def subject(self) -> str:
+        """What it is information about, if it is a metric, a factor or a target."""
+        kind, _, variable = self.name.partition("_")
+        if kind in ("factor", "target") and "/" not in variable and not self.from_log:
+            return variable.replace("_", " ")
+        return SUBJECTS.get(self.name, "")
+
+    @property
     def title(self) -> str:
         """For a sentence, after "the"."""
         words = _TITLES.get(self.name) or " ".join(
             _TITLES[word] if word == "train" else word for word in self.name.split("_")
         )
-        if self.name in SUBJECTS:
-            words = f"information about {SUBJECTS[self.name]}"
-        if self.name.startswith("factor_") and "/" not in self.name:
-            words = words.replace("factor", "information about", 1)
+        if self.subject and not self.name.startswith("target_"):  # a log has target_value
+            words = f"information about {self.subject}"
         if self.network not in ("", EACH):
             owner = self.network if self.network in ROLES else f"{self.network} encoder"
             words = f"{owner}'s {words}"

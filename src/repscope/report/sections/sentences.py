@@ -7,7 +7,7 @@ from itertools import product
 from repscope.analysis.statistics.intervals import mean
 from repscope.report.data.comparison import Comparison
 from repscope.report.data.contrasts import Case, actor_against_critic, against_baseline
-from repscope.report.data.measures import EACH, SUBJECTS, Measure
+from repscope.report.data.measures import EACH, Measure
 from repscope.report.data.question import by_role, networks_with
 from repscope.report.sections.cells import difference, digits_for, joined, mean_and_error
 
@@ -47,9 +47,9 @@ def _actor_and_critic(comparison: Comparison, measures: list[Measure]) -> Iterat
             for measure, each in contrasts.items()
             if sum(own.verdict == verdict for own in each.values()) > len(tested) / 2
         ]
-        subjects = joined(SUBJECTS[each.name] for each in won if each.name in SUBJECTS)
+        subjects = joined(each.subject for each in won if each.subject)
         more = [f"more information about {subjects}"] if subjects else []
-        more += [f"the higher {each.title}" for each in won if each.name not in SUBJECTS]
+        more += [f"the higher {each.title}" for each in won if not each.subject]
         if more:
             claims.append(f"the {role} has {joined(more)}")
     where = f"most of the {len(tested)} decoupled methods" if len(tested) > 1 else joined(tested)
