@@ -77,6 +77,12 @@ def test_sources_rise_from_preset_to_file_to_scale_to_command_line(tmp_path):
     assert expected.items() <= keys(file, "agent.rollout_length=100", scale="smoke").items()
 
 
+def test_small_procgen_has_a_quick_encoder_unless_a_width_asks_for_impala():
+    assert keys("procgen", scale="paper")["agent.encoder"] == "impala"
+    assert keys("procgen", scale="small")["agent.encoder"] == "nature"
+    assert keys("procgen", "agent.width=2", scale="small")["agent.encoder"] == "impala"
+
+
 def test_only_departures_from_the_published_experiment_count_as_modified():
     choices = "seed=3", "env.task=maze", "agent.shared_encoder=false", "runtime.threads=1"
     assert experiment("procgen", *choices, scale="small").modified == []

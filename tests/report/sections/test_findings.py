@@ -22,6 +22,7 @@ from repscope.report.sections.colours import method_line
 from repscope.report.sections.sentences import sentences
 from repscope.store.folder import RunFolder
 from repscope.store.manifest import read_manifest, write_manifest
+from tests.folders import ROOT
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 LOW, HIGH = [0.10, 0.12, 0.11], [0.90, 0.93, 0.91]
@@ -81,6 +82,11 @@ def test_the_lead_follows_the_specialisation_whichever_way_it_falls(study, first
         f"In mine, the actor has more information about {subjects['actor']}, "
         f"and the critic has more information about {subjects['critic']}."
     )
+
+
+def test_a_target_is_spoken_of_as_information():
+    lines, _ = answer(ROOT / "results/decoupling-memory.csv", headline="target_time_left")
+    assert "the critic has more information about time left than the actor" in lines[0]
 
 
 def test_any_measure_can_lead_and_a_shared_encoder_stands_for_the_critic(study):

@@ -84,7 +84,8 @@ class Measure(NamedTuple):
     def subject(self) -> str:
         """What it is information about, if it is a metric, a factor or a target."""
         kind, _, variable = self.name.partition("_")
-        if kind in ("factor", "target") and "/" not in variable and not self.from_log:
+        is_probed = kind == "factor" or (kind == "target" and not self.from_log)
+        if is_probed and "/" not in variable:
             return variable.replace("_", " ")
         return SUBJECTS.get(self.name, "")
 
@@ -94,7 +95,7 @@ class Measure(NamedTuple):
         words = _TITLES.get(self.name) or " ".join(
             _TITLES[word] if word == "train" else word for word in self.name.split("_")
         )
-        if self.subject and not self.name.startswith("target_"):  # a log has target_value
+        if self.subject and not self.name.startswith("target_"):  # a curve may be target_value
             words = f"information about {self.subject}"
         if self.network not in ("", EACH):
             owner = self.network if self.network in ROLES else f"{self.network} encoder"
