@@ -14,8 +14,8 @@ _SMALL_LEARNER = (
     ),
 )
 """With these, shared and decoupled PPO both learn within an hour on a CPU. They were chosen by the
-training return of seed 100 on starpilot. Without short sequences, each of a decoupled critic's
-minibatches would come from only two environments.
+shared agent's training return on starpilot, with seed 100. Without short sequences, each of a
+decoupled critic's minibatches would come from only two environments.
 """
 
 PRESET = Preset(
