@@ -90,7 +90,7 @@ def test_the_command_line_sweeps_a_preset_every_method_or_one(plan, cli, tmp_pat
         ({"sweep": {"pop:agent.discount": [0.9]}}, "unknown method pop"),
         ({"overrides": {"actor.learning_rate": 1e-3}}, "is swept, and also set"),
         (
-            {"text": 'preset="procgen"\nsweep.steps=[1e5,1e6]\n[methods.a]', "scale": "small"},
+            {"text": 'preset="procgen"\nsweep.steps=[1e6,1e7]\n[methods.a]', "scale": "small"},
             "caps",
         ),
         ({"text": 'preset="assembly"\n[methods.a]\nagent.weights_from="a"'}, "must come first"),
