@@ -134,9 +134,17 @@ def _adam(
             gradient = gradient + weight_decay * weights
         mean.lerp_(gradient, 1 - beta1)
         square.lerp_(gradient.square(), 1 - beta2)
-        size = lr / (1 - beta1 ** step.double())
-        correction = (1 - beta2 ** step.double()).rsqrt()  # float32 would lose four digits
+        size = lr / (1 - _power(beta1, step))
+        correction = (1 - _power(beta2, step)).rsqrt()
         weights.sub_(size * mean / (square.sqrt() * correction + eps))
+
+
+def _power(base: float, exponent: Tensor) -> Tensor:
+    """The compiler would work out a plain power anew for every weight, but an exponential once.
+
+    It is in float64, since Adam's corrections would lose four digits in float32.
+    """
+    return torch.xlogy(exponent.double(), base).exp()
 
 
 def _filled(given: Any, values: dict[Slot, Tensor]) -> Any:
