@@ -39,15 +39,12 @@ class OutsideRun(RunStatus):
     """It has no configuration and no log, but only its rows of the tidy table."""
 
     rows: list[TableRow] = field(default_factory=list)
+    is_from_table: bool = False
+    """Whether it was read from a CSV file, and not from a folder."""
 
     @property
     def has_results(self) -> bool:
         return any(row.source == "result" for row in self.rows)
-
-    @property
-    def is_from_table(self) -> bool:
-        """Whether it was read from a CSV file, and not from a folder."""
-        return self.folder.path.is_file()
 
 
 def add_rows(folder: Path, name: RunName, rows: list[OutsideRow]) -> None:
@@ -83,9 +80,8 @@ def own_and_outside_runs(folder: Path) -> list[RunStatus]:
 def _tabled_run(name: RunName, file: Path, rows: list[TableRow]) -> RunStatus:
     """A run that has only a log did not finish. One with a shift has its results at the shift."""
     steps = [row.step for row in rows if row.source == "result"]
-    if not steps:
-        return OutsideRun(name, RunFolder(file), "stopped", rows[-1].step, rows=rows)
-    return OutsideRun(name, RunFolder(file), "finished", min(steps), rows=rows)
+    run = partial(OutsideRun, name, RunFolder(file), rows=rows, is_from_table=True)
+    return run("finished", min(steps)) if steps else run("stopped", rows[-1].step)
 
 
 def _outside_run(name: RunName, file: Path) -> RunStatus:

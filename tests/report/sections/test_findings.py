@@ -85,8 +85,13 @@ def test_the_lead_follows_the_specialisation_whichever_way_it_falls(study, first
 
 
 def test_a_target_is_spoken_of_as_information():
-    lines, _ = answer(ROOT / "results/decoupling-memory.csv", headline="target_time_left")
+    lines, table = answer(ROOT / "results/decoupling-memory.csv", headline="target_time_left")
+    assert table.header[-1] == "information about time left"
     assert "the critic has more information about time left than the actor" in lines[0]
+
+
+def test_the_target_value_that_sac_logs_is_no_information():
+    assert Measure("target_value").title == "target value"
 
 
 def test_any_measure_can_lead_and_a_shared_encoder_stands_for_the_critic(study):

@@ -82,9 +82,12 @@ class Measure(NamedTuple):
 
     @property
     def subject(self) -> str:
-        """What it is information about, if it is a metric, a factor or a target."""
+        """What it is information about, if it is a metric, a factor or a target.
+
+        A probed target is a network's. That tells it from the `target_value` in SAC's log.
+        """
         kind, _, variable = self.name.partition("_")
-        is_probed = kind == "factor" or (kind == "target" and not self.from_log)
+        is_probed = kind == "factor" or (kind == "target" and self.network and not self.from_log)
         if is_probed and "/" not in variable:
             return variable.replace("_", " ")
         return SUBJECTS.get(self.name, "")
@@ -95,7 +98,7 @@ class Measure(NamedTuple):
         words = _TITLES.get(self.name) or " ".join(
             _TITLES[word] if word == "train" else word for word in self.name.split("_")
         )
-        if self.subject and not self.name.startswith("target_"):  # a curve may be target_value
+        if self.subject:
             words = f"information about {self.subject}"
         if self.network not in ("", EACH):
             owner = self.network if self.network in ROLES else f"{self.network} encoder"

@@ -18,21 +18,35 @@ _MOST_NAMED = 4
 
 def provenance(comparison: Comparison) -> str:
     """One line: how many runs, of how many seeds and steps, on what, and at which scale."""
-    scored, tasks = comparison.scored, comparison.tasks
+    scored = comparison.scored
     if not scored:
         return f"None of the {len(comparison.runs)} runs has a result."
-    seeds = _span(Counter(name[:2] for name in scored).values(), "seed")
     steps = [run.step for run in scored.values() if run.step]
     trained = f" of {_span(steps, 'step')}" if steps else ""
     shifts = [run.evaluation["shift"] for run in scored.values() if run.evaluation]
     if all(shifts) and shifts:
         trained = f" of {_span([step or 0 for step in shifts], 'step')} up to the shift"
-    where = joined(tasks) if len(tasks) <= _MOST_NAMED else f"{len(tasks)} tasks"
+    seeds, where = _seeds(comparison), _tasks(comparison)
     each = " for each method" if len(comparison.methods) > 1 else ""
     line = f"{seeds}{trained}{each}, on {where}; {comparison.scale}."
     if any(run.scale == "smoke" for run in scored.values()):
         line += " Smoke scale only checks that a study runs: its agents are barely trained."
     return line
+
+
+def setting(comparison: Comparison) -> str:
+    """The tasks and the number of seeds, which a caption in a paper needs."""
+    return f"on {_tasks(comparison)}, with {_seeds(comparison)}"
+
+
+def _tasks(comparison: Comparison) -> str:
+    tasks = comparison.tasks
+    return joined(tasks) if len(tasks) <= _MOST_NAMED else f"{len(tasks)} tasks"
+
+
+def _seeds(comparison: Comparison) -> str:
+    """How many each method has on each task."""
+    return _span(Counter(name[:2] for name in comparison.scored).values() or [0], "seed")
 
 
 def _span(numbers: Collection[int], unit: str) -> str:

@@ -11,7 +11,7 @@ from repscope.report.data.measures import Measure
 from repscope.report.data.samples import Curve
 from repscope.report.sections.chart import Chart, Line, Panel, Trace
 from repscope.report.sections.colours import COLOURS, GREY, method_line
-from repscope.report.sections.measure_tables import Row
+from repscope.report.sections.measure_tables import Row, describe_references
 
 _FEW_SEEDS = 5
 """With fewer, the seeds are drawn, as a band would say less than they do."""
@@ -95,6 +95,8 @@ class Drawing:
             about = {"row": row.label, "task": task or "all", "quantity": measure.name}
             for trace in self.estimate(sample, line, rows.index(row), about):
                 panel.traces.append(trace._replace(x=trace.y, y=trace.x))
+        if references := describe_references(self._comparison, rows):
+            self._drawn[references] = None
         return panel
 
     def estimate(

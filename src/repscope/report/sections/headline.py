@@ -8,6 +8,7 @@ from repscope.report.data.comparison import Comparison
 from repscope.report.data.contrasts import Case, actor_against_critic, against_baseline
 from repscope.report.data.measures import EACH, MEANINGS, NEIGHBOURS, ROLES, SUBJECTS, Measure
 from repscope.report.data.question import by_role, networks_with
+from repscope.report.sections.about import setting
 from repscope.report.sections.caveats import method_cell
 from repscope.report.sections.cells import ERRORS, Cell, Table
 from repscope.report.sections.chart import STEPS, Chart, Trace
@@ -28,7 +29,6 @@ _DISAGREES = (
     "{} comes out otherwise."
 )
 _STAND_IN = "No test curve was recorded, so the {} is drawn in its place."
-_MOST_TASKS_NAMED = 4
 Column = tuple[Measure, str | None]
 """A measure, on one task or on all."""
 
@@ -48,17 +48,7 @@ def table(comparison: Comparison, measures: list[Measure]) -> Table:
             body.append([method_cell(comparison, method), *blanks])
     header = ["method", *encoder, *map(_heading, columns)]
     notes = *_notes(comparison, measures), describe_references(comparison, rows)
-    return Table(f"Results {_setting(comparison)}", header, body, " ".join(filter(None, notes)))
-
-
-def _setting(comparison: Comparison) -> str:
-    """The tasks and the number of seeds, which a caption in a paper needs."""
-    tasks = comparison.tasks
-    where = ", ".join(tasks) if len(tasks) <= _MOST_TASKS_NAMED else f"{len(tasks)} tasks"
-    seeds = ({run.name.seed for run in comparison.runs_of(each)} for each in comparison.methods)
-    counts = sorted({len(each) for each in seeds}) or [0]
-    number = f"{counts[0]} to {counts[-1]}" if len(counts) > 1 else counts[0]
-    return f"on {where}, with {number} {'seed' if number == 1 else 'seeds'}"
+    return Table(f"Results {setting(comparison)}", header, body, " ".join(filter(None, notes)))
 
 
 def _rows(comparison: Comparison, measures: list[Measure]) -> list[Row]:
@@ -172,8 +162,7 @@ def dots(comparison: Comparison, measures: list[Measure]) -> Chart:
         wanted = _wanted(rows, measure)
         if len(wanted) > 1 or len(comparison.scored) > 1:  # one dot would be compared with nothing
             drawing.dots(_heading((measure, task)), rows, wanted, task=task)
-    caption = f"Results {_setting(comparison)}. {describe_references(comparison, rows)}"
-    return drawing.finish(caption.strip(), most_columns=5)
+    return drawing.finish(f"Results {setting(comparison)}.", most_columns=5)
 
 
 def curves(comparison: Comparison, measures: list[Measure]) -> Chart:
@@ -185,11 +174,11 @@ def curves(comparison: Comparison, measures: list[Measure]) -> Chart:
             has_curve = any(comparison.curve(method, own, task) for method in comparison.methods)
             if not has_curve and own == comparison.score("test"):
                 own, caption = stand_in, _STAND_IN.format(stand_in.title)
-            panels[own._replace(from_log=False), task] = f"{measure} {task}"
-    for (own, task), group in panels.items():
+            panels[str(own), task] = own, f"{measure} {task}"
+    for (_, task), (own, group) in panels.items():
         drawing.curves(_heading((own, task)), own, task, group=group)
     columns = 1 if comparison.short_task_steps else 4
-    caption = f"Curves of training {_setting(comparison)}. {caption}"
+    caption = f"Curves of training {setting(comparison)}. {caption}"
     return drawing.finish(caption.strip(), x_label=STEPS, most_columns=columns)
 
 

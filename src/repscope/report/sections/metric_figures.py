@@ -13,7 +13,6 @@ from repscope.report.sections.colours import GREY, encoder_line, method_line
 from repscope.report.sections.drawing import Drawing
 from repscope.report.sections.measure_tables import (
     Row,
-    describe_references,
     encoder_rows,
     variables,
 )
@@ -42,8 +41,7 @@ def information(comparison: Comparison, suffix: str = "", *, both: bool = False)
                 )
     how = "the estimate of Garcin et al., from nearest neighbours" if suffix else "held-out probes"
     diamonds = " Diamonds are the nearest-neighbour estimate of Garcin et al." if both else ""
-    references = describe_references(comparison, rows)
-    return drawing.finish(f"What each encoder holds, by {how}.{diamonds} {references}".strip())
+    return drawing.finish(f"What each encoder holds, by {how}.{diamonds}")
 
 
 def observation(comparison: Comparison) -> Chart:
