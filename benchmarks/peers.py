@@ -17,7 +17,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import VecNormalize
 
-import repscope.envs.suites.gymnasium.blind_cartpole  # noqa: F401 (this registers its id)
+import repscope.envs.suites.gymnasium.own_tasks  # noqa: F401 (this registers their ids)
 from repscope.studies.study import read_study
 
 TEST_SEEDS = 1_000_000  # the first reset seed of an evaluation, far from those of training

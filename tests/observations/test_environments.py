@@ -138,6 +138,20 @@ def test_the_blind_cartpole_shows_only_the_positions_of_gymnasiums():
     np.testing.assert_array_equal(seen, whole[[0, 2]])
 
 
+@pytest.mark.filterwarnings("ignore:.*-v4 is out of date")
+@pytest.mark.parametrize("squash", [False, True])
+def test_the_timed_hopper_is_gymnasiums_with_the_time_added(squash):
+    action, stock = np.array([3.0, -0.5, 0.1], np.float32), gymnasium.make("Hopper-v4")
+    stock.reset(seed=0)
+    keys = {"task": "TimedHopper-v4", "num_levels": 1, "kwargs": {"squash": squash}}
+    with repscope.make_env("mujoco", **keys) as env:
+        env.reset()
+        for step in (1, 2):
+            seen = env.step(action[None]).observation[0]
+            expected, *_ = stock.step(np.tanh(action) if squash else action.clip(-1, 1))
+            np.testing.assert_allclose(seen, [*expected, step / 1000], rtol=1e-5)
+
+
 def test_a_stock_mujoco_task_prints_no_notice_and_leaves_no_log(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     repscope.make_env("mujoco", task="HalfCheetah-v5").close()

@@ -153,7 +153,26 @@ BESIDE_PEERS = {
 
 def test_no_study_is_left_out():
     others = "encoder-swap", "cmid-evidence", "plasticity", "video-gap", "video-gap-from-state"
-    assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, *others}
+    assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, *others, "collapse-hopper"}
+
+
+@pytest.mark.filterwarnings("ignore:.*-v4 is out of date")
+def test_the_collapse_study_has_the_settings_of_moalla_et_al(tmp_path):
+    published = {
+        "steps": 5_000_000,
+        "env.num_envs": 2,
+        "agent.rollout_length": 1024,
+        "agent.minibatches": 2 * 1024 // 64,
+        "agent.shared_encoder": False,
+        "agent.anneal_steps": 0,
+        "actor.learning_rate": 3e-4,
+        "actor.activation": "tanh",
+    }
+    jobs = make_plan("collapse-hopper", tmp_path, {}, seeds=[0]).jobs
+    keys = [job.experiment.config.flat() for job in jobs]
+    assert all(published.items() <= each.items() for each in keys)
+    own = [(each["actor.epochs"], each.get("actor.objectives.pfo.weight")) for each in keys]
+    assert own == [(10, None), (20, None), (20, 1.0)]
 
 
 def test_the_control_without_images_has_the_learner_of_the_video_study(tmp_path):

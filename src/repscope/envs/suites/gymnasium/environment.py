@@ -29,7 +29,7 @@ from repscope.system.messages import logger
 Env = gymnasium.Env[Any, Any]
 
 _REGISTERED_BY = {
-    "repscope.envs.suites.gymnasium.blind_cartpole": ("BlindCartPole-",),
+    "repscope.envs.suites.gymnasium.own_tasks": ("BlindCartPole-", "TimedHopper-"),
     "ale_py": ("ALE/",),
     "minigrid": ("MiniGrid-", "BabyAI-"),
 }
