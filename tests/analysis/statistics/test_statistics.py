@@ -6,6 +6,7 @@ from scipy import stats
 
 from repscope.analysis.statistics.intervals import (
     band,
+    interquartile_interval,
     interquartile_mean,
     interval,
     mean,
@@ -49,6 +50,13 @@ def test_the_interval_of_a_mean_is_scipys_t_interval(seeds):
     assert interval(mean, sample) == pytest.approx(expected)
 
 
+def test_the_interval_of_an_iqm_of_five_runs_has_two_degrees_of_freedom():
+    # Without one run, the IQMs are 3, 3, 2.5, 1.5 and 1.5. Their variance is 0.46.
+    reach = 4.3027 * np.sqrt(4 * 0.46)
+    bounds = interquartile_interval(one_task(0, 1, 2, 4, 100))
+    assert bounds == pytest.approx((7 / 3 - reach, 7 / 3 + reach), abs=1e-3)
+
+
 def test_only_seeds_vary_and_in_any_order_alike():
     assert interval(mean, np.array([[0, 100], [0, 100.0]])) == (50, 50)
     sample = np.random.default_rng(0).normal(size=(5, 2))
@@ -68,10 +76,10 @@ def test_what_cannot_be_known_is_not_given():
 @pytest.mark.parametrize(
     ("scores", "of_mean", "of_others"),
     [
-        (stats.norm(9), 0.93, 0.87),
-        (stats.expon(), 0.85, 0.84),
-        (stats.beta(5, 0.7), 0.85, 0.84),
-        (stats.lognorm(1), 0.8, 0.84),
+        (stats.norm(9), 0.93, 0.93),
+        (stats.expon(), 0.85, 0.9),
+        (stats.beta(5, 0.7), 0.85, 0.9),
+        (stats.lognorm(1), 0.8, 0.9),
     ],
 )
 def test_intervals_cover_the_truth_as_often_as_the_manual_says(
@@ -81,7 +89,7 @@ def test_intervals_cover_the_truth_as_often_as_the_manual_says(
     middle = scores.ppf(np.linspace(0.25, 0.75, 10_001)).mean()
     for truth, least, (low, high) in [
         (scores.mean(), of_mean, interval(mean, a)),
-        (middle, of_others, interval(interquartile_mean, a)),
+        (middle, of_others, interquartile_interval(a)),
     ]:
         assert np.mean((low <= truth) & (truth <= high)) >= least
 

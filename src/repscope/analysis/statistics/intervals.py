@@ -47,19 +47,30 @@ def probability_of_improvement(sample: Sample, baseline: Sample) -> Any:
     return (wins.mean(axis=(-3, -2, -1)) + 1) / 2
 
 
-def interval(statistic: Statistic, sample: Sample) -> tuple[Any, Any] | None:
+def interval(
+    statistic: Statistic, sample: Sample, degrees: int | None = None
+) -> tuple[Any, Any] | None:
     """Student's t interval, with the jackknife's standard error over seeds (Tukey, 1958).
 
     For a mean, that is exactly the usual t interval. The sample may have leading axes, such as the
-    points of a curve, and the interval then has them too.
+    points of a curve, and the interval then has them too. By default, the `degrees` of freedom are
+    one fewer than the seeds.
     """
     seeds = sample.shape[-2]
     if seeds < 2:
         return None
     without_one_seed = [statistic(np.delete(sample, seed, axis=-2)) for seed in range(seeds)]
     error = np.sqrt((seeds - 1) * np.var(without_one_seed, axis=0))
-    reach = stats.t.isf(SIGNIFICANCE / 2, seeds - 1) * error
+    reach = stats.t.isf(SIGNIFICANCE / 2, degrees or seeds - 1) * error
     return statistic(sample) - reach, statistic(sample) + reach
+
+
+def interquartile_interval(sample: Sample) -> tuple[Any, Any] | None:
+    """A run that is trimmed off gives no degree of freedom (Tukey and McLaughlin, 1963)."""
+    seeds, tasks = sample.shape[-2:]
+    runs = seeds * tasks
+    kept = runs - 2 * (runs // 4)
+    return interval(interquartile_mean, sample, degrees=min(seeds, kept) - 1)
 
 
 def band(kind: str, sample: Sample) -> tuple[Any, Any] | None:

@@ -5,8 +5,8 @@ import pandas as pd
 from repscope.analysis.statistics.intervals import (
     SIGNIFICANCE,
     Sample,
+    interquartile_interval,
     interquartile_mean,
-    interval,
     probability_of_improvement,
 )
 from repscope.analysis.statistics.t_tests import MOST_SEEDS, POWER
@@ -165,7 +165,7 @@ def returns(comparison: Comparison) -> Table:
     header = ["method", "seeds", *splits, "test IQM", "P(better)", "p"]
     note = (
         f"{describe_score(comparison)} {ERRORS} IQM is the mean of the middle half of the runs, "
-        f"with its 95% t interval. From few seeds, that interval can be too narrow."
+        "with its 95% t interval."
     )
     if comparison.baselines:
         note += f" P(better) is how often a run beats a run of {comparison.against}."
@@ -173,7 +173,7 @@ def returns(comparison: Comparison) -> Table:
 
 
 def _interquartile_mean(sample: Sample, digits: int) -> Cell:
-    centre, bounds = float(interquartile_mean(sample)), interval(interquartile_mean, sample)
+    centre, bounds = float(interquartile_mean(sample)), interquartile_interval(sample)
     if bounds is None:
         return Cell(f"{centre:z.{digits}f}", {"": centre})
     low, high = map(float, bounds)
