@@ -5,10 +5,14 @@ right goes through `warnings`, which shows it once however often it is met.
 """
 
 import logging
+import re
 import sys
 import warnings
 
 from repscope.errors import RepscopeWarning
+
+_DECORATION = re.compile(r"\x1b\[\d+m(WARN: )?")
+"""The colour codes and the prefix that Gymnasium puts around its warnings."""
 
 
 class _StandardError(logging.Handler):
@@ -32,4 +36,4 @@ def warn(message: str) -> None:
 
 def show_warning(message: Warning | str, *_: object, **__: object) -> None:
     """For `warnings.showwarning` on the command line, where a line of source would not help."""
-    logger.warning(message)
+    logger.warning(_DECORATION.sub("", str(message)))
