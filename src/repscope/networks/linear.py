@@ -14,7 +14,7 @@ _WIDE, _LARGE = 2**16, 2**27  # weights, and multiplications
 
 @final
 class Linear(nn.Linear):
-    """There, PyTorch's matrix products (MKL) run at about a third of the rate of its convolutions
+    """On AMD, PyTorch's matrix products (MKL) run at about a third of the rate of its convolutions
     (oneDNN). So a large product is done as a 1 × 1 convolution.
     """
 
