@@ -10,9 +10,14 @@ from repscope.runs.health import CollapseWatch, StuckPolicyWatch
 
 def warnings(capsys, *history):
     watch = CollapseWatch(["critic"], [], "Lower it.")
-    keys = "critic/effective_rank", "critic/dormant_share", "critic/relative_spread"
+    keys = (
+        "critic/effective_rank",
+        "critic/dormant_share",
+        "critic/relative_spread",
+        "critic/spread",
+    )
     for step, row in enumerate(history, 1):
-        watch.add(step, dict(zip(keys, row, strict=True)), last=step == len(history))
+        watch.add(step, dict(zip(keys, row, strict=False)), last=step == len(history))
     return [
         line.split("collapsed")[0].split(maxsplit=3)[3]
         for line in capsys.readouterr().err.splitlines()
@@ -34,13 +39,21 @@ def test_specialising_and_a_quiet_start_are_no_collapse(capsys):
     assert not warnings(capsys, (97, 0.43, 0.26), (77, 0.54, 0.104))  # PPO learning distractors
 
 
+def test_features_have_shrunk_only_if_their_spread_fell_and_not_if_their_mean_grew(capsys):
+    start = 100, 0.05, 1.19, 0.44
+    assert not warnings(capsys, start, (53, 0.17, 0.19, 0.89))  # SAC learning HalfCheetah
+    assert warnings(capsys, start, (53, 0.17, 0.19, 0.07)) == ["2 the critic encoder has "]
+
+
 def test_the_log_has_each_encoders_geometry(smoke_run):
     run = repscope.load_run(smoke_run)
     with run.make_env() as env, torch.no_grad():
         images = np.concatenate([env.reset() for _ in range(16)])
         for name, encoder in run.encoders.items():
-            rank = effective_rank(encoder(images).numpy())
-            assert run.metrics[-1][f"{name}/effective_rank"] == pytest.approx(rank, rel=0.2)
+            latents, logged = encoder(images).numpy(), run.metrics[-1]
+            rank, spread = effective_rank(latents), latents.std(axis=0).mean()
+            assert logged[f"{name}/effective_rank"] == pytest.approx(rank, rel=0.2)
+            assert logged[f"{name}/spread"] == pytest.approx(spread, rel=0.2)
 
 
 @pytest.mark.slow

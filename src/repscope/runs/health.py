@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from repscope.agents.learner import Learner
-from repscope.analysis.geometry.shape import dormant_share, effective_rank, relative_spread
+from repscope.analysis.geometry.shape import dormant_share, effective_rank, relative_spread, spread
 from repscope.envs.actions import Actions, Box
 from repscope.networks.chunks import in_chunks
 from repscope.networks.recurrent import Recurrent
@@ -25,6 +25,7 @@ _MEASURES = {
     "effective_rank": effective_rank,
     "dormant_share": dormant_share,
     "relative_spread": relative_spread,
+    "spread": spread,
 }
 
 
@@ -50,15 +51,31 @@ class Health(NamedTuple):
 
     rank: float
     awake: float
+    relative_spread: float
     spread: float
+
+    @classmethod
+    def logged(cls, row: dict[str, float], encoder: str) -> "Health | None":
+        """The encoder's health in a row of the log, if that row has it."""
+        if f"{encoder}/relative_spread" not in row:
+            return None
+        relative = row[f"{encoder}/relative_spread"]
+        return cls(
+            rank=row[f"{encoder}/effective_rank"],
+            awake=1 - row[f"{encoder}/dormant_share"],
+            relative_spread=relative,
+            spread=row.get(f"{encoder}/spread", relative),  # format 1 logs only the relative one
+        )
 
     def has_fallen_from(self, best: "Health") -> bool:
         """Rank and dormancy are blind to scale, so they miss features that shrink together.
 
-        A healthy critic may keep only a third of its rank, and an untrained encoder may have a
-        spread below 0.2. A healthy encoder on `distractors` keeps only two fifths of its spread.
+        A healthy critic may keep only a third of its rank. An untrained encoder may have a relative
+        spread below 0.2, and a healthy one on `distractors` keeps only two fifths of its best.
+        That of SAC's critic falls further, but only because its mean grows with the values.
         """
-        shrunk = self.spread < min(0.2, 0.25 * best.spread)
+        nearly_constant = self.relative_spread < min(0.2, 0.25 * best.relative_spread)
+        shrunk = nearly_constant and self.spread < 0.25 * best.spread
         return shrunk or self.rank <= 0.1 * best.rank or self.awake <= 0.1 * best.awake
 
 
@@ -68,7 +85,7 @@ class CollapseWatch:
     def __init__(
         self, encoders: Iterable[str], history: list[dict[str, float]], advice: str
     ) -> None:
-        self._best = dict.fromkeys(encoders, Health(0, 0, 0))
+        self._best = dict.fromkeys(encoders, Health(0, 0, 0, 0))
         self._advice, self._collapsed = advice, dict[str, Health]()
         for row in history:
             self._judge(row)
@@ -87,16 +104,14 @@ class CollapseWatch:
             if name not in known:
                 logger.warning(
                     f"at step {step:,} the {name} encoder {verdict} collapsed. Its "
-                    f"effective rank is {now.rank:.1f} (at best {best.rank:.1f}), its relative "
-                    f"spread {now.spread:.2f} (at best {best.spread:.2f}), and {1 - now.awake:.0%} "
+                    f"effective rank is {now.rank:.1f} (at best {best.rank:.1f}), its "
+                    f"spread {now.spread:.2g} (at best {best.spread:.2g}), and {1 - now.awake:.0%} "
                     f"of its units are dormant. {self._advice}".rstrip()
                 )
 
     def _judge(self, row: dict[str, float]) -> None:
         for name, best in self._best.items():
-            if all(f"{name}/{key}" in row for key in _MEASURES):
-                rank, dormant, spread = (row[f"{name}/{key}"] for key in _MEASURES)
-                now = Health(rank, 1 - dormant, spread)
+            if now := Health.logged(row, name):
                 self._best[name] = Health(*map(max, best, now))
                 self._collapsed.pop(name, None)
                 if now.has_fallen_from(best):

@@ -68,9 +68,14 @@ def share_below(activity: NDArray[np.float64]) -> float:
     return float((activity <= _DORMANT * activity.mean()).mean())
 
 
+def spread(latents: Latents) -> float:
+    """The units' mean standard deviation."""
+    return float(_centred(latents).std(axis=0).mean())
+
+
 def relative_spread(latents: Latents) -> float:
-    """The units' mean std over their mean |activation|. Near 0, they are all but constant."""
-    return float(_centred(latents).std(axis=0).mean() / max(np.abs(latents).mean(), 1e-30))
+    """The units' `spread` over their mean |activation|."""
+    return float(spread(latents) / max(np.abs(latents).mean(), 1e-30))
 
 
 def cka(first: Latents, second: Latents) -> float | None:
