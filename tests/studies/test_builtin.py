@@ -153,7 +153,22 @@ BESIDE_PEERS = {
 
 def test_no_study_is_left_out():
     others = "encoder-swap", "cmid-evidence", "plasticity", "video-gap", "video-gap-from-state"
-    assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, *others, "collapse-hopper"}
+    others += "collapse-hopper", "objectives-minigrid"
+    assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, *others}
+
+
+def test_each_method_on_minigrid_adds_one_objective_to_the_baseline_and_nothing_else(tmp_path):
+    jobs = make_plan("objectives-minigrid", tmp_path, {}, seeds=[0]).jobs
+    baseline, *others = (job.experiment.config.flat() for job in jobs)
+    added = [
+        {".".join(key.split(".")[:3]) for key in keys if keys[key] != baseline.get(key)}
+        for keys in others
+    ]
+    assert added == [
+        {f"{role}.objectives.{name}"}
+        for name in ("mico", "dynamics", "advantage")
+        for role in ("actor", "critic")
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:.*-v4 is out of date")
