@@ -61,6 +61,18 @@ def test_few_seeds_are_drawn_themselves_and_more_as_a_named_band(tmp_path, seeds
     assert "band" not in drawn(band="none")[1]
 
 
+def test_a_score_is_drawn_between_its_actor_and_critic_with_its_whole_interval(study):
+    scores = [0.1, 0.1, 0.1, 0.1, 0.9]
+    comparison = compare([study("base", scores, shared=False)], headline="test_score,value")
+    chart = first_screen.dots(comparison, headline(comparison))
+    score, value = chart.panels
+    assert score.rows[:2] == ["base: actor", "base: critic"]
+    assert [trace.y for trace in score.traces if trace.kind == "point"] == [[0.5]]
+    assert [trace.y for trace in value.traces if trace.kind == "point"][:2] == [[0], [1]]
+    assert chart.records[0]["row"] == "base"
+    assert chart.limits(score, "x")[0] < stats.ttest_1samp(scores, 0).confidence_interval().low
+
+
 def steps_and_latents(seed):
     generator = np.random.default_rng(seed)
     actions = generator.integers(2, size=400)

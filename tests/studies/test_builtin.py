@@ -8,6 +8,8 @@ import pytest
 
 import repscope
 from repscope.envs.suites.procgen.environment import GAMES
+from repscope.report.data.question import headline
+from repscope.report.data.reading import compare
 from repscope.report.sections.published import PUBLISHED
 from repscope.studies.plan import make_plan
 from repscope.studies.study import BUILT_IN, read_study
@@ -188,6 +190,17 @@ def test_the_collapse_study_has_the_settings_of_moalla_et_al(tmp_path):
     assert all(published.items() <= each.items() for each in keys)
     own = [(each["actor.epochs"], each.get("actor.objectives.pfo.weight")) for each in keys]
     assert own == [(10, None), (20, None), (20, 1.0)]
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*-v4 is out of date")
+def test_the_collapse_study_logs_all_of_its_headline(tmp_path, no_figures):
+    repscope.run_study("collapse-hopper", out=tmp_path, scale="smoke", seeds=[0])
+    assert [str(each) for each in headline(compare([tmp_path]))] == [
+        "mean_return",
+        "actor/encoder.layers.3/preactivation_norm",
+        "actor/encoder.layers.3/pca_rank",
+    ]
 
 
 def test_the_control_without_images_has_the_learner_of_the_video_study(tmp_path):

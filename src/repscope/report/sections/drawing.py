@@ -1,6 +1,7 @@
 """Building a chart from measures: means over seeds, with the seeds themselves or a band."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -87,13 +88,22 @@ class Drawing:
         task: str | None = None,
         group: str = "",
     ) -> Panel:
-        """A panel with a line for each row, on which its measure is a point."""
+        """A panel with a line for each row, on which its measure is a point.
+
+        A measure of the whole agent, such as its return, stands midway between its networks' rows.
+        """
         panel = self.panel(title, rows=[row.label for row in rows], group=group)
         for row, measure in measures.items():
             line = Line("", GREY) if row.reference else method_line(self._comparison, row.method)
             sample = self._comparison.sample(row.method, measure, task)
-            about = {"row": row.label, "task": task or "all", "quantity": measure.name}
-            for trace in self.estimate(sample, line, rows.index(row), about):
+            label, place = row.label, float(rows.index(row))
+            if not measure.network:
+                networks = [
+                    each for each in rows if each.method == row.method and not each.reference
+                ]
+                label, place = row.method, fmean(map(rows.index, networks))
+            about = {"row": label, "task": task or "all", "quantity": measure.name}
+            for trace in self.estimate(sample, line, place, about):
                 panel.traces.append(trace._replace(x=trace.y, y=trace.x))
         if references := describe_references(self._comparison, rows):
             self._drawn[references] = None
@@ -110,7 +120,8 @@ class Drawing:
             traces.append(Trace("dots", line, [x] * len(seeds), seeds, "one seed"))
             self._drawn["Large dots are means, and small ones single seeds."] = None
         if bounds:
-            traces.append(Trace("whisker", line, [x, x], bounds, sets_limits=False))
+            few = len(seeds) < _FEW_SEEDS
+            traces.append(Trace("whisker", line, [x, x], bounds, sets_limits=not few))
             self._drawn[f"Whiskers are {BANDS[self._kind(sample)]}."] = None
         listed = {"seeds": " ".join(map(str, seeds))}
         self.record(about | listed, mean=mean(sample), **_ends(bounds))
