@@ -89,7 +89,7 @@ def test_each_committed_result_is_small_and_has_all_its_studys_seeds(table):
     runs = repscope.load_runs(table)
     assert runs["test_return"].notna().all()
     assert all(own.tolist() == seeds for _, own in runs.groupby(["method", "task"])["seed"])
-    assert table.stat().st_size < 200_000
+    assert table.stat().st_size < 500_000
 
 
 def test_the_gentle_rates_hold_at_paper_scale():

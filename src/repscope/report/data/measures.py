@@ -11,6 +11,8 @@ EACH = "*"
 REFERENCES = ("untrained", "observation", "optimal_actor", "optimal_critic")
 """Measured beside a method's own encoders, to give their figures a scale."""
 NEIGHBOURS = "_neighbours"
+SAME_DATA = "_same_data"
+"""Follows a metric that `repscope compare` measured on the pooled steps of all methods."""
 SUBJECTS = {
     "level": "the level",
     "value": "the return",
@@ -95,6 +97,9 @@ class Measure(NamedTuple):
     @property
     def title(self) -> str:
         """For a sentence, after "the"."""
+        if self.name.endswith(SAME_DATA):
+            metric = self._replace(name=self.name.removesuffix(SAME_DATA))
+            return f"{metric.title} on the same steps"
         words = _TITLES.get(self.name) or " ".join(
             _TITLES[word] if word == "train" else word for word in self.name.split("_")
         )
@@ -113,7 +118,7 @@ class Measure(NamedTuple):
     @property
     def heading(self) -> str:
         """For a column or a panel."""
-        if self.name not in SUBJECTS:
+        if self.name.removesuffix(SAME_DATA) not in SUBJECTS:
             return self.title
         nats = self.title.replace("information", "nats")
         return nats if self.name == "level" else f"{nats} ({self.name})"

@@ -15,7 +15,7 @@ import pandas as pd
 
 from repscope.analysis.results import Measurement
 from repscope.evaluation.measurement import generalisation
-from repscope.report.data.measures import Measure
+from repscope.report.data.measures import SAME_DATA, Measure
 from repscope.store.manifest import RunName
 from repscope.store.outside_results import OutsideRun
 from repscope.store.result_tables import COLUMNS
@@ -143,7 +143,7 @@ def _on_same_data(compared: Measurement, method: str) -> Numbers:
         owner, _, encoder = name.rpartition("/")
         if owner == method:
             for metric, entry in entries.items():
-                yield Measure(f"{metric}_same_data", encoder), entry["nats"]
+                yield Measure(metric + SAME_DATA, encoder), entry["nats"]
 
 
 def _saliency(saliency: RunSaliency) -> Numbers:

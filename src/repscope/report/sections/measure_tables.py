@@ -5,7 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from repscope.report.data.comparison import Comparison
-from repscope.report.data.measures import MEANINGS, NEIGHBOURS, REFERENCES, SUBJECTS, Measure
+from repscope.report.data.measures import (
+    MEANINGS,
+    NEIGHBOURS,
+    REFERENCES,
+    SAME_DATA,
+    SUBJECTS,
+    Measure,
+)
 from repscope.report.sections.caveats import method_cell, number_caveats
 from repscope.report.sections.cells import ERRORS, Cell, Table, count, digits_for, mean_and_error
 
@@ -152,7 +159,7 @@ def same_data(comparison: Comparison) -> Table:
         "These are nats, by probes. All the encoders of a task and seed are measured on the same "
         "steps, drawn equally from every method's episodes."
     )
-    columns = {metric: f"{metric}_same_data" for metric in METRICS}
+    columns = {metric: metric + SAME_DATA for metric in METRICS}
     return _table(comparison, "On the same observations", encoder_rows(comparison), columns, note)
 
 
