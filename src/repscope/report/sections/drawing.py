@@ -55,7 +55,8 @@ class Drawing:
             return
         steps, seeds = curve.steps, curve.values.mean(axis=-1).T
         has_room = len(self._comparison.methods) <= len(COLOURS) or self._comparison.manifest.band
-        bounds, few = self._band(curve.values) if has_room else None, len(seeds) < _FEW_SEEDS
+        bounds = self._band(curve.values) if has_room else None
+        few = _has_few_seeds(curve.values)
         if bounds:
             outline = np.r_[steps, steps[::-1]], np.r_[bounds[0], bounds[1][::-1]]
             panel.traces.append(Trace("band", line, *outline, sets_limits=not few))
@@ -120,7 +121,7 @@ class Drawing:
             traces.append(Trace("dots", line, [x] * len(seeds), seeds, "one seed"))
             self._drawn["Large dots are means, and small ones single seeds."] = None
         if bounds:
-            few = len(seeds) < _FEW_SEEDS
+            few = _has_few_seeds(sample)
             traces.append(Trace("whisker", line, [x, x], bounds, sets_limits=not few))
             self._drawn[f"Whiskers are {BANDS[self._kind(sample)]}."] = None
         listed = {"seeds": " ".join(map(str, seeds))}
@@ -128,7 +129,7 @@ class Drawing:
         return [*traces, Trace("point", line, [x], [mean(sample)])]
 
     def _kind(self, sample: Sample) -> str:
-        by_default = "none" if sample.shape[-2] < _FEW_SEEDS else "interval"
+        by_default = "none" if _has_few_seeds(sample) else "interval"
         return self._comparison.manifest.band or by_default
 
     def _band(self, sample: Sample) -> tuple[Any, Any] | None:
@@ -142,6 +143,10 @@ class Drawing:
         collapses = (f"In {m}, the {text}." for (m, _), text in self._comparison.collapses.items())
         caption = " ".join([caption, *self._drawn, *collapses]).strip()
         return Chart(panels, caption, self._records, most_columns)
+
+
+def _has_few_seeds(sample: Sample) -> bool:
+    return bool(sample.shape[-2] < _FEW_SEEDS)
 
 
 def _ends(bounds: tuple[Any, Any] | None) -> dict[str, Any]:
