@@ -12,11 +12,13 @@ from timing import (
     alone,
     configured,
     devices,
+    in_turns,
     matrix_product_peak,
     peak_memory,
     print_header,
     print_row,
     seconds,
+    turn,
 )
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -51,16 +53,15 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
             learner.collect_and_update(print)
             learner.collect_and_update(print)
 
-        for _ in range(
-            9 if device == "cuda" else 1
-        ):  # on a GPU, past compiling and its first checks
+        for _ in range(9 if device == "cuda" else 1):  # past compiling, and its first checks
             pair()
-        times = []
-        while sum(times) < 3 or len(times) < 3:
-            times.append(seconds(pair))
-        learner.agent.update.eager = True
-        with FlopCounterMode(display=False) as counter:
-            pair()
+        with turn():
+            times = []
+            while sum(times) < 1.5 or len(times) < 3:
+                times.append(seconds(pair))
+            learner.agent.update.eager = True
+            with FlopCounterMode(display=False) as counter:
+                pair()
     memory = torch.cuda.max_memory_reserved() if device == "cuda" else peak_memory()
     return median(times) / 2, counter.get_total_flops() / 2, memory
 
@@ -81,18 +82,22 @@ def main() -> None:
         peak = matrix_product_peak(device)
         print(f"\nOn {device}, the matrix-product peak is {peak / 1e9:,.0f} GFLOP/s.")
         print_header("update", "in", "ms", "to SVEA", "TFLOP", "share of the peak", "memory, GB")
-        for runtime, keys in RUNTIMES[device].items():
-            found = {name: alone(update, device, own + keys) for name, own in METHODS.items()}
-            for name, (time, flop, memory) in found.items():
-                print_row(
-                    name,
-                    runtime,
-                    f"{1000 * time:,.1f}",
-                    f"{time / found['SVEA'][0]:.1f}",
-                    f"{flop / 1e12:.2f}",
-                    f"{flop / time / peak:.0%}",
-                    f"{memory / 1e9:.2f}",
-                )
+        calls = {
+            (name, runtime): (update, device, own + keys)
+            for runtime, keys in RUNTIMES[device].items()
+            for name, own in METHODS.items()
+        }
+        found = in_turns(device, calls)
+        for (name, runtime), (time, flop, memory) in found.items():
+            print_row(
+                name,
+                runtime,
+                f"{1000 * time:,.1f}",
+                f"{time / found['SVEA', runtime][0]:.1f}",
+                f"{flop / 1e12:.2f}",
+                f"{flop / time / peak:.0%}",
+                f"{memory / 1e9:.2f}",
+            )
     if "cpu" in devices():
         print(f"\nA full buffer takes {alone(full_buffer) / 1e9:.2f} GB.")
 

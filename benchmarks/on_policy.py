@@ -17,11 +17,13 @@ from timing import (
     alone,
     configured,
     devices,
+    in_turns,
     matrix_product_peak,
     print_header,
     print_row,
     seconds,
     settled,
+    turn,
 )
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
@@ -36,6 +38,18 @@ from repscope.system.machine import tune_process
 
 STEPS = 64 * 32
 PPO_KEYS = "env.task=starpilot", "agent.rollout_length=32", "agent.minibatches=1"
+SETTINGS = {
+    "cpu": {
+        "repscope": [],
+        "repscope, bf16": ["runtime.bf16=true"],
+        "repscope, nature encoder": ["agent.encoder=nature"],
+    },
+    "cuda": {
+        "repscope, eager": ["runtime.compile=false"],
+        "repscope, compiled": ["runtime.compile=true"],
+        "repscope, compiled in bf16": ["runtime.compile=true", "runtime.bf16=true"],
+    },
+}
 PPG_KEYS = (
     *("agent.algorithm=ppg", "agent.shared_encoder=false", "env.num_envs=4", "agent.minibatches=1"),
     *("agent.auxiliary_period=1", "agent.auxiliary_rollouts=1", "agent.auxiliary_epochs=1"),
@@ -81,7 +95,17 @@ class Starpilot(VecEnv):
     close = set_attr = env_method = env_is_wrapped = lambda *_: None
 
 
-def peer(device: str, tuned: bool) -> float:
+def rollout_flop(encoder: nn.Module, device: str) -> int:
+    """For each step, the encoder makes one pass to act and three to learn."""
+    with FlopCounterMode(display=False) as counter:
+        image = torch.zeros(1, 3, 64, 64, device=device)
+        encoder(image)
+        for _ in range(3):
+            encoder(image).sum().backward()
+    return STEPS * counter.get_total_flops()
+
+
+def peer(device: str, tuned: bool) -> tuple[float, int]:
     if tuned:
         tune_process()
     network = {"features_extractor_class": Impala, "net_arch": []}
@@ -94,7 +118,9 @@ def peer(device: str, tuned: bool) -> float:
         policy_kwargs=network,
         device=device,
     )
-    return settled(lambda: agent.learn(STEPS), device)
+    with turn():
+        time = settled(lambda: agent.learn(STEPS), device)
+        return time, rollout_flop(agent.policy.features_extractor, device)
 
 
 def ours(device: str, *keys: str) -> tuple[float, int]:
@@ -104,14 +130,10 @@ def ours(device: str, *keys: str) -> tuple[float, int]:
         learner = config.make_learner(env)
         for _ in range(4 if device == "cuda" else 0):  # past compiling, and its first checks
             learner.collect_and_update().means()
-        time = settled(lambda: learner.collect_and_update().means(), device)
-    accelerate(learner.agent, bf16=False)
-    with FlopCounterMode(display=False) as counter:
-        encoder, image = learner.agent.acting.encoder, torch.zeros(1, 3, 64, 64)
-        encoder(image)
-        for _ in range(3):
-            encoder(image).sum().backward()
-    return time, STEPS * counter.get_total_flops()
+        with turn():
+            time = settled(lambda: learner.collect_and_update().means(), device)
+            accelerate(learner.agent, bf16=False)
+            return time, rollout_flop(learner.agent.acting.encoder, device)
 
 
 def auxiliary_minibatches(device: str) -> list[float]:
@@ -137,22 +159,19 @@ def auxiliary_minibatches(device: str) -> list[float]:
 
 def main() -> None:
     for device in devices():
-        peak, (time, flop) = matrix_product_peak(device), alone(ours, device)
+        peak = matrix_product_peak(device)
+        calls = {name: (ours, device, *keys) for name, keys in SETTINGS[device].items()}
+        calls["Stable-Baselines3"] = peer, device, False
+        if device == "cpu":
+            calls["the same, with repscope's allocator settings"] = peer, device, True
+        found = in_turns(device, calls)
         print(f"\nOn {device}, the matrix-product peak is {peak / 1e9:,.0f} GFLOP/s.")
-        print_header("PPO", "steps a second", "share of the peak", "repscope is faster by")
-
-        def row(name: str, own: float, flop=flop, peak=peak, time=time) -> None:
-            print_row(name, f"{STEPS / own:,.0f}", f"{flop / own / peak:.0%}", f"{own / time:.1f}")
-
-        row("repscope", time)
-        for key in ("bf16", "compile")[: 1 + (device == "cuda")]:
-            row(f"repscope, runtime.{key}", alone(ours, device, f"runtime.{key}=true")[0])
-        row("Stable-Baselines3", alone(peer, device, False))
-        nature, _ = alone(ours, device, "agent.encoder=nature")
-        print_row("repscope, nature encoder", f"{STEPS / nature:,.0f}", "", "")
+        print_header("PPO", "steps a second", "share of the peak", "to Stable-Baselines3")
+        for name, (time, flop) in found.items():
+            ratio = found["Stable-Baselines3"][0] / time
+            print_row(name, f"{STEPS / time:,.0f}", f"{flop / time / peak:.0%}", f"{ratio:.1f}")
         if device == "cuda":
             continue
-        row("the same, with repscope's allocator settings", alone(peer, device, True))
 
         plain, both = alone(auxiliary_minibatches, device)
         print_header("a minibatch of PPG's auxiliary phase", "seconds", "ratio")

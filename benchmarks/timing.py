@@ -3,12 +3,16 @@
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
 from statistics import median
 
 import torch
+
+_turns: dict = {}
+"""In a process that `in_turns` started, the barrier and the lock that it shares with the others."""
 
 
 def devices() -> list[str]:
@@ -20,6 +24,40 @@ def alone(function: Callable, *arguments):
     """Call a function in a new process, whose allocator settings and peak memory are its own."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def in_turns(device: str, calls: dict[object, tuple]) -> dict:
+    """The result of each call, which is a function and its arguments, from a process of its own.
+
+    On a GPU they all get ready at once, as compiling is slow. Each then waits for its `turn`.
+    """
+    if device == "cpu":
+        return {name: alone(*call) for name, call in calls.items()}
+    context = get_context("spawn")
+    shared = {"ready": context.Barrier(len(calls)), "lock": context.Lock()}
+    with ProcessPoolExecutor(len(calls), context, _join, (shared,)) as pool:
+        futures = {name: pool.submit(*call) for name, call in calls.items()}
+        for future in futures.values():  # so that none waits for one that has failed
+            future.add_done_callback(lambda done: done.exception() and shared["ready"].abort())
+    for name, future in futures.items():
+        if future.exception():
+            print(f"{name} failed: {future.exception()!r}", file=sys.stderr)
+    return {name: future.result() for name, future in futures.items()}
+
+
+def _join(shared: dict) -> None:
+    _turns.update(shared)
+
+
+@contextmanager
+def turn() -> Iterator[None]:
+    """A block in which no other call of `in_turns` is at work."""
+    if not _turns:
+        yield
+        return
+    _turns["ready"].wait()
+    with _turns["lock"]:
+        yield
 
 
 def seconds(work: Callable[[], object]) -> float:
