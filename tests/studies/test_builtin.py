@@ -7,12 +7,14 @@ from pathlib import Path
 import pytest
 
 import repscope
+from repscope.components.dotted import flatten
 from repscope.envs.suites.procgen.environment import GAMES
 from repscope.report.data.question import headline
 from repscope.report.data.reading import compare
 from repscope.report.sections.published import PUBLISHED
 from repscope.studies.plan import make_plan
 from repscope.studies.study import BUILT_IN, read_study
+from tests.folders import ROOT
 
 ALGORITHMS = "ppo", "ppg", "dcpg"
 SUITE = ["cartpole_swingup", "walker_walk", "finger_spin", "hopper_stand"]
@@ -155,7 +157,7 @@ BESIDE_PEERS = {
 
 def test_no_study_is_left_out():
     others = "encoder-swap", "cmid-evidence", "plasticity", "video-gap", "video-gap-from-state"
-    others += "collapse-hopper", "objectives-minigrid"
+    others += "collapse-hopper", "objectives-minigrid", "cmid-collapse", "starpilot-impala"
     assert set(BUILT_IN) == {*STUDIES, *BESIDE_PEERS, *others}
 
 
@@ -201,6 +203,17 @@ def test_the_collapse_study_logs_all_of_its_headline(tmp_path, no_figures):
         "actor/encoder.layers.3/preactivation_norm",
         "actor/encoder.layers.3/pca_rank",
     ]
+
+
+def test_the_gentle_method_of_the_cmid_study_is_the_example(tmp_path):
+    _, published, gentle = (
+        job.experiment.config.flat()
+        for job in make_plan("cmid-collapse", tmp_path, {}, seeds=[0]).jobs
+    )
+    example = tomllib.loads((ROOT / "examples/gentle-cmid.toml").read_text("utf-8"))
+    changed = {key: gentle[key] for key in gentle if gentle[key] != published[key]}
+    assert changed == flatten({"critic": example["critic"]})
+    assert {published[key] for key in changed} == {1e-3}
 
 
 def test_the_control_without_images_has_the_learner_of_the_video_study(tmp_path):
