@@ -44,9 +44,9 @@ gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/dev-installed)
 	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "error: PyTorch sees no GPU.")'
 	mkdir -p gpu-check
 	bash -o pipefail -c 'export PYTHONUNBUFFERED=1; status=0; \
-	timeout 120 $(GPU_PYTHON) -m pytest --numprocesses=4 -m cuda 2>&1 | tee gpu-check/tests.txt || status=1; \
-	timeout 130 $(GPU_PYTHON) benchmarks/on_policy.py cuda 2>&1 | tee gpu-check/on_policy.md || status=1; \
-	timeout 220 $(GPU_PYTHON) benchmarks/off_policy.py cuda 2>&1 | tee gpu-check/off_policy.md || status=1; \
+	timeout 240 $(GPU_PYTHON) -m pytest -p no:benchmark --numprocesses=4 -m cuda 2>&1 | tee gpu-check/tests.txt || status=1; \
+	timeout 240 $(GPU_PYTHON) benchmarks/on_policy.py cuda 2>&1 | tee gpu-check/on_policy.md || status=1; \
+	timeout 420 $(GPU_PYTHON) benchmarks/off_policy.py cuda 2>&1 | tee gpu-check/off_policy.md || status=1; \
 	exit $$status'
 
 test-kills: .venv/dev-installed

@@ -34,7 +34,10 @@ METHODS = {
 }
 RUNTIMES = {
     "cpu": {"float32": []},
-    "cuda": {"eager": [], "compiled": ["runtime.compile=true", "agent.overlap=true"]},
+    "cuda": {
+        "eager": ["runtime.compile=false"],
+        "compiled": ["runtime.compile=true", "agent.overlap=true"],
+    },
 }
 
 

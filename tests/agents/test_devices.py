@@ -115,3 +115,13 @@ def test_bf16_changes_losses_a_little_and_leaves_them_in_float32(name, device, m
     found = UPDATES[name](device)()
     torch.testing.assert_close(found, expected, rtol=0.1, atol=0.02)
     assert not all(map(torch.equal, tree_leaves(found), tree_leaves(expected)))
+
+
+@pytest.mark.parametrize("users_own", ["ieee", "tf32"])
+def test_fast_kernels_hold_only_inside_their_block(users_own, request):
+    products, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    request.addfinalizer(partial(setattr, products, "fp32_precision", products.fp32_precision))
+    products.fp32_precision = users_own
+    with devices.fast_gpu_kernels(timed=True):
+        assert (products.fp32_precision, cudnn.benchmark) == ("tf32", True)
+    assert (products.fp32_precision, cudnn.benchmark) == (users_own, False)

@@ -105,7 +105,7 @@ def test_compiled_kernels_give_what_eager_updates_give(device):
         ("assembly steps=25M", "g++", False),
     ],
 )
-def test_auto_compiles_only_a_long_run_on_vectors(monkeypatch, keys, compiler, expected):
+def test_on_a_cpu_auto_compiles_only_a_long_run_on_vectors(monkeypatch, keys, compiler, expected):
     monkeypatch.setenv("CXX", sys.executable if compiler == "g++" else compiler)
     monkeypatch.setattr(choice, "TESTED_VERSIONS", (torch.__version__.partition(".")[0],))
     preset, *overrides = keys.split()
@@ -113,6 +113,20 @@ def test_auto_compiles_only_a_long_run_on_vectors(monkeypatch, keys, compiler, e
         {"preset": preset}, "paper", read_overrides([*overrides, "runtime.device=cpu"])
     ).config
     assert config.compiles(config.env.spaces()) == expected
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [("procgen", True), ("correlated", True), ("mujoco", True), ("procgen steps=1M", False)],
+)
+def test_on_a_gpu_auto_compiles_any_long_run(monkeypatch, keys, expected):
+    monkeypatch.setenv("CXX", sys.executable)
+    monkeypatch.setattr(choice, "TESTED_VERSIONS", (torch.__version__.partition(".")[0],))
+    preset, *overrides = keys.split()
+    config = resolve({"preset": preset}, "paper", read_overrides(overrides)).config
+    spaces = config.env.spaces()
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert config.compiles(spaces) == expected
 
 
 def test_a_run_keeps_its_first_choice_when_it_is_extended(tmp_path, monkeypatch):

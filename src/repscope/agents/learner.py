@@ -1,14 +1,16 @@
 """The one loop that trains every agent: collect some steps, then let the agent learn."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple, final
 
-from repscope.agents.interface import Agent
+from repscope.agents.interface import Agent, device_of
 from repscope.agents.replay import OnProgress, Training
 from repscope.agents.settings import AgentSettings
 from repscope.agents.terms import TermRecord
 from repscope.agents.treating import Treating
 from repscope.components.state import State, Stateful
+from repscope.networks.devices import fast_gpu_kernels
 from repscope.networks.vectors import Normaliser
 
 
@@ -25,6 +27,7 @@ class Learner:
         env = training.env
         steps_a_round = env.num_envs * env.steps_per_action * training.settings.steps_at_a_time
         self._treating = Treating(agent, agent.patients(self.replay), steps_a_round)
+        self._images_on_gpu = bool(env.observation_space.images) and device_of(agent).type == "cuda"
         modules = (each for encoder in agent.encoders().values() for each in encoder.modules())
         self._normalisers = [
             each
@@ -40,8 +43,9 @@ class Learner:
     def collect_and_update(self, on_progress: OnProgress = lambda step: None) -> TermRecord:
         """Collect and update once. The losses stay on the device until the caller reads them."""
         logged = self._treating.before_rollout(self.step)
-        self.replay.collect(on_progress)
-        terms = self.agent.learn(self.replay)
+        with fast_gpu_kernels(timed=self.compiled) if self._images_on_gpu else nullcontext():
+            self.replay.collect(on_progress)
+            terms = self.agent.learn(self.replay)
         self.replay.after_learning()
         record = terms if isinstance(terms, TermRecord) else TermRecord(terms)
         record.add(logged | self._treating.after_update(self.step))

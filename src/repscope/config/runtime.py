@@ -75,16 +75,11 @@ class RuntimeSettings(Settings):
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Use these threads inside the block, and let cuDNN time a compiled run's kernels.
-
-        All that, and the random states, are afterwards as they were.
-        """
-        before = torch.get_num_threads(), torch.backends.cudnn.benchmark
-        torch.set_num_threads(self.threads or before[0])
-        torch.backends.cudnn.benchmark = self.compile is True or before[1]
+        """Use these threads inside the block. They and the random states are then as they were."""
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads or before)
         try:
             with random_states_kept():
                 yield
         finally:
-            torch.set_num_threads(before[0])
-            torch.backends.cudnn.benchmark = before[1]
+            torch.set_num_threads(before)

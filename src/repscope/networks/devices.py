@@ -1,6 +1,7 @@
 """Feeding a GPU without waiting for it, and running convolutions in bfloat16."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +24,25 @@ def to_device(tensor: Tensor, device: torch.device) -> Tensor:
 def rows_of(tensor: Tensor, rows: Tensor) -> Tensor:
     """`tensor[rows]`, for row numbers that may be on the host."""
     return tensor.index_select(0, to_device(rows, tensor.device))
+
+
+@contextmanager
+def fast_gpu_kernels(*, timed: bool) -> Iterator[None]:
+    """Let a GPU's matrix products round their inputs to TF32, as its convolutions already do.
+
+    With `timed`, cuDNN also tries its kernels on each new shape, and keeps the fastest.
+    """
+    products, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+    was_exact, was_timed = products.fp32_precision != "tf32", cudnn.benchmark
+    if was_exact:  # PyTorch has two ways to set this, and refuses a mix of ours and a user's
+        products.allow_tf32 = True
+    cudnn.benchmark = timed or was_timed
+    try:
+        yield
+    finally:
+        if was_exact:
+            products.allow_tf32 = False
+        cudnn.benchmark = was_timed
 
 
 class ConvolutionStack(nn.Sequential):

@@ -105,6 +105,7 @@ def compiled(graph: fx.GraphModule, inputs: list[Tensor]) -> Callable[..., Seque
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         from torch._inductor import compile as inductor
 
+        warnings.filterwarnings("ignore", "TensorFloat32")  # advice that is not for our users
         kernels = inductor(graph, [*inputs], options={"size_asserts": False})
     return cast(Callable[..., Sequence[Tensor]], kernels)
 

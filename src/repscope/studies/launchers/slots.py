@@ -50,7 +50,10 @@ def runs_a_gpu(configs: list[Config]) -> int:
         torch.cuda.reset_peak_memory_stats(device)
         with config.runtime.applied():
             rehearse(config, real_minibatch=True)
-        needs.append(torch.cuda.max_memory_reserved(device) + footprint(config).held + _CONTEXT)
+        # A CUDA graph holds its own memory, beside that of the eager updates that check it.
+        copies = 2 if config.compiles(config.env.spaces()) else 1
+        updating = copies * torch.cuda.max_memory_reserved(device)
+        needs.append(updating + footprint(config).held + _CONTEXT)
         gc.collect()
         torch.cuda.empty_cache()
     devices = range(len(_gpus(runtime))) or [device.index]
