@@ -60,7 +60,7 @@ def update(device: str, overrides: list[str]) -> tuple[float, float, int]:
             pair()
         with turn():
             times = []
-            while sum(times) < 1.5 or len(times) < 3:
+            while sum(times) < 3 or len(times) < 3:
                 times.append(seconds(pair))
             learner.agent.update.eager = True
             with FlopCounterMode(display=False) as counter:
