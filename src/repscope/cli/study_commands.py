@@ -198,7 +198,9 @@ def report(
     ] = False,
     test: Annotated[
         str | None,
-        typer.Option(metavar="welch|paired", help="The t-test to use in place of the study's own."),
+        typer.Option(
+            metavar="welch|paired", help="The t-test between methods, if not the study's."
+        ),
     ] = None,
     band: Annotated[
         str | None,

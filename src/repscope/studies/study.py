@@ -38,7 +38,7 @@ class Study(Settings):
     published: str | None = None
     """A built-in study, whose published numbers are to stand beside the measured ones."""
     test: Literal["welch", "paired"] = "welch"
-    """The t-test of the report. Choose it before seeing the results."""
+    """The report's t-test between methods. Choose it before seeing the results."""
     headline: Listed = "returns"
     """The measures that the report leads with, such as `["critic/effective_rank", "test_score"]`.
     `returns` stands for the test score and its gap, and `encoders` for the four metrics."""

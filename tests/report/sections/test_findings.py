@@ -349,6 +349,16 @@ def test_a_paired_test_matches_seeds_by_their_numbers(study):
     assert "does not differ" in said(folder)
 
 
+@pytest.mark.parametrize("test", ["welch", "paired"])
+def test_an_actor_is_paired_with_the_critic_of_its_own_run(study, test):
+    actor, critic = [0.1, 0.5, 0.9], [0.15, 0.56, 0.94]
+    nats = {("actor", "value"): actor, ("critic", "value"): critic}
+    comparison = compare([study("mine", LOW, shared=False, nats=nats)], test=test, headline="value")
+    table = tables.roles(comparison, headline(comparison))
+    assert table.rows[0][3].numbers[""] == pytest.approx(stats.ttest_rel(actor, critic).pvalue)
+    assert "by a paired t-test over seeds at p < 0.05." in table.note
+
+
 def test_methods_are_chosen_ordered_and_labelled_and_keep_their_colours(study):
     for method in ("a", "b=1", "c"):
         folder = study(method, LOW)

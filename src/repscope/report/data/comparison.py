@@ -174,6 +174,11 @@ class Comparison:
             found[method] = config.agent.encoder_names if config else outside
         return found
 
+    @property
+    def decoupled(self) -> list[str]:
+        """The methods whose actor and critic have an encoder each."""
+        return [method for method in self.methods if len(self.encoders[method]) > 1]
+
     @cached_property
     def _networks(self) -> dict[str, list[str]]:
         """All that each method has results of."""

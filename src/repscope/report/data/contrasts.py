@@ -63,21 +63,24 @@ def against(
         for task in tasks
         for method, base in bases.items()
     }
-    return _tested(comparison, pairs)
+    return _tested(comparison, pairs, paired=comparison.manifest.test == "paired")
 
 
 @lru_cache(maxsize=256)
 def actor_against_critic(comparison: Comparison, measure: Measure) -> dict[Case, Contrast]:
-    """For each method that has both."""
+    """For each method that has both. The test is paired, as the two come from the same runs."""
     actor, critic = (measure.of(role) for role in ROLES)
     has = comparison.samples.has
     methods = [each for each in comparison.methods if has(each, actor) and has(each, critic)]
-    return _tested(comparison, {Case(each): ((each, actor), (each, critic)) for each in methods})
+    pairs = {Case(each): ((each, actor), (each, critic)) for each in methods}
+    return _tested(comparison, pairs, paired=True)
 
 
-def _tested(comparison: Comparison, pairs: dict[Case, tuple[_Side, _Side]]) -> dict[Case, Contrast]:
-    """By the study's test, corrected for their number. A paired one takes the seeds of both."""
-    paired, samples = comparison.manifest.test == "paired", {}
+def _tested(
+    comparison: Comparison, pairs: dict[Case, tuple[_Side, _Side]], *, paired: bool
+) -> dict[Case, Contrast]:
+    """The tests are corrected for their number. A paired one takes the seeds of both sides."""
+    samples = {}
     for case, sides in pairs.items():
         first, second = (comparison.by_seed(*side, case.task) for side in sides)
         if paired:

@@ -60,7 +60,7 @@ def write_report(
         methods: Only these, in this order.
         labels: What to call some of the methods.
         math: Set what lies between two $ signs in a label as maths.
-        test: `"welch"` or `"paired"`, in place of the study's own.
+        test: `"welch"` or `"paired"`, in place of the study's own test between methods.
         band: What to draw about a mean: `"interval"`, `"standard-error"`, `"range"` or `"none"`.
             By default it is the interval, from five seeds on. Fewer seeds are drawn themselves.
         width: Of the figures and the LaTeX tables, in inches.

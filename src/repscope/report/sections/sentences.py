@@ -30,8 +30,7 @@ def sentences(comparison: Comparison, measures: list[Measure]) -> list[str]:
 
 def _asks_about_decoupling(comparison: Comparison) -> bool:
     """Whether actor against critic is the question, as when the baseline shares its encoder."""
-    decoupled = [method for method in comparison.methods if len(comparison.encoders[method]) > 1]
-    return not comparison.baselines or comparison.baseline not in decoupled
+    return not comparison.baselines or comparison.baseline not in comparison.decoupled
 
 
 def _actor_and_critic(comparison: Comparison, measures: list[Measure]) -> Iterator[str]:

@@ -30,12 +30,15 @@ from repscope.report.sections.cells import (
 
 
 def describe_test(comparison: Comparison) -> str:
-    """The test behind every claim, with its correction where there is one."""
-    paired = comparison.manifest.test == "paired"
+    """The test of each method against its baseline."""
+    several = len(comparison.baselines) > 1 or comparison.tasks_of(comparison.score("test"))[0]
+    return _name_test(paired=comparison.manifest.test == "paired", corrected=bool(several))
+
+
+def _name_test(*, paired: bool, corrected: bool) -> str:
     name = "a paired t-test" if paired else "Welch's t-test"
     test = f"{name} over seeds at p < {SIGNIFICANCE}"
-    several = len(comparison.baselines) > 1 or comparison.tasks_of(comparison.score("test"))[0]
-    return f"{test}, after Bonferroni's correction within each measure" if several else test
+    return f"{test}, after Bonferroni's correction within each measure" if corrected else test
 
 
 def describe_score(comparison: Comparison) -> str:
@@ -73,8 +76,9 @@ def differences(comparison: Comparison, measures: list[Measure]) -> Table:
                 ]
             )
     header = ["quantity", "method", "mean", "baseline", "difference", "in %", "p", "seeds needed"]
+    about_bold = _about_bold(describe_test(comparison))
     note = (
-        f"Each method is set against {comparison.against}. {ERRORS} {_about_bold(comparison)} A "
+        f"Each method is set against {comparison.against}. {ERRORS} {about_bold} A "
         "percentage is given only where the baseline is well away from 0. The seeds needed would "
         f"find a difference of this size {POWER:.0%} of the time."
     )
@@ -90,12 +94,13 @@ def roles(comparison: Comparison, measures: list[Measure]) -> Table:
         for case, own in actor_against_critic(comparison, measure).items()
     ]
     header = ["quantity", "method", "actor less critic", "p"]
-    return Table("The actor against the critic", header, rows, _about_bold(comparison))
+    test = _name_test(paired=True, corrected=len(comparison.decoupled) > 1)
+    return Table("The actor against the critic", header, rows, _about_bold(test))
 
 
-def _about_bold(comparison: Comparison) -> str:
+def _about_bold(test: str) -> str:
     return (
-        f"Bold is significant by {describe_test(comparison)}. Brackets hold that test's interval, "
+        f"Bold is significant by {test}. Brackets hold that test's interval, "
         "which leaves out 0 when a difference is significant."
     )
 
@@ -132,7 +137,8 @@ def changes(comparison: Comparison, suffix: str = "", *, percent: bool = False) 
             if any(cell.numbers for cell in cells):
                 rows.append([method_cell(comparison, method), Cell(network), *cells])
     unit = "percent, where the baseline is well away from 0" if percent else "nats"
-    note = f"These are differences from {comparison.against} in {unit}. {_about_bold(comparison)}"
+    about_bold = _about_bold(describe_test(comparison))
+    note = f"These are differences from {comparison.against} in {unit}. {about_bold}"
     estimator = "neighbours" if suffix else "probes"
     title = f"{'Relative change' if percent else 'Change'} in information, by {estimator}"
     return Table(title, ["method", "encoder", *SUBJECTS], rows, note)
