@@ -95,37 +95,29 @@ def test_compiled_kernels_give_what_eager_updates_give(device):
 
 
 @pytest.mark.parametrize(
-    ("keys", "compiler", "expected"),
+    ("device", "keys", "compiler", "expected"),
     [
-        ("mujoco", "g++", True),
-        ("mujoco agent.algorithm=sac steps=30k", "g++", True),
-        ("mujoco", "no-such-compiler", False),
-        ("mujoco steps=20k", "g++", False),
-        ("mujoco runtime.compile=false", "g++", False),
-        ("assembly steps=25M", "g++", False),
+        ("cpu", "mujoco", "g++", True),
+        ("cpu", "mujoco agent.algorithm=sac steps=30k", "g++", True),
+        ("cpu", "mujoco", "no-such-compiler", False),
+        ("cpu", "mujoco steps=20k", "g++", False),
+        ("cpu", "mujoco runtime.compile=false", "g++", False),
+        ("cpu", "assembly steps=25M", "g++", False),
+        ("cuda", "mujoco", "g++", True),
+        ("cuda", "procgen", "g++", True),
+        ("cuda", "correlated", "g++", True),
+        ("cuda", "procgen steps=1M", "g++", False),
     ],
 )
-def test_on_a_cpu_auto_compiles_only_a_long_run_on_vectors(monkeypatch, keys, compiler, expected):
+def test_auto_compiles_long_runs_on_vectors_or_on_a_gpu(
+    monkeypatch, device, keys, compiler, expected
+):
     monkeypatch.setenv("CXX", sys.executable if compiler == "g++" else compiler)
-    monkeypatch.setattr(choice, "TESTED_VERSIONS", (torch.__version__.partition(".")[0],))
-    preset, *overrides = keys.split()
-    config = resolve(
-        {"preset": preset}, "paper", read_overrides([*overrides, "runtime.device=cpu"])
-    ).config
-    assert config.compiles(config.env.spaces()) == expected
-
-
-@pytest.mark.parametrize(
-    ("keys", "expected"),
-    [("procgen", True), ("correlated", True), ("mujoco", True), ("procgen steps=1M", False)],
-)
-def test_on_a_gpu_auto_compiles_any_long_run(monkeypatch, keys, expected):
-    monkeypatch.setenv("CXX", sys.executable)
     monkeypatch.setattr(choice, "TESTED_VERSIONS", (torch.__version__.partition(".")[0],))
     preset, *overrides = keys.split()
     config = resolve({"preset": preset}, "paper", read_overrides(overrides)).config
     spaces = config.env.spaces()
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: device == "cuda")
     assert config.compiles(spaces) == expected
 
 
