@@ -334,7 +334,7 @@ def test_a_studys_methods_are_compared_on_request_while_they_stay_the_same(cli, 
     assert list(found["cka"]) == ["base/shared", "new/actor", "new/critic"]
     assert 'id="same-data"' in (folder / "report.html").read_text()
     (asked,) = headline(compare([folder], headline="inverse_same_data"))
-    assert asked.title == "information about the action on the same steps"
+    assert asked.title == "information about the action on the same observations"
     append(folder / "new/assembly/seed-0", "[critic.objectives.mico]\n")
     assert not compare([folder]).same_data
 

@@ -99,7 +99,7 @@ class Measure(NamedTuple):
         """For a sentence, after "the"."""
         if self.name.endswith(SAME_DATA):
             metric = self._replace(name=self.name.removesuffix(SAME_DATA))
-            return f"{metric.title} on the same steps"
+            return f"{metric.title} on the same observations"
         words = _TITLES.get(self.name) or " ".join(
             _TITLES[word] if word == "train" else word for word in self.name.split("_")
         )
