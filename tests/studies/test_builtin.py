@@ -185,13 +185,18 @@ def test_the_collapse_study_has_the_settings_of_moalla_et_al(tmp_path):
         "agent.shared_encoder": False,
         "agent.anneal_steps": 0,
         "actor.learning_rate": 3e-4,
-        "actor.activation": "tanh",
     }
     jobs = make_plan("collapse-hopper", tmp_path, {}, seeds=[0]).jobs
     keys = [job.experiment.config.flat() for job in jobs]
     assert all(published.items() <= each.items() for each in keys)
-    own = [(each["actor.epochs"], each.get("actor.objectives.pfo.weight")) for each in keys]
-    assert own == [(10, None), (20, None), (20, 1.0)]
+    varied = "actor.activation", "actor.epochs", "actor.objectives.pfo.weight"
+    assert [tuple(map(each.get, varied)) for each in keys] == [
+        ("tanh", 10, None),
+        ("tanh", 20, None),
+        ("tanh", 20, 1.0),
+        ("relu", 20, None),
+        ("relu", 20, 10.0),
+    ]
 
 
 @pytest.mark.slow
