@@ -6,7 +6,10 @@ One fixed set of transitions comes from `sprites`, played by a noisy controller,
 shape and colour are all correlated. An encoder and a linear head learn to predict all five, from
 rows weighted to make them independent, or they would read shape off the others. That keeps each
 factor, and prefers no rotation. CMID's own batches are uniform. Each encoder is measured on
-images whose factors are drawn independently. The file keeps finished rows, so the command resumes.
+images whose factors are drawn independently.
+
+The file is a tidy table, which `repscope report` draws. It keeps each finished encoder's rows, so
+the command resumes.
 """
 
 import sys
@@ -36,7 +39,11 @@ from repscope.objectives.cmid import Cmid
 from repscope.system.machine import tune_process
 
 SEEDS, RATES = range(10), (1e-4, 3e-4, 1e-3)
-FORMS = ("cmid", "unconditioned", "no random convolution")
+FORMS = ("cmid", "unconditioned", "unconvolved")
+BASELINE = "nothing"
+METHODS = {BASELINE: (BASELINE, 0.0)} | {
+    f"{form}-{rate:g}": (form, rate) for form, rate in product(FORMS, RATES)
+}
 SCORES = ("mig", "disentanglement", "completeness", "probes")
 UPDATES, BATCH, FEATURES, ENVS, STEPS, ROWS = 1000, 64, 8, 64, 200, 2048
 
@@ -98,52 +105,61 @@ def trained(form: str, rate: float, seed: int) -> FeatureEncoder:
         if cmid:
             if number % 2 == 0:
                 polyak_update(target, encoder, 0.05)
-            if form == "no random convolution":
+            if form == "unconvolved":
                 sample.convolved = sample.shift(sample.observations, host.generator)
             cmid.update(SampleBatch(sample, encoder, target, 0))
     return encoder
 
 
-def measured(case: tuple[str, float, int]) -> dict:
-    torch.set_num_threads(1)
-    tune_process()
-    (*_, images, factors), encoder = transitions(), trained(*case)
+def measured(run: tuple[str, int]) -> pd.DataFrame:
+    method, seed = run
+    (*_, images, factors), encoder = transitions(), trained(*METHODS[method], seed)
     with torch.no_grad():
         latents = encoder(images).numpy()
-    scores = disentanglement(latents, factors, np.ones(ROWS), 0)
+    scores = disentanglement(latents, factors, np.ones(ROWS), np.arange(ROWS), 0)
     nats = {
         name: repscope.probe(latents, values, discrete_y=values.dtype.kind != "f").nats
         for name, values in factors.items()
     }
-    row = dict(zip(("form", "rate", "seed"), case, strict=True))
-    return row | {name: scores[name] for name in SCORES[:3]} | {"probes": sum(nats.values())} | nats
+    values = {name: scores[name] for name in SCORES[:3]} | {"probes": sum(nats.values())} | nats
+    about = {"method": method, "task": "sprites", "seed": seed, "step": UPDATES, "source": "result"}
+    rows = pd.DataFrame({"measure": list(values), "value": list(values.values())})
+    return rows.assign(network=None, layer=None, **about)
 
 
-def print_table(rows: pd.DataFrame) -> None:
+def print_table(tidy: pd.DataFrame) -> None:
     """A star marks p < 0.05 against the same seeds without CMID, after Holm's correction."""
-    groups = dict(list(rows.sort_values("seed").groupby(["form", "rate"])))
-    plain, stars = groups.pop(("nothing else", 0.0)), {}
+    runs = tidy.pivot(index=["method", "seed"], columns="measure", values="value")
+    treated = [method for method in METHODS if method != BASELINE]
+    stars = {}
     for name in SCORES:
-        pairs = ((own[[name]].values, plain[[name]].values) for own in groups.values())
-        found = [difference(*pair, paired=True).p for pair in pairs]
+        plain = runs.loc[BASELINE, [name]].values
+        found = [difference(runs.loc[own, [name]].values, plain, paired=True).p for own in treated]
         significant = multipletests(found, method="holm")[0]
-        stars |= {(key, name): "*" for key, star in zip(groups, significant, strict=True) if star}
-    factors = list(rows.columns[7:])
-    print_header("added", "rate", *SCORES, *factors)
-    for key, own in ({("nothing else", ""): plain} | groups).items():
+        stars |= {(own, name): "*" for own, star in zip(treated, significant, strict=True) if star}
+    factors = runs.columns.difference(SCORES)
+    print_header("added", *SCORES, *factors)
+    for method in METHODS:
+        own = runs.loc[method]
         cells = [
-            f"{own[n].mean():.2f} ± {own[n].sem():.2f}{stars.get((key, n), '')}" for n in SCORES
+            f"{own[n].mean():.2f} ± {own[n].sem():.2f}{stars.get((method, n), '')}" for n in SCORES
         ]
-        print_row(*key, *cells, *(f"{own[name].mean():.2f}" for name in factors))
+        print_row(method, *cells, *(f"{own[name].mean():.2f}" for name in factors))
+
+
+def start_worker() -> None:
+    torch.set_num_threads(1)
+    tune_process()
 
 
 def main(path: Path, workers: int) -> None:
-    kinds = [("nothing else", 0.0), *product(FORMS, RATES)]
-    done = set(pd.read_csv(path).iloc[:, :3].itertuples(False, None)) if path.exists() else ()
-    cases = [(*kind, seed) for seed in SEEDS for kind in kinds if (*kind, seed) not in done]
-    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
-        for row in pool.map(measured, cases):
-            pd.DataFrame([row]).to_csv(path, mode="a", header=not path.exists(), index=False)
+    done = set()
+    if path.exists():
+        done = set(pd.read_csv(path)[["method", "seed"]].itertuples(index=False, name=None))
+    left = [(method, seed) for seed in SEEDS for method in METHODS if (method, seed) not in done]
+    with ProcessPoolExecutor(workers, get_context("spawn"), start_worker) as pool:
+        for rows in pool.map(measured, left):
+            rows.to_csv(path, mode="a", header=not path.exists(), index=False)
     print_table(pd.read_csv(path))
 
 

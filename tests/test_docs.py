@@ -1,5 +1,6 @@
 """The manual is true: its commands, its Python and its tutorials run."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -90,6 +91,17 @@ def test_each_committed_result_is_small_and_has_all_its_studys_seeds(table):
     assert runs["test_return"].notna().all()
     assert all(own.tolist() == seeds for _, own in runs.groupby(["method", "task"])["seed"])
     assert table.stat().st_size < 500_000
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_cmid_without_rl_gives_a_tidy_table(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    benchmark = importlib.import_module("cmid_mechanism")
+    monkeypatch.setattr(benchmark, "UPDATES", 2)
+    benchmark.measured(("cmid-0.001", 0)).to_csv(tmp_path / "mechanism.csv", index=False)
+    runs = repscope.load_runs(tmp_path / "mechanism.csv")
+    assert runs["method"].tolist() == ["cmid-0.001"]
+    assert 0 < runs["mig"].item() < 1
 
 
 def test_the_gentle_rates_hold_at_paper_scale():
