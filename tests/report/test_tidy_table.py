@@ -173,7 +173,7 @@ def test_outside_numbers_of_other_steps_or_fewer_seeds_are_marked(tmp_path):
 
 
 def test_methods_that_differ_in_opposite_ways_are_not_said_to_be_alike(tmp_path):
-    high, low = [50, 51, 52], [10, 11, 12]
+    high, low = [50, 53, 51], [10, 11, 12]  # the paired test needs differences that vary
     ranks = {
         "a": {"actor/rank": high, "critic/rank": low},
         "b": {"actor/rank": low, "critic/rank": high},
